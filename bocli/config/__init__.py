@@ -1,0 +1,1 @@
+"""A YAML file or a mapping, as validated and frozen objects."""

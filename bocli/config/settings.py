@@ -1,0 +1,118 @@
+"""What a config says, once it is validated."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from bocli.problem.expression import Expression
+from bocli.problem.placeholders import Text
+from bocli.problem.problem import Problem
+from bocli.trial import Point
+
+Design = Literal["sobol", "lhs", "random", "grid"]
+Inference = Literal["map", "ml", "metropolis", "slice"]
+AcquisitionType = Literal["ei", "ucb", "pi", "thompson"]
+KernelName = Literal["matern52", "matern32", "rbf", "exponential", "periodic", "linear"]
+KernelFormula = tuple[tuple[KernelName, ...], ...]
+"""A sum of products: `rbf * periodic + linear` is (("rbf", "periodic"), ("linear",))."""
+Reduction = Literal["last", "first", "mean", "median", "min", "max", "absmax", "sum", "std", "range"]
+
+
+@dataclass(frozen=True)
+class AcquisitionSettings:
+    """`xi` is the least improvement that counts for `ei` and `pi`, in the objective's units."""
+
+    type: AcquisitionType = "ei"
+    xi: float = 0.0
+    kappa: float = 2.0
+
+
+@dataclass(frozen=True)
+class SearchSettings:
+    """None stands for `auto`."""
+
+    design: Design = "sobol"
+    design_size: int | None = None
+    kernel: KernelFormula | None = None
+    ard: bool = True
+    inference: Inference = "map"
+    noise: float | None = None
+    acquisition: AcquisitionSettings = AcquisitionSettings()
+
+
+@dataclass(frozen=True)
+class Output:
+    """Where one value is read. With none of `regex`, `json`, `column` and `row`, it is looked up by its name."""
+
+    name: str
+    file: Text | None = None
+    after: re.Pattern[str] | None = None
+    until: re.Pattern[str] | None = None
+    regex: re.Pattern[str] | None = None
+    json: str | None = None
+    column: str | int | None = None
+    row: Expression | None = None
+    last: int | None = None
+    reduce: Reduction = "last"
+
+
+@dataclass(frozen=True)
+class FailurePattern:
+    """A trial fails when `regex` matches in `file`, or in stdout."""
+
+    regex: re.Pattern[str]
+    file: Text | None = None
+
+
+@dataclass(frozen=True)
+class Retry:
+    exit_codes: tuple[int, ...] = ()
+    times: int = 2
+
+
+@dataclass(frozen=True)
+class Simulator:
+    """How one trial is run and read. `outputs` has an entry for each of the problem's outputs."""
+
+    command: tuple[Text, ...] = ()
+    template: Path | None = None
+    link: tuple[str, ...] = ()
+    env: Mapping[str, Text] = field(default_factory=dict)
+    timeout: float | None = None
+    ok_exit_codes: tuple[int, ...] = (0,)
+    retry: Retry = Retry()
+    outputs: tuple[Output, ...] = ()
+    fail_if: tuple[FailurePattern | Expression, ...] = ()
+
+
+@dataclass(frozen=True)
+class Stop:
+    time: float | None = None
+    target: float | None = None
+    patience: int | None = None
+
+
+@dataclass(frozen=True)
+class ExecutorSettings:
+    type: Literal["local", "slurm"] = "local"
+    options: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Config:
+    """`path` is None for a mapping. `was` holds the value that earlier trials had for a new parameter."""
+
+    problem: Problem
+    path: Path | None = None
+    simulator: Simulator = field(default_factory=Simulator)
+    search: SearchSettings = SearchSettings()
+    start: tuple[Point, ...] = ()
+    was: Point = field(default_factory=dict)
+    budget: int | None = None
+    stop: Stop = Stop()
+    parallel: int = 1
+    executor: ExecutorSettings = ExecutorSettings()
+    keep: Literal["all", "best"] = "all"
+    seed: int | None = None

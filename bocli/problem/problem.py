@@ -1,0 +1,114 @@
+"""The whole problem, and what it says of a trial: its derived values, whether it is feasible, whether it is best."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+
+from bocli.problem.expression import EvaluationError, Expression
+from bocli.problem.limits import Limit
+from bocli.problem.parameters import Parameter, is_number
+from bocli.trial import Point, Status, Trial, Value
+
+Estimates = Mapping[int, Mapping[str, float]]
+"""A model's means by trial number and objective, to rank by in place of noisy observations."""
+
+
+class Goal(StrEnum):
+    MINIMIZE = "minimize"
+    MAXIMIZE = "maximize"
+    LEARN = "learn"
+
+
+@dataclass(frozen=True)
+class Objective:
+    name: str
+    goal: Goal
+
+    @property
+    def sign(self) -> int:
+        """The factor that makes lower better."""
+        return -1 if self.goal is Goal.MAXIMIZE else 1
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`outputs` names what a run measures. Each of `derived` comes after those that it uses."""
+
+    parameters: tuple[Parameter, ...]
+    objectives: tuple[Objective, ...]
+    outputs: tuple[str, ...] = ()
+    derived: Mapping[str, Expression] = field(default_factory=dict)
+    limits: tuple[Limit, ...] = ()
+
+    @cached_property
+    def optimized(self) -> tuple[Objective, ...]:
+        return tuple(objective for objective in self.objectives if objective.goal is not Goal.LEARN)
+
+    @cached_property
+    def known_limits(self) -> tuple[Limit, ...]:
+        return tuple(limit for limit in self.limits if not limit.learnt)
+
+    @cached_property
+    def measured(self) -> frozenset[str]:
+        """The names that have a value only after a run."""
+        names = {*self.outputs, "seconds"}
+        for name, expression in self.derived.items():
+            if names.intersection(expression.mentions):
+                names.add(name)
+        return frozenset(names)
+
+    def derive(self, values: Mapping[str, Value]) -> dict[str, Value]:
+        """The given values, with each derived one that can be computed from them."""
+        known = {name: value for name, value in values.items() if name not in self.derived}
+        unknown = self.measured - known.keys() - self.derived.keys()
+        for name, expression in self.derived.items():
+            if unknown.isdisjoint(expression.mentions):  # a missing output called `e` is not 2.718
+                with suppress(EvaluationError):
+                    known[name] = expression.evaluate(known)
+        return known
+
+    def values(self, trial: Trial) -> dict[str, Value]:
+        """Everything that an expression may name, as the trial records it."""
+        timing = {} if trial.seconds is None else {"seconds": trial.seconds}
+        return {**trial.parameters, **trial.outputs, **timing}
+
+    def contains(self, point: Point) -> bool:
+        """Whether the point is within today's bounds, steps and choices."""
+        return all(each.name in point and each.contains(point[each.name]) for each in self.parameters)
+
+    def allows(self, point: Point) -> bool:
+        """Whether the constraints on parameters alone hold."""
+        values = self.derive(point) if self.known_limits else {}
+        return all(limit.holds(values) for limit in self.known_limits)
+
+    def is_feasible(self, trial: Trial) -> bool:
+        """Done, with every objective, within the search space and within every constraint."""
+        values = self.values(trial)
+        return (
+            trial.status is Status.DONE
+            and all(is_number(values.get(objective.name)) for objective in self.objectives)
+            and self.contains(trial.parameters)
+            and all(limit.holds(values) for limit in self.limits)
+        )
+
+    def costs(self, trial: Trial, estimates: Estimates | None = None) -> tuple[float, ...]:
+        """A feasible trial's objectives, signed so that lower is better."""
+        values = {**self.values(trial), **(estimates or {}).get(trial.id, {})}
+        return tuple(objective.sign * float(values[objective.name]) for objective in self.optimized)
+
+    def best(self, trials: Iterable[Trial], estimates: Estimates | None = None) -> list[Trial]:
+        """The best feasible trial (the earliest of equals), or the Pareto front along the first objective."""
+        if not self.optimized:
+            return []
+        ranked = [(self.costs(trial, estimates), trial.id, trial) for trial in trials if self.is_feasible(trial)]
+        front: list[tuple[tuple[float, ...], Trial]] = []
+        for costs, _, trial in sorted(ranked, key=lambda entry: entry[:2]):
+            if not any(_no_worse(other, costs) for other, _ in reversed(front)):
+                front.append((costs, trial))
+        return [trial for _, trial in front]
+
+
+def _no_worse(these: Sequence[float], those: Sequence[float]) -> bool:
+    return all(this <= that for this, that in zip(these, those, strict=True))

@@ -1,0 +1,70 @@
+"""The records that every layer shares."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+Value = bool | int | float | str
+Point = Mapping[str, Value]
+
+RESERVED_COLUMNS = ("trial", "status", "origin", "started", "seconds", "note")
+
+
+class Status(StrEnum):
+    PENDING = "pending"
+    ASKED = "asked"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+
+    @property
+    def ended(self) -> bool:
+        return self in (Status.DONE, Status.FAILED)
+
+
+class Origin(StrEnum):
+    START = "start"
+    DESIGN = "design"
+    MODEL = "model"
+    USER = "user"
+    IMPORT = "import"
+
+
+@dataclass(frozen=True, slots=True)
+class Trial:
+    """One evaluation. `outputs` holds the observed values and the derived ones; a missing value has no key."""
+
+    id: int
+    status: Status
+    parameters: Point
+    outputs: Mapping[str, Value] = field(default_factory=dict)
+    origin: Origin = Origin.USER
+    started: datetime | None = None
+    seconds: float | None = None
+    note: str = ""
+
+
+class History:
+    """Trials by number; iteration is in that order, whatever the order of insertion."""
+
+    def __init__(self, trials: Iterable[Trial] = ()) -> None:
+        self._trials = {trial.id: trial for trial in trials}
+        self.last_id = max(self._trials, default=0)
+
+    def put(self, trial: Trial) -> None:
+        """Add a trial, or replace the one of its number."""
+        self._trials[trial.id] = trial
+        self.last_id = max(self.last_id, trial.id)
+
+    def get(self, number: int) -> Trial | None:
+        return self._trials.get(number)
+
+    def having(self, *statuses: Status) -> list[Trial]:
+        return [trial for trial in self if trial.status in statuses]
+
+    def __iter__(self) -> Iterator[Trial]:
+        return (self._trials[number] for number in sorted(self._trials))
+
+    def __len__(self) -> int:
+        return len(self._trials)
