@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from bocli.errors import InputError
 from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem
@@ -102,13 +103,17 @@ class ExecutorSettings:
 
 @dataclass(frozen=True)
 class Config:
-    """`path` is None for a mapping. `was` holds the value that earlier trials had for a new parameter."""
+    """`path` is None for a mapping. `was` holds the value that earlier trials had for a new parameter.
+
+    `start_faults` holds the start points that the problem rules out, each an error unless it has already been run.
+    """
 
     problem: Problem
     path: Path | None = None
     simulator: Simulator = field(default_factory=Simulator)
     search: SearchSettings = SearchSettings()
     start: tuple[Point, ...] = ()
+    start_faults: tuple[tuple[Point, InputError], ...] = ()
     was: Point = field(default_factory=dict)
     budget: int | None = None
     stop: Stop = Stop()

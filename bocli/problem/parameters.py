@@ -83,6 +83,10 @@ class Choice:
     def ordered(self) -> bool:
         return all(map(is_number, self.choices))
 
+    @cached_property
+    def by_spelling(self) -> dict[str, Value]:
+        return {spell(choice): choice for choice in self.choices}
+
     def contains(self, value: Value) -> bool:
         return any(value == choice and is_number(value) == is_number(choice) for choice in self.choices)
 

@@ -1,0 +1,95 @@
+"""The `bocli` command. Each subcommand is a module with a `command`, loaded when it is called."""
+
+import functools
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from bocli.errors import BocliError, did_you_mean
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+COMMANDS = (
+    *("init", "check", "run", "status", "best", "stop", "ask", "tell", "import", "reread"),
+    *("predict", "models", "report", "schema"),
+)
+INTERRUPTED = 130
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for name in COMMANDS if (Path(__file__).parent / f"{name}.py").exists() or name == "import"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            if ctx.resilient_parsing:
+                return None
+            hint = did_you_mean(cmd_name, COMMANDS)
+            if cmd_name.endswith((".yaml", ".yml")):
+                hint = f" Did you mean 'bocli run {cmd_name}'?"
+            ctx.fail(f"No such command '{cmd_name}'.{hint}")
+        module = "import_" if cmd_name == "import" else cmd_name
+        command: click.Command = import_module(f"bocli.cli.{module}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BocliError as error:
+            notify(f"Error: {error}")
+            ctx.exit(error.exit_code)
+        except KeyboardInterrupt:
+            ctx.exit(INTERRUPTED)
+
+
+@click.group(cls=LazyGroup, name="bocli", context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="bocli")
+def group() -> None:
+    """Bayesian optimization of an expensive simulator, from one YAML file.
+
+    To begin: bocli init && bocli run config.yaml
+    """
+
+
+def main() -> None:
+    if sys.platform == "win32":
+        sys.exit("bocli needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/")
+    group(prog_name="bocli")
+
+
+def notify(message: str) -> None:
+    """A line for the user that is no part of the result."""
+    click.echo(message, err=True)
+
+
+def with_study(function: Callable[..., None]) -> Callable[..., None]:
+    """Gives a command its CONFIG argument and --study, and passes it the opened study as its first argument.
+
+    It goes directly under `@click.command`, so that CONFIG comes first.
+    """
+
+    @click.argument("config", type=click.Path(path_type=Path))
+    @click.option(
+        "--study",
+        "folder",
+        type=click.Path(file_okay=False, path_type=Path),
+        metavar="DIR",
+        help="The study's folder. Default: NAME.study beside NAME.yaml.",
+    )
+    @functools.wraps(function)
+    def opened(config: Path, folder: Path | None, **options: Any) -> None:
+        function(_open(config, folder), **options)
+
+    return opened
+
+
+def _open(config: Path, folder: Path | None) -> "Study":
+    from bocli.config.load import load_config
+    from bocli.study import Study
+
+    return Study(load_config(config), folder, notify)

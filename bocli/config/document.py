@@ -1,0 +1,208 @@
+"""YAML by the 1.2 core rules, as a tree that remembers each value's line and spelling."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any, Self
+
+import yaml
+
+from bocli.errors import InputError
+from bocli.trial import Value
+
+MAX_BYTES = 1_000_000
+MAX_DEPTH = 20
+
+Key = str | int
+
+_WORDS: Mapping[str, Value | None] = {
+    **dict.fromkeys(("", "~", "null", "Null", "NULL")),
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+}
+_INTEGER = re.compile(r"[-+]?[0-9]{1,300}")
+_OTHER_BASE = re.compile(r"0o[0-7]{1,100}|0x[0-9a-fA-F]{1,100}")
+_FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?")
+_NOT_FINITE = re.compile(r"[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN)")
+_QUOTE_BRACES = "YAML takes {{ for a mapping here. Put the whole value in quotes, as in command: '{{exe}} input'."
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """`size` is about the length of its text with every alias written out."""
+
+    value: "Value | list[Node] | dict[str, Node] | None"
+    line: int = 0
+    text: str = ""
+    size: int = 1
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
+
+
+@dataclass(frozen=True)
+class Document:
+    """`file` is empty for a mapping, whose errors name the key instead of a line."""
+
+    root: Node
+    file: str = ""
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        try:
+            with path.open("rb") as stream:
+                source = stream.read(MAX_BYTES + 1)
+        except OSError as error:
+            hint = "Give the path of a YAML file; `bocli init` writes one."
+            raise InputError(f"cannot read the config: {error.strerror}. {hint}", str(path)) from None
+        if len(source) > MAX_BYTES:
+            raise InputError("a config is limited to 1 MB. Earlier results go in by `bocli import`.", f"{path}:1")
+        return cls(_Composer(source, str(path)).document(), str(path))
+
+    @classmethod
+    def of_mapping(cls, mapping: Mapping[str, Any]) -> Self:
+        return cls(_from_python(mapping, depth=0))
+
+    def node(self, *path: Key) -> Node:
+        """The node at the path, or the deepest one on the way."""
+        node = self.root
+        for key in path:
+            if isinstance(node.value, dict) and key in node.value:
+                node = node.value[str(key)]
+            elif isinstance(node.value, list) and isinstance(key, int):
+                node = node.value[key]
+        return node
+
+    def text(self, *path: Key) -> str:
+        """A scalar as it was typed: `1.10`, not 1.1."""
+        return self.node(*path).text
+
+    def where(self, *path: Key) -> str:
+        return f"{self.file}:{self.node(*path).line}" if self.file else ".".join(map(str, path))
+
+    @contextmanager
+    def at(self, *path: Key) -> Iterator[None]:
+        """Gives this place to an InputError that has none."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(error.message, error.where or self.where(*path)) from None
+
+
+class _Composer:
+    """Builds from the parser's events, so that depth and aliases are bounded before anything is expanded."""
+
+    def __init__(self, source: bytes, file: str) -> None:
+        self._source, self._file = source, file
+        self._events: Iterator[Any] = yaml.parse(source, Loader=yaml.CSafeLoader)
+        self._anchors: dict[str, Node] = {}
+
+    def document(self) -> Node:
+        try:
+            roots = [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
+        except yaml.MarkedYAMLError as error:
+            raise self._syntax_error(error) from None
+        except yaml.reader.ReaderError as error:
+            line = self._source.count(b"\n", 0, error.position) + 1
+            raise self._error(f"this is not plain text ({error.reason}). Save the file as UTF-8.", line) from None
+        roots = [root for root in roots if root.value is not None]
+        if len(roots) > 1:
+            raise self._error("a second YAML document starts here. Remove the --- above it.", roots[1].line)
+        return roots[0] if roots else Node({}, line=1)
+
+    def _node(self, event: Any, depth: int) -> Node:
+        line = event.start_mark.line + 1
+        if depth > MAX_DEPTH:
+            raise self._error(f"a config is limited to {MAX_DEPTH} levels of nesting.", line)
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise self._error(f"*{event.anchor} names no anchor above. If it is text, put it in quotes.", line)
+            return replace(self._anchors[event.anchor], line=line)
+        if event.tag not in (None, "tag:yaml.org,2002:str"):
+            raise self._error("YAML takes a leading ! for a tag, and a config has none. Put text in quotes.", line)
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _resolve(event.value)
+            node = Node(value, line, event.value, len(event.value) or 1)
+        else:
+            children = self._children(depth + 1)
+            value = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
+            node = Node(value, line, size=1 + sum(child.size for child in children))
+        if node.size > MAX_BYTES:
+            raise self._error("aliases expand the config past its limit of 1 MB.", line)
+        if event.anchor:
+            self._anchors[event.anchor] = node
+        return node
+
+    def _children(self, depth: int) -> list[Node]:
+        children = []
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            children.append(self._node(event, depth))
+        return children
+
+    def _mapping(self, children: list[Node]) -> dict[str, Node]:
+        own: dict[str, Node] = {}
+        merged: dict[str, Node] = {}
+        for key, node in zip(children[::2], children[1::2], strict=True):
+            if isinstance(key.value, dict | list):
+                raise self._error(_QUOTE_BRACES, key.line)
+            if key.text in own:
+                raise self._error(f"'{key.text}' is already given on line {own[key.text].line}. Keep one.", key.line)
+            if key.text == "<<" and isinstance(node.value, dict):
+                merged = node.value | merged
+            else:
+                own[key.text] = replace(node, line=key.line)
+        return merged | own
+
+    def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
+        lines = self._source.splitlines()
+        marks = [min(mark.line, len(lines) - 1) for mark in (error.problem_mark, error.context_mark) if mark]
+        problem, line = str(error.problem), lines[marks[0]]
+        if "escape" in problem or "hexdecimal" in problem:
+            hint = "Put text with backslashes in single quotes."
+        elif b"\t" in line[: len(line) - len(line.lstrip())]:
+            hint = "Indent with spaces, not tabs."
+        elif re.search(rb"(?:[:,\[]|^\s*-)\s*\{\{|[{\[][^'\"]*\{\{", line):
+            hint = _QUOTE_BRACES
+        elif "flow" in str(error.context) or "quoted" in str(error.context):
+            hint = f"Close the bracket or quote that opens on line {marks[-1] + 1}, and quote text that has brackets."
+        else:
+            hint = "Check the indentation, and put text in quotes if it has ': ' in it or starts with a symbol."
+        return self._error(f"not valid YAML ({problem}). {hint}", marks[0] + 1)
+
+    def _error(self, message: str, line: int) -> InputError:
+        return InputError(message, f"{self._file}:{line}")
+
+
+def _resolve(text: str) -> Value | None:
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _OTHER_BASE.fullmatch(text):
+        return int(text, 0)
+    if _FLOAT.fullmatch(text):
+        return float(text)
+    if _NOT_FINITE.fullmatch(text):
+        return float(text.replace(".", ""))
+    return _WORDS.get(text, text)
+
+
+def _from_python(value: object, depth: int) -> Node:
+    if depth > MAX_DEPTH:
+        raise InputError(f"a config is limited to {MAX_DEPTH} levels of nesting.")
+    if isinstance(value, Mapping):
+        return Node({str(key): _from_python(each, depth + 1) for key, each in value.items()})
+    if isinstance(value, list | tuple | range):
+        return Node([_from_python(each, depth + 1) for each in value])
+    if value is None or isinstance(value, bool):
+        return Node(value, text="" if value is None else str(value).lower())
+    if isinstance(value, Real):
+        number = int(value) if isinstance(value, Integral) else float(value)
+        return Node(number, text=repr(number))
+    if isinstance(value, str | os.PathLike):
+        return Node(str(value), text=str(value))
+    raise InputError(f"a config holds text, numbers, lists and mappings, not {type(value).__name__}.")

@@ -1,0 +1,153 @@
+"""From a file or a mapping to a Config."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, cast, get_args
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from bocli.config.document import Document
+from bocli.config.names import build_problem
+from bocli.config.schema import AcquisitionSection, ConfigFile, SearchSection, UnknownKeyError
+from bocli.config.settings import (
+    AcquisitionSettings,
+    Config,
+    ExecutorSettings,
+    KernelFormula,
+    KernelName,
+    SearchSettings,
+    Stop,
+)
+from bocli.config.simulator import SimulatorBuilder, failure_conditions
+from bocli.config.space import earlier_values, start_fault, start_point
+from bocli.errors import InputError, did_you_mean
+
+_EXAMPLES = {"parameters": "x: {min: 0, max: 1}", "objectives": "drag: minimize", "outputs": "drag: {regex: '...'}"}
+
+
+def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
+    """Raises InputError with the file and line of the first fault. `Config.path` is absolute."""
+    if isinstance(source, Mapping):
+        path, document = None, Document.of_mapping(source)
+    else:
+        path, document = Path(source).absolute(), Document.read(Path(source))
+    file = _validate(document)
+    conditions = failure_conditions(file, document)
+    problem = build_problem(file, document, conditions)
+    was = earlier_values(file, problem, document)
+    start = tuple(start_point(index, problem, was, document) for index in range(len(file.start)))
+    faults = ((point, start_fault(point, problem), document.where("start", index)) for index, point in enumerate(start))
+    config = Config(
+        problem=problem,
+        path=path,
+        simulator=SimulatorBuilder(file, problem, document).build(path.parent if path else Path.cwd(), conditions),
+        search=_search(file.search, document) if file.search else SearchSettings(),
+        start=start,
+        start_faults=tuple((point, InputError(fault, where)) for point, fault, where in faults if fault),
+        was=was,
+        budget=file.budget,
+        stop=_stop(file, document),
+        parallel=file.parallel,
+        executor=_executor(file, document),
+        keep=file.keep,
+        seed=file.seed,
+    )
+    with document.at("parallel"):
+        check_parallel(config)
+    return config
+
+
+def check_parallel(config: Config) -> None:
+    """Refuses trials that would run at once in one folder and read each other's files."""
+    if config.parallel == 1 or config.simulator.template or not config.simulator.command:
+        return
+    for output in config.simulator.outputs:
+        if output.file is None:
+            continue
+        names = {name for placeholder in output.file.placeholders for name in placeholder.expression.names}
+        if names.isdisjoint(("trial", "trial_dir")):
+            raise InputError(
+                f"trials that run at once would share the file {output.file.source}. Use a template, or put "
+                "{{trial}} or {{trial_dir}} in the file's name."
+            )
+
+
+def _validate(document: Document) -> ConfigFile:
+    try:
+        return ConfigFile.model_validate(document.root.plain())
+    except ValidationError as failure:
+        error = min(failure.errors(), key=lambda each: document.node(*each["loc"]).line)
+    cause = error.get("ctx", {}).get("error")
+    if isinstance(cause, UnknownKeyError):
+        raise InputError(str(cause), document.where(*error["loc"], cause.key))
+    subject = ".".join(key for key in error["loc"] if isinstance(key, str)) or "the config"
+    raise InputError(f"{subject} {cause or _complaint(error)}", document.where(*error["loc"]))
+
+
+def _complaint(error: ErrorDetails) -> str:
+    kind, path = error["type"], error["loc"]
+    example = _EXAMPLES.get(str(path[0]) if path else "parameters", "key: value")
+    if kind == "missing":
+        return "is missing." + (f" Add it, with entries such as `{example}`." if len(path) == 1 else "")
+    if kind == "too_long":
+        return f"is limited to {error['ctx']['max_length']} entries."
+    if kind == "too_short":
+        return "needs at least one entry."
+    if kind in ("dict_type", "model_type"):
+        return f"must be a mapping, as in `{example if path else 'parameters: {' + example + '}'}`."
+    if kind == "list_type":
+        return "must be a list, as in [a, b]."
+    wanted = "a whole number" if kind.startswith("int") else error["msg"].split(",")[0].removeprefix("Input should be ")
+    return f"must be {wanted.replace('valid ', '')}, not {error['input']!r:.60}."
+
+
+def _search(section: SearchSection, document: Document) -> SearchSettings:
+    acquisition = section.acquisition or AcquisitionSection.model_validate({})
+    for key, users in (("xi", ("ei", "pi")), ("kappa", ("ucb",))):
+        if key in acquisition.model_fields_set and acquisition.type not in users:
+            message = f"{key} has no effect on {acquisition.type}; it belongs to {' and '.join(users)}."
+            raise InputError(message, document.where("search", "acquisition", key))
+    with document.at("search", "kernel"):
+        kernel = parse_kernel(section.kernel)
+    return SearchSettings(
+        design=section.design,
+        design_size=section.design_size,
+        kernel=kernel,
+        ard=section.ard,
+        inference=section.inference,
+        noise=section.noise,
+        acquisition=AcquisitionSettings(acquisition.type, acquisition.xi, acquisition.kappa),
+    )
+
+
+def parse_kernel(text: str) -> KernelFormula | None:
+    """None for `auto`."""
+    if text.strip().lower() == "auto":
+        return None
+    formula = tuple(tuple(name.strip() for name in term.split("*")) for term in text.lower().split("+"))
+    known = get_args(KernelName)
+    for name in (name for term in formula for name in term if name not in known):
+        raise InputError(
+            f"'{name}' is not a kernel.{did_you_mean(name, known)} Write auto, or any of {', '.join(known)} "
+            "joined by + and *, with no parentheses."
+        )
+    return cast(KernelFormula, formula)
+
+
+def _stop(file: ConfigFile, document: Document) -> Stop:
+    if file.stop is None:
+        return Stop()
+    if file.stop.target is not None and len(file.objectives) > 1:
+        raise InputError("stop.target needs a single objective.", document.where("stop", "target"))
+    return Stop(file.stop.time, file.stop.target, file.stop.patience)
+
+
+def _executor(file: ConfigFile, document: Document) -> ExecutorSettings:
+    if file.executor is None:
+        return ExecutorSettings()
+    options = tuple(document.text("executor", "options", index) for index in range(len(file.executor.options)))
+    if options and file.executor.type == "local":
+        raise InputError("executor.options go to sbatch, so they need type: slurm.", document.where("executor"))
+    return ExecutorSettings(file.executor.type, options)

@@ -1,0 +1,215 @@
+"""The config's keys and the shape of each value. `bocli schema` prints this for editors."""
+
+import math
+import re
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from bocli.config.settings import AcquisitionType, Design, Inference, Reduction
+from bocli.errors import did_you_mean
+
+MAX_PARAMETERS = 200
+MAX_OBJECTIVES = 4
+
+_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATION_PART = r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec|econds?)?|m(?:in|inutes?)?|h(?:r|ours?)?|d(?:ays?)?) ?"
+
+
+def _scalar(value: object) -> object:
+    if isinstance(value, dict | list):
+        raise ValueError("must be one value. If it is text with ': ' or brackets in it, put it in quotes.")
+    if value is None:
+        raise ValueError("is empty. Give it a value, or remove it.")
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("must be finite.")
+    return value
+
+
+def _number(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("must be a number.")
+    return value
+
+
+def _seconds(value: object) -> object:
+    if not isinstance(value, str):
+        return _number(value)
+    if clock := re.fullmatch(r"(\d{1,9}):([0-5]\d):([0-5]\d)", value):
+        return 3600 * int(clock[1]) + 60 * int(clock[2]) + int(clock[3])
+    if re.fullmatch(f"(?:{_DURATION_PART})+", value.lower()):
+        return sum(float(amount) * _UNIT_SECONDS[unit[0]] for amount, unit in re.findall(_DURATION_PART, value.lower()))
+    if value.isdigit():
+        return value
+    raise ValueError(f"must be a time such as 90, 90s, 15m, 2h, 1d or 1:30:00, not '{value}'.")
+
+
+def _one_of(words: object) -> BeforeValidator:
+    def check(value: object) -> str:
+        word = str(value).lower().replace("imise", "imize")
+        if word not in get_args(words):
+            known = get_args(words)
+            raise ValueError(f"must be one of {', '.join(known)}, not '{value}'.{did_you_mean(word, known)}")
+        return word
+
+    return BeforeValidator(check)
+
+
+def _one_or_more(item: Any) -> BeforeValidator:
+    return BeforeValidator(
+        lambda value: value if isinstance(value, list) else [value], json_schema_input_type=item | list[item]
+    )
+
+
+def _short_for(section: type[BaseModel], key: str, short: Any) -> BeforeValidator:
+    """Lets `word` stand for `{key: word}`."""
+    return BeforeValidator(
+        lambda value: value if isinstance(value, dict) else {key: value}, json_schema_input_type=short | section
+    )
+
+
+Scalar = Annotated[bool | int | float | str, BeforeValidator(_scalar)]
+Number = Annotated[float, Field(allow_inf_nan=False), BeforeValidator(_number)]
+Amount = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_number)]
+Whole = Annotated[int, Field(ge=0), BeforeValidator(_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_number)]
+ExitCode = Annotated[int, Field(ge=0, le=255), BeforeValidator(_number)]
+Duration = Annotated[
+    float, Field(gt=0, allow_inf_nan=False), BeforeValidator(_seconds, json_schema_input_type=float | str)
+]
+Texts = Annotated[list[Scalar], _one_or_more(Scalar)]
+ExitCodes = Annotated[list[ExitCode], _one_or_more(int)]
+Direction = Literal["minimize", "maximize", "learn", "minimise", "maximise"]
+NumberType = Literal["real", "float", "int", "integer"]
+ExecutorType = Literal["local", "slurm"]
+Keep = Literal["all", "best"]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, defer_build=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, data: object) -> object:
+        """A key that is left empty has its default."""
+        if not isinstance(data, dict):
+            return {} if data is None else data
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in data:
+            if key not in keys:
+                raise UnknownKeyError(key, keys)
+        return {key: value for key, value in data.items() if value is not None}
+
+
+class UnknownKeyError(ValueError):
+    def __init__(self, key: str, known: list[str]) -> None:
+        hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
+        if ":" in key:
+            hint = " Put a space after the colon."
+        elif key.isdigit():
+            hint = " Write numbers with a decimal point and no comma."
+        super().__init__(f"unknown key '{key}'.{hint}")
+        self.key = key
+
+
+class ParameterSection(Section):
+    min: Number | None = Field(None, description="The lower bound.")
+    max: Number | None = Field(None, description="The upper bound.")
+    log: bool = Field(False, description="Search on a logarithmic scale.")
+    type: Annotated[NumberType, _one_of(NumberType)] = Field("real", description="int for whole numbers.")
+    step: Number | None = Field(None, description="Only min + k * step.")
+    choices: list[Scalar] | None = Field(None, description="The values to choose from, instead of bounds.")
+    was: Scalar | None = Field(None, description="The value in trials from before this parameter was added.")
+
+
+class OutputSection(Section):
+    file: Scalar | None = Field(None, description="A path or glob in the working folder; default stdout.")
+    after: Scalar | None = Field(None, description="Read only after the last match of this regex.")
+    until: Scalar | None = Field(None, description="Read only up to the next match of this regex.")
+    regex: Scalar | None = Field(None, description="Group 1 of each match is a value.")
+    json_path: Scalar | None = Field(None, alias="json", description="A dotted path, with list indexes.")
+    column: Scalar | None = Field(None, description="A table's column, by name or by number from 1.")
+    row: Scalar | None = Field(None, description="An expression of each table row's columns.")
+    last: Count | None = Field(None, description="Keep the last N values.")
+    reduce: Annotated[Reduction, _one_of(Reduction)] = Field("last", description="How the values become one.")
+
+
+class FailureSection(Section):
+    file: Scalar | None = Field(None, description="The file to search; default stdout.")
+    regex: Scalar | None = Field(None, description="The trial fails when this matches.")
+    expression: Scalar | None = Field(None, description="The trial fails when this is true.")
+
+
+class RetrySection(Section):
+    exit_codes: ExitCodes = Field(description="Exit codes that are no fault of the design.")
+    times: Whole = Field(2, description="How often to try again.")
+
+
+class StopSection(Section):
+    time: Duration | None = Field(None, description="Start no trial after this long.")
+    target: Number | None = Field(None, description="Stop once the objective is this good.")
+    patience: Count | None = Field(None, description="Stop after this many trials with no improvement.")
+
+
+class ExecutorSection(Section):
+    type: Annotated[ExecutorType, _one_of(ExecutorType)] = Field("local", description="Where trials run.")
+    options: Texts = Field([], description="Arguments for sbatch.")
+
+
+class AcquisitionSection(Section):
+    type: Annotated[AcquisitionType, _one_of(AcquisitionType)] = Field("ei", description="The acquisition function.")
+    xi: Amount = Field(0.0, description="For ei and pi: the least improvement that counts.")
+    kappa: Amount = Field(2.0, description="For ucb: the weight of the standard deviation.")
+
+
+_AUTO = BeforeValidator(
+    lambda value: None if str(value).lower() == "auto" else value, json_schema_input_type=float | Literal["auto"]
+)
+
+
+class SearchSection(Section):
+    design: Annotated[Design, _one_of(Design)] = Field("sobol", description="How the first points are spread.")
+    design_size: Annotated[Whole | None, _AUTO] = Field(None, description="How many points come before the model.")
+    kernel: str = Field("auto", description="auto, a kernel's name, or their sums and products.")
+    ard: bool = Field(True, description="A length scale per parameter.")
+    inference: Annotated[Inference, _one_of(Inference)] = Field("map", description="How hyperparameters are fitted.")
+    noise: Annotated[Amount | None, _AUTO] = Field(None, description="auto, or the objective's standard deviation.")
+    acquisition: Annotated[AcquisitionSection, _short_for(AcquisitionSection, "type", AcquisitionType)] | None = Field(
+        None, description="How the next point is chosen."
+    )
+
+
+Failure = Annotated[FailureSection, _short_for(FailureSection, "expression", str)]
+StartPoint = dict[str, Scalar]
+
+
+class ConfigFile(Section):
+    """A bocli study."""
+
+    parameters: dict[str, ParameterSection] = Field(
+        min_length=1, max_length=MAX_PARAMETERS, description="What is varied, by name."
+    )
+    derived: dict[str, Scalar] = Field({}, description="Constants and expressions of any other names.")
+    template: Scalar | None = Field(None, description="A folder or file, copied into each trial's folder.")
+    link: Texts = Field([], description="Large read-only parts of the template, linked instead of copied.")
+    env: dict[str, Scalar] = Field({}, description="Environment variables for the command.")
+    command: Texts = Field([], description="One shell command, or steps that run until one fails.")
+    timeout: Duration | None = Field(None, description="The longest that one trial may run.")
+    ok_exit_codes: ExitCodes = Field([0], min_length=1, description="The exit codes of a run that worked.")
+    retry: RetrySection | None = Field(None, description="Run a trial again after these exit codes.")
+    outputs: dict[str, OutputSection | None] = Field({}, description="Where each result is read.")
+    fail_if: Annotated[list[Failure], _one_or_more(Failure)] = Field([], description="What else fails a trial.")
+    objectives: dict[str, Annotated[Direction, _one_of(Direction)]] = Field(
+        {}, max_length=MAX_OBJECTIVES, description="minimize, maximize or learn, by name."
+    )
+    constraints: Texts = Field([], description="Comparisons that the best trial must meet.")
+    start: Annotated[list[StartPoint], _one_or_more(StartPoint)] = Field([], description="Points to run first.")
+    budget: Count | None = Field(None, description="How many trials end, done or failed.")
+    stop: StopSection | None = Field(None, description="Rules that end the study earlier.")
+    parallel: Count = Field(1, description="How many trials run at once.")
+    executor: Annotated[ExecutorSection, _short_for(ExecutorSection, "type", ExecutorType)] | None = Field(
+        None, description="Where trials run."
+    )
+    keep: Annotated[Keep, _one_of(Keep)] = Field("all", description="best empties the other done trials' folders.")
+    seed: Whole | None = Field(None, description="Default: drawn once, and kept with the study.")
+    search: SearchSection | None = Field(None, description="The design, the model and the acquisition.")

@@ -1,0 +1,93 @@
+"""A parameter's value from what a user typed, in a cell, a config or on the command line."""
+
+import math
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from numbers import Real as Number
+
+from bocli.errors import InputError, did_you_mean
+from bocli.problem.parameters import Choice, Parameter, Stepped, is_number, spell
+from bocli.tables.cells import Notation, parse_boolean, parse_number, spell_number, unguard
+from bocli.trial import Value
+
+
+def parse_value(parameter: Parameter, text: str, notation: Notation = Notation()) -> Value:  # noqa: B008
+    """The value that the text spells, which may lie outside the bounds or choices: `parameter.contains` tells.
+
+    Raises InputError, without a place, where it spells no value of the parameter's kind.
+    """
+    if isinstance(parameter, Choice) and (choice := _choice(parameter, unguard(text), notation)) is not None:
+        return choice
+    if not text.strip():
+        raise InputError(f"{parameter.name} has no value.")
+    if isinstance(parameter, Choice) and not parameter.ordered:
+        return unguard(text).strip()
+    try:
+        number = parse_number(text, notation)
+    except InputError as error:
+        raise InputError(f"{parameter.name}: {error.message}") from None
+    if not math.isfinite(number):
+        raise InputError(f"{parameter.name}: '{text.strip()}' is not a finite number.")
+    return int(number) if isinstance(parameter, Stepped) and parameter.integer and number.is_integer() else number
+
+
+def coerce_value(parameter: Parameter, value: object) -> Value:
+    """The same for a value from Python, NumPy's numbers too."""
+    if isinstance(value, Number) and not isinstance(value, bool):
+        return parse_value(parameter, spell_number(float(value)))
+    return parse_value(parameter, "" if value is None else str(value))
+
+
+def parse_assignments(words: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """`NAME=VALUE` words as the text given for each name."""
+    texts: dict[str, str] = {}
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"'{word}' is not NAME=VALUE. The names are: {', '.join(names)}.")
+        name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=word.partition("=")[0])
+        require_known([name], names)
+        if name in texts:
+            raise InputError(f"{name} is given twice.")
+        texts[name] = word[len(name) + 1 :]
+    return texts
+
+
+def require_known(given: Iterable[str], names: Collection[str]) -> None:
+    for name in given:
+        if name not in names:
+            hint = did_you_mean(str(name), names) or f" The names are: {', '.join(names)}."
+            raise InputError(f"'{name}' is not a name that can be given here.{hint}")
+
+
+def describe(parameter: Parameter) -> str:
+    """The values that it takes, in words."""
+    if isinstance(parameter, Choice):
+        return f"one of {', '.join(map(spell, parameter.choices))}"
+    words = f"{spell(parameter.low)} to {spell(parameter.high)}"
+    if isinstance(parameter, Stepped):
+        words += " in whole numbers" if parameter.integer and parameter.step == 1 else f" by {spell(parameter.step)}"
+    return f"{words} (log)" if parameter.log else words
+
+
+def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
+    """The choice so spelt, or else the only one that a spreadsheet would turn into this text."""
+    if (exact := parameter.by_spelling.get(text)) is not None:
+        return exact
+    folded = text.strip().casefold()
+    matches: Sequence[Value] = [each for each in parameter.choices if spell(each).strip().casefold() == folded]
+    if not matches:
+        with suppress(InputError):
+            number = parse_number(text, notation)
+            matches = [each for each in parameter.choices if math.isclose(_as_number(each), number, rel_tol=1e-11)]
+    if not matches and (truth := parse_boolean(text)) is not None:
+        matches = [each for each in parameter.choices if not is_number(each) and parse_boolean(spell(each)) is truth]
+    if len(matches) > 1:
+        raise InputError(f"{parameter.name}: '{text}' could be {' or '.join(map(spell, matches))}. Write it in full.")
+    return matches[0] if matches else None
+
+
+def _as_number(choice: Value) -> float:
+    try:
+        return parse_number(spell(choice))
+    except InputError:
+        return math.nan

@@ -1,0 +1,1 @@
+"""Text tables as solvers and spreadsheets write them."""

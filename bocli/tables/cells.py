@@ -1,0 +1,97 @@
+"""One cell's text: numbers as each country spells them, booleans, and text that must not become a formula."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+from bocli.errors import InputError
+
+_PLAIN = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?", re.ASCII)
+_COMMA = re.compile(r"[-+]?\d*,\d+(?:[eE][-+]?\d+)?", re.ASCII)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}", re.ASCII)
+_GROUPED = re.compile(
+    r"[-+]?(?:[1-9]\d{0,2}(?P<group>[.,'’\s])\d{3}(?:(?P=group)\d{3})*|[1-9]\d?(?:,\d\d)+,\d{3})"
+    r"(?:(?!(?P=group))[.,]\d+)?"
+)
+_FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
+_NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)|#[A-Z/0]+[!?]?|Err:\d+|n/?a|null|none", re.IGNORECASE)
+_BOOLEANS = {
+    **dict.fromkeys(("true", "yes", "1", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"), True),
+    **dict.fromkeys(("false", "no", "0", "falsch", "faux", "falso", "onwaar"), False),
+}
+_FORMULA = re.compile(r"'*\s*[=+\-@]")
+
+
+@dataclass(frozen=True)
+class Notation:
+    """What `1,234` and `1.234` mean in one file: each mark is the decimal one, groups thousands, or is in doubt."""
+
+    decimal: str = "."
+    grouping: str = ""
+
+    @classmethod
+    def of_mark(cls, decimal: str) -> Self:
+        return cls(decimal, "," if decimal == "." else ".")
+
+    @classmethod
+    def of_cells(cls, cells: Iterable[str], separator: str) -> Self:
+        """What the cells that have only one reading show."""
+        decimals, groups = set(), set()
+        for cell in map(_tidy, cells):
+            if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cell):
+                continue
+            if _PLAIN.fullmatch(cell):
+                decimals.add(".")
+            elif _COMMA.fullmatch(cell):
+                decimals.add(",")
+            elif match := _GROUPED.fullmatch(cell):
+                groups.add(match["group"] or ",")
+                decimals.update({".", ","}.intersection(cell) - {match["group"] or ","})
+        groups &= {".", ","}
+        decimals.update("," if mark == "." else "." for mark in groups)
+        if len(decimals) == 1:
+            return cls(decimals.pop(), "".join(groups))
+        return cls("" if separator == ";" else ".")
+
+
+def _tidy(text: str) -> str:
+    return text.strip().removeprefix("'").replace("−", "-")
+
+
+def parse_number(text: str, notation: Notation = Notation()) -> float:  # noqa: B008
+    """NaN for `nan`, `#DIV/0!` and the like. Raises InputError, without a place, for text or a doubtful number."""
+    if notation.decimal == "." and _PLAIN.fullmatch(text):
+        return float(text)
+    cell = _FORTRAN_EXPONENT.sub("e", _tidy(text))
+    if match := _EITHER.fullmatch(cell):
+        whole, fraction = cell.replace(match[1], ""), cell.replace(",", ".")
+        if match[1] not in (notation.decimal, notation.grouping):
+            raise InputError(f"'{cell}' could be {whole} or {fraction}. Write {whole}, or {cell}0 for the fraction.")
+        return float(fraction if match[1] == notation.decimal else whole)
+    if _PLAIN.fullmatch(cell) or _COMMA.fullmatch(cell):
+        return float(cell.replace(",", "."))
+    if match := _GROUPED.fullmatch(cell):
+        return float(cell.replace(match["group"] or ",", "").replace(",", "."))
+    if _NOT_FINITE.fullmatch(cell):
+        return math.nan
+    raise InputError(f"'{cell[:60]}' is not a number. Write a plain number, with no unit or % sign.")
+
+
+def parse_boolean(text: str) -> bool | None:
+    return _BOOLEANS.get(text.strip().casefold())
+
+
+def spell_number(value: float) -> str:
+    """Every digit, and no `.0`."""
+    return repr(value).removesuffix(".0")
+
+
+def guard(text: str) -> str:
+    """Text for a CSV cell: an apostrophe keeps a spreadsheet from running it as a formula."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguard(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
