@@ -1,0 +1,1 @@
+"""What makes a point worth running, as log terms with gradients."""

@@ -1,0 +1,57 @@
+"""What each acquisition expects of falling below a level v, for Y ~ N(μ, σ²).
+
+Each takes the gap v − μ and σ, and returns its logarithm with the derivatives of that by the gap and by σ.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.special import erfcx, log_ndtr
+
+from bocli.models.arrays import Array
+
+Gain = Callable[[Array, Array], tuple[Array, Array, Array]]
+
+_LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
+_TINY = 1e-150
+
+
+def _mills(z: Array) -> Array:
+    """Φ(z) / φ(z)"""
+    return np.asarray(np.sqrt(np.pi / 2) * erfcx(z / -np.sqrt(2)))
+
+
+def expected_improvement(gap: Array, deviation: Array) -> tuple[Array, Array, Array]:
+    """E[(v − Y)⁺] = σ φ(z) (1 + z Φ(z)/φ(z)), with z = gap / σ; zero where σ is.
+
+    Past the range where that is accurate it follows the asymptotes: σ z above, σ φ(z) / z² below.
+    """
+    sigma = np.maximum(deviation, _TINY)
+    z = np.where(deviation > 0, gap, 0) / sigma
+    clipped = np.minimum(np.maximum(z, -1e4), 25)
+    excess = np.maximum(z / 25, 1) * np.maximum(z / -1e4, 1)
+    mills = _mills(clipped)
+    rest = 1 + clipped * mills
+    power = np.where(z > 0, 1.0, -2.0)
+    value = np.log(sigma * rest) + power * np.log(excess) - 0.5 * np.minimum(z, 25) ** 2 - _LOG_ROOT_TWO_PI
+    by_z = mills / rest * np.where(z > 0, 1 / excess, excess)
+    return np.where(deviation > 0, value, -np.inf), by_z / sigma, (1 - z * by_z) / sigma
+
+
+def probability_below(gap: Array, deviation: Array) -> tuple[Array, Array, Array]:
+    """P(Y < v) = Φ(z)"""
+    sigma = np.maximum(deviation, _TINY)
+    z = np.clip(gap / sigma, -1e100, 30)
+    by_z = 1 / _mills(z)
+    return log_ndtr(z), by_z / sigma, -z * by_z / sigma
+
+
+def confidence_bound(kappa: float, softness: float) -> Gain:
+    """(v − (μ − κσ))⁺, with its corner rounded over `softness`, so that it has a logarithm and keeps its order."""
+
+    def gain(gap: Array, deviation: Array) -> tuple[Array, Array, Array]:
+        reach = (gap + kappa * deviation) / softness
+        by_gap = 1 / (softness * np.hypot(1, reach))
+        return np.log(softness / 2) + np.arcsinh(reach), by_gap, kappa * by_gap
+
+    return gain

@@ -1,0 +1,1 @@
+"""Regression models on arrays: kernels, the Gaussian process, warps, inference and the linear family."""

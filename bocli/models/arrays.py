@@ -1,0 +1,56 @@
+"""Array types, and the linear algebra that the models share."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import lapack
+from threadpoolctl import ThreadpoolController
+
+Array = NDArray[Any]
+Pullback = Callable[[Array], Array]
+"""Takes weights W of a result's shape, and gives the gradient of sum(W * result)."""
+
+
+def cholesky(matrix: Array) -> Array:
+    """The lower factor, with as little jitter on the diagonal as rounding errors call for."""
+    factor, failed = lapack.dpotrf(matrix, lower=True)
+    jitter = 1e-14
+    while failed:
+        jitter *= 30
+        if jitter > 1e3:
+            raise np.linalg.LinAlgError("the matrix is not a covariance")
+        size = np.abs(matrix.diagonal()).mean() or 1.0
+        factor, failed = lapack.dpotrf(matrix + jitter * size * np.eye(len(matrix)), lower=True)
+    return np.asarray(factor)
+
+
+def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:
+    """L⁻¹ right, or L⁻ᵀ right. LAPACK is called directly, since SciPy's checks outweigh a small solve."""
+    solution: Array = lapack.dtrtrs(factor, right, lower=True, trans=transposed)[0]
+    return solution
+
+
+def inverse_from(factor: Array) -> Array:
+    """(L Lᵀ)⁻¹"""
+    half: Array = lapack.dtrtri(factor, lower=True)[0]
+    return half.T @ half
+
+
+def in_blocks(rows: Array, size: int = 256) -> list[Array]:
+    """Consecutive slices, small enough that a kernel's temporaries stay in the cache."""
+    return [rows[start : start + size] for start in range(0, max(len(rows), 1), size)]
+
+
+@cache
+def _thread_pools() -> Any:
+    return ThreadpoolController()
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """Leaves the cores to the solver, and makes results independent of how many there are."""
+    limit: AbstractContextManager[object] = _thread_pools().limit(limits=1, user_api="blas")
+    return limit

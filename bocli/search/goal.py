@@ -1,0 +1,142 @@
+"""The acquisition of one step, assembled from a history's models."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from bocli.acquisition.acquisition import Acquisition, Term, averaged
+from bocli.acquisition.boxes import non_dominated
+from bocli.acquisition.gains import Gain, confidence_bound, expected_improvement, probability_below
+from bocli.acquisition.terms import beyond_front, variance_reduction, within
+from bocli.models.arrays import Array
+from bocli.models.posterior import Posterior
+from bocli.problem.problem import Goal
+from bocli.search.candidates import perturbed
+from bocli.search.region import Region
+from bocli.surrogate.model import Model
+from bocli.surrogate.surrogate import CRASH_LEVEL, Surrogate
+
+CRASH_POWER = 3.0
+REFERENCE_MARGIN = 0.1
+_REFERENCE_POINTS = 500
+_DRAWN_POINTS = 150
+
+
+class Step:
+    """`daring` scales the objectives' σ: below 1, the step trusts the mean and explores less."""
+
+    def __init__(self, surrogate: Surrogate, region: Region, rng: np.random.Generator, daring: float = 1.0) -> None:
+        self.surrogate, self.region, self.rng, self.daring = surrogate, region, rng, daring
+        self.problem, self.settings = surrogate.problem, surrogate.settings.acquisition
+
+    def acquisition(self) -> Acquisition:
+        learnt = [objective.name for objective in self.problem.objectives if objective.goal is Goal.LEARN]
+        return Acquisition([*self._improvement(), *map(self._learning, learnt), *self._limits(), *self._survival()])
+
+    def _believing(self, model: Model) -> Model:
+        """A running trial will tell what it can of its place, and a crashed one has shown that nothing will."""
+        return model.believing(np.vstack([self.surrogate.waiting_x, self.surrogate.failed_x[-500:]]))
+
+    @cached_property
+    def _objectives(self) -> list[Model]:
+        return [self._believing(self.surrogate.model(objective.name)) for objective in self.problem.optimized]
+
+    @cached_property
+    def _feasible(self) -> Array:
+        """The done trials that are feasible, and the running ones that are expected to be."""
+        surrogate = self.surrogate
+        done = surrogate.done_x[[self.problem.is_feasible(trial) for trial in surrogate.done]]
+        waiting = surrogate.waiting_x
+        if len(waiting):
+            waiting = waiting[surrogate.feasible_chance_at(waiting) * surrogate.survival_chance_at(waiting) > 0.5]
+        return np.vstack([done, waiting])
+
+    @cached_property
+    def leaders(self) -> Array:
+        """The points to search around: the best few, the front, or those nearest to being feasible."""
+        feasible = self._feasible
+        if not len(feasible):
+            done = self.surrogate.done_x
+            return np.asarray(done[np.argsort(-Acquisition(self._limits()).values(done))[:3]])
+        if not self._objectives:
+            return feasible
+        costs = np.column_stack([model.members[0].means(feasible) for model in self._objectives])
+        if costs.shape[1] == 1:
+            return np.asarray(feasible[np.argsort(costs[:, 0])[:3]])
+        return np.asarray(feasible[np.isin(costs[:, 0], non_dominated(costs)[:, 0])])
+
+    def _improvement(self) -> list[Term]:
+        models = self._objectives
+        if not models or not (len(self._feasible) or self.surrogate.bands == []):
+            return []
+        count = max(len(model.members) for model in models)
+        samples = [[model.members[index % len(model.members)] for model in models] for index in range(count)]
+        if self.settings.type == "thompson":
+            samples = [samples[self.rng.integers(count)]]
+        return [averaged([self._improvement_under(sample) for sample in samples])]
+
+    def _improvement_under(self, posteriors: Sequence[Posterior]) -> Term:
+        """Against the best fitted values, which are the observed ones unless there is noise."""
+        points = self._feasible if len(self._feasible) else self.surrogate.done_x
+        front = non_dominated(np.column_stack([posterior.means(points) for posterior in posteriors]))
+        spreads = np.array([posterior.z.std() or 1.0 for posterior in posteriors])
+        if not len(self._feasible):  # every trial lies outside today's bounds
+            front = np.array([[posterior.z.max() for posterior in posteriors]])
+        reference = self._reference(posteriors, front, spreads)
+        if self.settings.xi and self.settings.type in ("ei", "pi"):
+            lowered = zip(posteriors, front.T, strict=True)
+            front = np.column_stack([p.warp.forward(p.warp.inverse(z) - self.settings.xi) for p, z in lowered])
+        if self.settings.type == "thompson":
+            posteriors = [self._drawn(posterior) for posterior in posteriors]
+        return beyond_front(posteriors, front, reference, self._gain(spreads.min()), self.daring)
+
+    def _reference(self, posteriors: Sequence[Posterior], front: Array, spreads: Array) -> Array:
+        """A little beyond the front's worst corner, or at the constraint on an objective that has one."""
+        extent = np.ptp(front, axis=0)
+        reference: Array = front.max(axis=0) + REFERENCE_MARGIN * np.where(extent > 0, extent, spreads)
+        for index, (objective, model) in enumerate(zip(self.problem.optimized, self._objectives, strict=True)):
+            for band in self.surrogate.bands:
+                limit = model.bounds(posteriors[index], band.low, band.high)[1]
+                if band.quantity.text == objective.name and np.isfinite(limit):
+                    reference[index] = limit
+        return reference
+
+    def _gain(self, spread: float) -> Gain:
+        if self.settings.type == "ei":
+            return expected_improvement
+        if self.settings.type == "pi":
+            return probability_below
+        return confidence_bound(self.settings.kappa if self.settings.type == "ucb" else 0.0, 1e-6 * spread)
+
+    def _drawn(self, posterior: Posterior) -> Posterior:
+        """A posterior whose mean is one random function: drawn at many points, and interpolated between them."""
+        space = self.surrogate.space
+        points = np.vstack(
+            [space.random(_DRAWN_POINTS, self.rng), perturbed(self.leaders, _DRAWN_POINTS, space, self.rng)]
+        )
+        points = np.unique(points, axis=0)
+        return posterior.given(points, posterior.draw(points, 1, self.rng)[0], noise=1e-9)
+
+    def _learning(self, name: str) -> Term:
+        """Errors count in the user's units, and only where a design is feasible and the solver runs."""
+        surrogate, points = self.surrogate, self.region.sample(_REFERENCE_POINTS, self.rng)
+        relevance = surrogate.feasible_chance_at(points) * surrogate.survival_chance_at(points) + 1e-9
+        terms = []
+        for member in self._believing(surrogate.model(name)).members:
+            log_slopes = member.warp.log_slope(member.warp.inverse(member.means(points)))
+            weights = relevance * np.exp(2 * (log_slopes.min() - log_slopes)) / member.z.var().clip(1e-30)
+            terms.append(variance_reduction(member, points, weights))
+        return averaged(terms)
+
+    def _limits(self) -> list[Term]:
+        terms = []
+        for band in self.surrogate.bands:
+            model = self.surrogate.model(band.quantity).believing(self.surrogate.waiting_x)
+            terms.append(averaged([within(each, *model.bounds(each, band.low, band.high)) for each in model.members]))
+        return terms
+
+    def _survival(self) -> list[Term]:
+        if (model := self.surrogate.crash_model) is None:
+            return []
+        return [within(each, *model.bounds(each, -np.inf, CRASH_LEVEL), CRASH_POWER) for each in model.members]

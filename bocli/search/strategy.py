@@ -1,0 +1,99 @@
+"""The next point, as a pure function of the config, the history, the seed and the trial's number."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from bocli.config.settings import SearchSettings
+from bocli.errors import SpaceExhaustedError
+from bocli.models.arrays import Array, in_blocks, one_thread
+from bocli.problem.problem import Problem
+from bocli.search.design import default_size, design_points, farthest_first
+from bocli.search.goal import Step
+from bocli.search.maximize import Maximizer
+from bocli.search.region import Region
+from bocli.surrogate.space import Space
+from bocli.surrogate.surrogate import Surrogate
+from bocli.trial import History, Origin, Value
+
+GREEDY_DARING = 0.15
+_SAME_POINT = 1e-9
+
+
+@dataclass(frozen=True)
+class Proposal:
+    parameters: dict[str, Value]
+    origin: Origin
+
+
+class Strategy:
+    def __init__(self, problem: Problem, settings: SearchSettings, seed: int, budget: int | None) -> None:
+        self.problem, self.settings, self.seed, self.budget = problem, settings, seed, budget
+        self.space = Space(problem.parameters)
+        self.region = Region(problem, self.space)
+        self.design_size = settings.design_size or default_size(len(problem.parameters))
+
+    def check(self) -> None:
+        """Raises InputError, naming the constraint, if those on the parameters leave no point."""
+        self.region.check()
+
+    def propose(self, history: History, number: int) -> Proposal:
+        rng = np.random.default_rng([self.seed, number])
+        with one_thread():
+            surrogate = Surrogate(self.problem, self.settings, history, self.seed)
+            taken = self._taken(surrogate)
+            for origin, points in self._options(history, surrogate, taken, rng):
+                for point in points:
+                    parameters = self.space.decode(point)
+                    if _fresh(self.space.encode([parameters]), taken)[0] and self.problem.allows(parameters):
+                        return Proposal(parameters, origin)
+        self.check()
+        raise SpaceExhaustedError("every allowed point of the search space has been tried.")
+
+    def _taken(self, surrogate: Surrogate) -> Array:
+        """A done point may run again only if the solver is known to be noisy; a misfit of the model is no proof."""
+        noise, objectives = self.settings.noise, self.problem.objectives
+        noisy = any(surrogate.repeats_differ(each.name) for each in objectives) if noise is None else noise > 0
+        return np.vstack([surrogate.waiting_x, surrogate.failed_x, surrogate.done_x[: 0 if noisy else None]])
+
+    def _options(
+        self, history: History, surrogate: Surrogate, taken: Array, rng: np.random.Generator
+    ) -> Iterator[tuple[Origin, Array]]:
+        """Points to propose, best first; what comes later is computed only if all before it is taken."""
+        tried = np.vstack([surrogate.waiting_x, surrogate.failed_x, surrogate.done_x])
+        designed = sum(trial.origin is Origin.DESIGN for trial in history)
+        if self._designing(history, len(tried), designed):
+            remaining = self.region.inside(self._design)
+            remaining = remaining[_fresh(remaining, tried)]
+            yield Origin.DESIGN, remaining
+        elif all(len(surrogate.data(objective.name).y) > 1 for objective in self.problem.objectives):
+            step = Step(surrogate, self.region, rng, self._daring(history))
+            maximizer = Maximizer(step.acquisition(), self.region, lambda points: _fresh(points, taken))
+            yield Origin.MODEL, maximizer.ranked(step.leaders, rng)
+        for _ in range(3):
+            yield Origin.DESIGN, farthest_first(self.region, tried, rng)
+
+    @cached_property
+    def _design(self) -> Array:
+        return design_points(self.settings.design, self.design_size, self.space, self.seed)
+
+    def _designing(self, history: History, tried: int, designed: int) -> bool:
+        """Trials from elsewhere stand in for design points, but at half their number, since they tend to cluster."""
+        if self.settings.design == "grid":
+            return designed < len(self.region.inside(self._design)) and tried - designed < 2 * self.design_size
+        return designed + (tried - designed) // 2 < self.design_size
+
+    def _daring(self, history: History) -> float:
+        """Every fourth step, and in the last tenth of the budget, cash in on what the model knows."""
+        spent = sum(trial.origin is not Origin.IMPORT for trial in history)
+        closing = self.budget is not None and 0.9 * self.budget <= spent < self.budget
+        return GREEDY_DARING if closing or spent % 4 == 3 else 1.0
+
+
+def _fresh(points: Array, taken: Array) -> Array:
+    if not len(points) or not len(taken):
+        return np.ones(len(points), dtype=bool)
+    return np.concatenate([cdist(block, taken, "chebyshev").min(axis=1) > _SAME_POINT for block in in_blocks(points)])
