@@ -1,0 +1,1 @@
+"""Running one trial: fill the template, launch, poll, cancel, read the outputs."""

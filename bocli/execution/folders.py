@@ -1,0 +1,60 @@
+"""Housekeeping of trials' folders."""
+
+import errno
+import os
+import shutil
+import tempfile
+from itertools import count
+from pathlib import Path
+
+from bocli.errors import BocliError
+from bocli.execution.job import CONTROL
+from bocli.execution.runner import PARAMETERS_FILE
+
+_EMPTIED = Path(CONTROL, "emptied")
+
+
+def set_aside(folder: Path, study: Path) -> Path | None:
+    """Move an earlier attempt to `attempts/0007-1`, with its exit record, so that the next begins clean."""
+    if not os.path.lexists(folder):
+        return None
+    # Beside the trials' real folder, which may be a link to another file system: a rename is atomic only within one.
+    attempts = study / "attempts" if not folder.parent.is_symlink() else folder.parent / "attempts"
+    attempts.mkdir(exist_ok=True)
+    names = (attempts / f"{folder.name}-{number}" for number in count(1))
+    return folder.rename(next(name for name in names if not os.path.lexists(name)))
+
+
+def empty(folder: Path, study: Path) -> None:
+    """Delete all but the logs and the parameters. A link is removed, never followed."""
+    if not (folder / CONTROL).is_dir() or was_emptied(folder):
+        return
+    if folder.resolve() != study.resolve() / folder.absolute().relative_to(study.absolute()):
+        return
+    for path in folder.iterdir():
+        is_log = path.is_file() and (path.name.startswith("log.") or path.suffix == ".log")
+        if is_log or path.name in (CONTROL, PARAMETERS_FILE):
+            continue
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path, ignore_errors=True)  # what a solver made undeletable must not stop the study
+        else:
+            path.unlink()
+    (folder / _EMPTIED).touch()
+
+
+def was_emptied(folder: Path) -> bool:
+    return (folder / _EMPTIED).exists()
+
+
+def check_room(folder: Path) -> None:
+    """Raises OSError if the folder's disk is full or read-only. Only a write shows a quota."""
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.write(bytes(4096))
+
+
+def disk_error(error: OSError, study: Path) -> BocliError:
+    advice = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Put that right"
+    return BocliError(
+        f"{error.filename or study}: {error.strerror}. {advice}, then run again: trials.csv is intact, and the "
+        "trials that were running will be collected."
+    )

@@ -1,0 +1,107 @@
+"""One attempt at a trial, as its folder records it. The driver and the supervisor share nothing else."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, Self
+
+from bocli.trial import Point
+
+CONTROL = ".bocli"
+LOGS = ("stdout.log", "stderr.log")
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the supervisor is to do. `token` is unique to the attempt; `folder` is where it was launched.
+
+    `watched` are globs of results that may be left from before, and `guarded` files that must not change.
+    """
+
+    token: str
+    executor: str
+    folder: str
+    parameters: Point
+    steps: list[str]
+    script: str
+    workdir: str
+    env: dict[str, str]
+    timeout: float | None
+    watched: list[str]
+    guarded: list[str]
+
+
+@dataclass(frozen=True)
+class ExitRecord:
+    """How the command ended. `stale` are the files that it found and left unchanged; `altered` the guarded ones."""
+
+    ending: Literal["exited", "timeout", "terminated"]
+    code: int
+    started: float
+    seconds: float
+    step: int = 1
+    disk_full: bool = False
+    stale: list[str] = field(default_factory=list)
+    altered: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    folder: Path
+    order: Order
+
+    @classmethod
+    def create(cls, folder: Path, order: Order) -> Self:
+        job = cls(folder, order)
+        job.file("").mkdir()
+        job.file("order.json").write_text(json.dumps(asdict(order), indent=1))
+        return job
+
+    @classmethod
+    def find(cls, folder: Path) -> Self | None:
+        """None where the driver died before the order was whole, so that nothing was launched."""
+        with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+            return cls(folder, Order(**json.loads((folder / CONTROL / "order.json").read_bytes())))
+        return None
+
+    def file(self, name: str) -> Path:
+        return self.folder.joinpath(CONTROL, name)
+
+    def is_copy(self) -> bool:
+        """Whether the folder was copied from one that still exists, to which any live process belongs."""
+        origin = Path(self.order.folder)
+        original = None if origin == self.folder else Job.find(origin)
+        return original is not None and original.order.token == self.order.token and not origin.samefile(self.folder)
+
+    def record(self) -> ExitRecord | None:
+        with suppress(FileNotFoundError, ValueError):
+            return ExitRecord(**json.loads(self.file("exit.json").read_bytes()))
+        return None
+
+    def started(self) -> datetime | None:
+        """When a supervisor took the order up."""
+        with suppress(FileNotFoundError):
+            return datetime.fromtimestamp(self.file("claim/taken").stat().st_mtime, UTC)
+        return None
+
+    def revoke(self) -> bool:
+        """Claim the order, so that no supervisor can any more. False if it was claimed already."""
+        try:
+            self.file("claim").mkdir()
+        except FileExistsError:
+            return False
+        except FileNotFoundError:
+            pass
+        return True
+
+    def supervisor_command(self) -> list[str]:
+        psutil = find_spec("psutil")
+        assert psutil and psutil.origin
+        program = Path(__file__).with_name("supervisor.py")
+        arguments = (program, self.file(""), self.order.token, Path(psutil.origin).parents[1])
+        return [sys.executable, "-I", "-S", *map(str, arguments)]

@@ -1,0 +1,1 @@
+"""Reading values from what a solver printed and wrote."""

@@ -1,0 +1,133 @@
+"""Values in running text: by a regex, by name, or in JSON. Each function gives a reading or raises."""
+
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from bocli.execution.outputs.block import MAX_LINE, REACH, Block
+from bocli.execution.outputs.reading import Reading, missing
+from bocli.tables.solver_cells import is_value
+
+LONE_NAME = "value"
+# A comma before a digit stays in, so that 1,5 is refused and not read as 1.
+_ASSIGNED = r"""["']?[ \t]*+(?::|=(?![=>]))[ \t]*+["']?(?P<text>(?:[^\s,;"')\]}]|,(?=[0-9]))*+)"""
+_JSON_START = re.compile(
+    r'\A\s*+(?=\[\s*+(?:[\["]|[-+0-9.eE]++\s*+,))|^[ \t]*+(?=\{\s*+"|\[\s*+\{|\[[-+0-9.eE, ]++\]$)', re.MULTILINE
+)
+_BRACED_LINE = re.compile(r"[ \t]*+\{.*")
+_ABSENT = object()
+
+
+def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[Reading]:
+    line = 0
+    for match, _, line in block.find(pattern):
+        # Of alternatives with a group each, the one that matched.
+        group = next((index for index in range(1, pattern.groups + 1) if match[index] is not None), 0)
+        spanned = match.string.count("\n", match.start(), match.start(group))
+        yield Reading(line + spanned, match[group] if group or not pattern.groups else "")
+    if not line:
+        raise missing(f"nothing matches '{pattern.pattern}'")
+
+
+def lone_number(block: Block) -> Reading | None:
+    """The last line, where that is one number."""
+    number, line = block.last_line()
+    return Reading(number, line) if is_value(line) else None
+
+
+def by_name(block: Block, name: str, bare: bool) -> Iterator[Reading]:
+    """`name = 1.2`, `name: 1.2` or a JSON line's field. With `bare`, a text of one number a line will do too."""
+    for spelling in _spellings(block, name):
+        reading = None
+        for reading in _named(block, spelling):
+            yield reading
+        if reading:
+            return
+    number, line = block.last_line()
+    if not number:
+        raise missing("it is empty")
+    if bare and all(is_value(each.strip()) for _, each in block.lines() if each.strip()):
+        yield from (Reading(number, each.strip()) for number, each in block.lines() if each.strip())
+    elif name == LONE_NAME:
+        raise missing(f"the last line should be one number, but is {line[:60]!r}")
+    else:
+        raise missing(f"nothing like '{name} = 1.2' or '{name}: 1.2'")
+
+
+def _spellings(block: Block, name: str) -> Iterator[str]:
+    """The name, then its one spelling in another letter case (ngspice prints Trise as trise). T is never t."""
+    yield name
+    if len(name) > 1:
+        others = {found.match["name"] for found in block.find(_assignment(name, re.IGNORECASE))} - {name}
+        if len(others) > 1:
+            raise missing(f"it could be {' or '.join(sorted(others))}; give a `regex`")
+        yield from others
+
+
+def _assignment(name: str, flags: int = 0) -> re.Pattern[str]:
+    """The name comes before the look at what precedes it, which lets the regex engine skip ahead to it."""
+    spellings = map(re.escape, dict.fromkeys((name, json.dumps(name)[1:-1])))
+    whole_word = "|".join(rf"{spelling}(?<![\w./-]{spelling})" for spelling in spellings)
+    return re.compile(rf"(?P<name>{whole_word}){_ASSIGNED}", flags)
+
+
+def _named(block: Block, name: str) -> Iterator[Reading]:
+    json_line = 0
+    for match, _, line in block.find(_assignment(name)):
+        if line == json_line:
+            continue
+        fields = _json_around(match)
+        if fields is None:
+            yield Reading(line, match["text"].removesuffix("."))
+        else:
+            json_line = line
+            if name in fields:
+                yield _json_reading(line, fields[name])
+
+
+def _json_around(match: re.Match[str]) -> dict[str, Any] | None:
+    start = match.string.rfind("\n", max(match.start() - MAX_LINE, 0), match.start()) + 1
+    if line := _BRACED_LINE.match(match.string, start):
+        with suppress(ValueError, RecursionError):
+            return dict(json.loads(line[0]))
+    return None
+
+
+def by_json(block: Block, path: str) -> Iterator[Reading]:
+    """From each document that begins a line and has the path. A list there gives each of its values."""
+    steps = re.sub(r"\[(-?[0-9]+)\]", r".\1", path).removeprefix(".").split(".")
+    read_to, reading = 0, None
+    for match, offset, line in block.find(_JSON_START, reach=4 * REACH):
+        text, start = match.string, match.end()
+        if offset + start < read_to:
+            continue
+        try:
+            document, end = json.JSONDecoder().raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            read_to = offset + getattr(error, "pos", start)
+            yield (reading := Reading(line, "", "begins JSON that is broken, or over 16 MB"))
+            continue
+        read_to, target = offset + end, _follow(document, steps)
+        line += text.count("\n", match.start(), max(text.find(f'"{steps[-1]}"', start, end), 0))
+        for value in [] if target is _ABSENT else target if isinstance(target, list) else [target]:
+            yield (reading := _json_reading(line, value))
+    if reading is None:
+        raise missing(f"no JSON has a value at '{path}'")
+
+
+def _follow(node: object, steps: list[str]) -> object:
+    if not steps:
+        return node
+    if isinstance(node, list) and re.fullmatch(r"-?[0-9]+", steps[0]) and -len(node) <= int(steps[0]) < len(node):
+        return _follow(node[int(steps[0])], steps[1:])
+    if isinstance(node, dict):
+        for count in range(1, len(steps) + 1):  # a key may have dots of its own
+            if (key := ".".join(steps[:count])) in node and (found := _follow(node[key], steps[count:])) is not _ABSENT:
+                return found
+    return _ABSENT
+
+
+def _json_reading(line: int, value: object) -> Reading:
+    return Reading(line, value if isinstance(value, str) else json.dumps(value))

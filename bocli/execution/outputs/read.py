@@ -1,0 +1,116 @@
+"""All of a trial's outputs, and the `fail_if` patterns."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from bocli.config.settings import FailurePattern, Output
+from bocli.execution.outputs import printed, tabular
+from bocli.execution.outputs.block import Block
+from bocli.execution.outputs.files import Workplace
+from bocli.execution.outputs.reading import Reading, Reduced, UnreadableError, missing, reduce
+from bocli.problem.expression import EvaluationError
+
+
+@dataclass(frozen=True)
+class Source:
+    """An output's value, and the file that it came from."""
+
+    path: Path
+    reduced: Reduced
+
+    def text(self) -> str:
+        """The line that the last value used stands in."""
+        return next(line for number, line in Block(self.path).lines() if number == self.reduced.line).strip()
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """By name: each output that could be read, and why each other one could not."""
+
+    sources: dict[str, Source] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def values(self) -> dict[str, float]:
+        return {name: source.reduced.value for name, source in self.sources.items()}
+
+
+def read_outputs(outputs: Iterable[Output], place: Workplace) -> Outputs:
+    result = Outputs()
+    for output in outputs:
+        where = ""
+        try:
+            path = _file_of(output, place)
+            where = f"in {place.label(path)}, "
+            result.sources[output.name] = Source(path, _read(output, path, place))
+        except UnreadableError as error:
+            result.faults[output.name] = f"{output.name} {error.verdict}: {where}{error.detail}"
+        except (EvaluationError, OSError) as error:
+            result.faults[output.name] = f"{output.name} is missing: {error}"
+    return result
+
+
+def matched_failure(patterns: Iterable[FailurePattern], place: Workplace) -> str:
+    """Why the trial fails, if a pattern matches in any file that it names. An absent file matches nothing."""
+    for pattern in patterns:
+        with suppress(EvaluationError):
+            for path in place.fresh(pattern.file):
+                for found in Block(path).find(pattern.regex):
+                    text = " ".join(found.match[0][:200].split())
+                    return f"fail_if '{pattern.regex.pattern}': {place.label(path)} has {text!r}"
+    return ""
+
+
+def _file_of(output: Output, place: Workplace) -> Path:
+    if paths := place.fresh(output.file):
+        return paths[-1]
+    name = "stdout.log" if output.file is None else output.file.fill(place.values)
+    if output.file is not None and place.matches(output.file):
+        raise missing(f"{name} was there before the run, which did not write to it")
+    raise missing(f"there is no file {name}")
+
+
+def _read(output: Output, path: Path, place: Workplace) -> Reduced:
+    block = _cut(Block(path), output)
+    if output.column is not None or output.row is not None or output.json is not None:
+        return reduce(_readings(output, block, place), output.reduce, output.last)
+    only_the_last = output.reduce == "last" and output.last is None
+    is_lone = output.regex is None and output.name == printed.LONE_NAME and only_the_last
+    if is_lone and (lone := printed.lone_number(block)):
+        return reduce([lone], "last")
+    return reduce(_in_tail(output, block) or _readings(output, block, place), output.reduce, output.last)
+
+
+def _cut(block: Block, output: Output) -> Block:
+    if output.after is not None:
+        if (rest := block.after(output.after)) is None:
+            raise missing(f"nothing matches `after` '{output.after.pattern}'")
+        block = rest
+    return block if output.until is None else block.until(output.until)
+
+
+def _readings(output: Output, block: Block, place: Workplace) -> Iterator[Reading]:
+    if output.regex is not None:
+        return printed.by_regex(block, output.regex)
+    if output.json is not None:
+        return printed.by_json(block, output.json)
+    if output.column is not None:
+        return tabular.by_column(block, output.column)
+    if output.row is not None:
+        return tabular.by_row(block, output.row, place.values)
+    bare = output.file is not None or output.after is not None or output.name == printed.LONE_NAME
+    return printed.by_name(block, output.name, bare)
+
+
+def _in_tail(output: Output, block: Block) -> list[Reading]:
+    """The last matches of a regex, where a huge log's end has them. Its first may begin in mid-line, so is spare."""
+    needed = output.last or (output.reduce == "last")
+    if output.regex is not None and needed and block.tail() != block:
+        with suppress(UnreadableError):
+            readings = deque(printed.by_regex(block.tail(), output.regex), maxlen=needed + 1)
+            if len(readings) > needed:
+                return list(readings)[1:]
+    return []

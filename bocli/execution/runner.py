@@ -1,0 +1,112 @@
+"""From a point to a launched job, on whichever executor the config names."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from bocli.config.settings import Config, FailurePattern
+from bocli.errors import InputError
+from bocli.execution.executor import Executor, State
+from bocli.execution.job import CONTROL, LOGS, Job, Order
+from bocli.execution.local import LocalExecutor
+from bocli.execution.outputs.files import Workplace
+from bocli.execution.shell import fill_command, script_of
+from bocli.execution.slurm import SlurmExecutor
+from bocli.execution.template import Template
+from bocli.problem.placeholders import Text
+from bocli.trial import Point, Trial
+
+PARAMETERS_FILE = "parameters.json"
+
+
+class Runner:
+    """A job stays with the executor that launched it, even once the config names another."""
+
+    def __init__(self, config: Config, study: Path) -> None:
+        self.config, self._study = config, study
+        self._executors: dict[str, Executor] = {
+            "local": LocalExecutor(),
+            "slurm": SlurmExecutor(config.executor.options, config.simulator.ok_exit_codes),
+        }
+
+    @cached_property
+    def template(self) -> Template:
+        return Template.load(self.config, self._study)
+
+    def check_files(self, parallel: int) -> None:
+        """Raises InputError for what would spoil every trial."""
+        simulator, where = self.config.simulator, str(self.config.path)
+        _ = self.template
+        shared = [file.source for file in result_files(self.config) if is_shared(file, self.config)]
+        if parallel > 1 and shared and simulator.template is None:
+            message = f"trials that run at once would all write {shared[0]}. Give a template, or put "
+            raise InputError(message + "{{trial}} or {{trial_dir}} in that file's name.", where)
+
+    def check_executor(self) -> list[str]:
+        return self._executors[self.config.executor.type].check()
+
+    def workplace(self, trial: Trial, folder: Path, stale: Iterable[Path] = ()) -> Workplace:
+        folder = folder.absolute()
+        config_dir = (self.config.path.parent if self.config.path else Path()).resolve()
+        names: Point = {"trial": trial.id, "trial_dir": str(folder), "config_dir": str(config_dir)}
+        values = {**self.config.problem.derive(trial.parameters), **names}
+        return Workplace(folder if self.config.simulator.template else config_dir, folder / LOGS[0], values, set(stale))
+
+    def prepare(self, trial: Trial, folder: Path) -> Job:
+        """Fill a new folder. Raises EvaluationError where a placeholder has no value at this point."""
+        simulator, place, folder = self.config.simulator, self.workplace(trial, folder), folder.absolute()
+        folder.mkdir(parents=True)
+        self.template.fill(folder, place.values)
+        if Path(PARAMETERS_FILE) not in self.template.texts:
+            (folder / PARAMETERS_FILE).unlink(missing_ok=True)  # never through a link
+            (folder / PARAMETERS_FILE).write_text(json.dumps(dict(trial.parameters), indent=2) + "\n")
+        steps = [fill_command(step, place.values) for step in simulator.command]
+        order = Order(
+            token=secrets.token_hex(8),
+            executor=self.config.executor.type,
+            folder=str(folder),
+            parameters=dict(trial.parameters),
+            steps=[step.source for step in simulator.command],
+            script=script_of(steps, simulator.ok_exit_codes, folder / CONTROL / "step"),
+            workdir=str(place.folder),
+            env={name: text.fill(place.values) for name, text in simulator.env.items()},
+            timeout=simulator.timeout,
+            watched=sorted({pattern for file in result_files(self.config) for pattern in place.patterns(file)}),
+            guarded=[str(source) for source in self.template.linked.values()],
+        )
+        return Job.create(folder, order)
+
+    def launch(self, job: Job) -> None:
+        self._executors[job.order.executor].launch(job)
+
+    def poll(self, jobs: Iterable[Job]) -> dict[Job, State]:
+        groups = self._by_executor(jobs)
+        return {job: state for executor, own in groups for job, state in zip(own, executor.poll(own), strict=True)}
+
+    def release(self, job: Job) -> bool:
+        return self._executors[job.order.executor].release(job)
+
+    def cancel(self, jobs: Iterable[Job]) -> None:
+        for executor, own in self._by_executor(jobs):
+            executor.cancel(own)
+
+    def _by_executor(self, jobs: Iterable[Job]) -> Iterator[tuple[Executor, list[Job]]]:
+        groups: dict[str, list[Job]] = {}
+        for job in jobs:
+            groups.setdefault(job.order.executor, []).append(job)
+        return ((self._executors[name], own) for name, own in groups.items())
+
+
+def result_files(config: Config) -> list[Text]:
+    patterns = [each for each in config.simulator.fail_if if isinstance(each, FailurePattern)]
+    return [file for file in [each.file for each in config.simulator.outputs] + [p.file for p in patterns] if file]
+
+
+def is_shared(file: Text | None, config: Config) -> bool:
+    """Whether every trial writes to this same path."""
+    if file is None or any({"trial", "trial_dir"} & {*each.expression.names} for each in file.placeholders):
+        return False
+    outside = file.source.startswith(("/", "../")) or any("config_dir" in p.expression.names for p in file.placeholders)
+    return config.simulator.template is None or outside

@@ -1,0 +1,233 @@
+"""Just enough of bash's grammar to tell, for each hole in a script, what quoting surrounds it."""
+
+import re
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from itertools import pairwise
+
+FIRST_HOLE = 0x10_0000
+HOLE = re.compile("[\U00100000-\U0010fffd]")
+"""A placeholder stands in the script as one character of a private-use plane."""
+
+_SHELL = re.compile(r"(?:.*/)?(?:ba|da|z|k|a)?sh|\$\{?SHELL\}?")
+_RUNS_NEXT_WORD = re.compile(r"-[a-z]*c[a-z]*")
+_HEREDOC = re.compile(r"<<(?!<)(?P<tabs>-?)[ \t]*")
+_REDIRECTION = re.compile(r"(?:<<<|&>>?|[<>][>&|]?)(?!\()")
+_ANSI_BODY = re.compile(r"(?:[^'\\]|\\.)*+", re.DOTALL)
+_BACKTICK_BODY = re.compile(r"(?:[^`\\]|\\.)*+", re.DOTALL)
+
+
+class Place(Enum):
+    BARE = auto()
+    SINGLE = auto()
+    DOUBLE = auto()
+    ANSI = auto()
+    BRACES_IN_QUOTES = auto()
+    BACKTICKS = auto()
+    HEREDOC = auto()
+    RAW_HEREDOC = auto()
+    ARITHMETIC = auto()
+    COMMENT = auto()
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One reading of the text by a shell. `before` is the text ahead of the hole, `after` the next character."""
+
+    place: Place
+    before: str
+    after: str
+    delimiter: str | None = None
+
+
+def layers_of(script: str) -> dict[str, list[Layer]]:
+    """For each hole, outermost first: `sh -c 'echo HOLE'` is single-quoted, and then bare."""
+    scanner = _Scanner(script)
+    scanner.commands()
+    return scanner.layers
+
+
+@dataclass
+class _Heredoc:
+    delimiter: str
+    quoted: bool
+    strips_tabs: bool
+    command: list[str]
+
+
+@dataclass
+class _Scanner:
+    """Each method consumes one construct, and returns the text that it leaves once the shell has removed quotes."""
+
+    text: str
+    delimiter: str | None = None
+    at: int = 0
+    layers: dict[str, list[Layer]] = field(default_factory=dict)
+    heredocs: list[_Heredoc] = field(default_factory=list)
+
+    def commands(self, nested: bool = False) -> None:
+        """To the end or, when nested, past the parenthesis that closes `$(`."""
+        words: list[str] = []
+        open_cases = 0
+        while self.at < len(self.text):
+            if self._skip(" ") or self._skip("\t") or self._skip("\\\n") or self._redirection(words):
+                continue
+            if self._skip("#"):
+                self._until("\n", Place.COMMENT)
+            elif self._skip("(("):
+                self._arithmetic()
+            elif self._skip("(") or self._skip("<(") or self._skip(">("):
+                self.commands(nested=True)
+            elif (separator := self.text[self.at]) in ";&|\n)":
+                self.at += 1
+                self._read_inner_scripts(words)
+                words = []
+                if separator == "\n":
+                    self._heredoc_bodies()
+                if separator == ")" and nested and not open_cases:
+                    return
+            else:
+                words.append(self._word())
+                open_cases += (words[-3::2] == ["case", "in"]) - (words == ["esac"])
+        self._read_inner_scripts(words)
+
+    def _redirection(self, words: list[str]) -> bool:
+        if match := _HEREDOC.match(self.text, self.at):
+            self.at = match.end()
+            delimiter = self._word()
+            quoted = delimiter != self.text[match.end() : self.at]
+            self.heredocs.append(_Heredoc(delimiter, quoted, bool(match["tabs"]), words))
+        elif match := _REDIRECTION.match(self.text, self.at):
+            self.at = match.end()
+            while self._skip(" "):
+                pass
+            target = self._word()
+            if match[0] == "<<<" and _is_shell_on_stdin(words):
+                self._read_again(target)
+        return match is not None
+
+    def _read_inner_scripts(self, words: list[str]) -> None:
+        """Text that a second shell will read as commands: the argument of `sh -c`, and those of `eval`."""
+        if "eval" in words[:2]:
+            self._read_again(" ".join(words[words.index("eval") + 1 :]))
+            return
+        shell = next((index for index, word in enumerate(words) if _SHELL.fullmatch(word)), len(words))
+        flag = next((i for i in range(shell + 1, len(words)) if _RUNS_NEXT_WORD.fullmatch(words[i])), len(words))
+        options = words[shell : flag + 1]
+        if all(word.startswith(("-", "+")) or before.endswith(("o", "O")) for before, word in pairwise(options)):
+            for script in [word for word in words[flag + 1 :] if not word.startswith("-")][:1]:
+                self._read_again(script)
+
+    def _read_again(self, script: str) -> None:
+        for hole, inner in layers_of(script).items():
+            self.layers[hole] += inner
+
+    def _word(self) -> str:
+        word = ""
+        while self.at < len(self.text) and self.text[self.at] not in " \t\n;&|()<>":
+            word += self._unquoted()
+        return word
+
+    def _unquoted(self) -> str:
+        if self._skip("$'"):
+            return self._enclosed(_ANSI_BODY, Place.ANSI).replace("\\'", "'").replace("\\n", "\n")
+        if self._skip("'"):
+            body = self._until("'", Place.SINGLE)
+            self._skip("'")
+            return body
+        if self._skip('"'):
+            return self._quoted('"', Place.DOUBLE)
+        if self._skip("${"):
+            return "${" + self._braces(quoted=False) + "}"
+        return self._expansion() or self._character(Place.BARE, escapable=None)
+
+    def _quoted(self, closer: str | None, place: Place) -> str:
+        body = ""
+        while self.at < len(self.text) and not (closer and self._skip(closer)):
+            if self._skip("${"):
+                body += "${" + self._braces(quoted=True) + "}"
+            else:
+                body += self._expansion() or self._character(place, escapable="$`\\\n" + (closer or ""))
+        return body
+
+    def _braces(self, quoted: bool) -> str:
+        body = ""
+        while self.at < len(self.text) and not self._skip("}"):
+            if not quoted:
+                body += self._unquoted()
+            elif self._skip('"'):
+                body += self._quoted('"', Place.DOUBLE)
+            else:
+                body += self._expansion() or self._character(Place.BRACES_IN_QUOTES, escapable=None)
+        return body
+
+    def _expansion(self) -> str:
+        """A stand-in for a command's or a sum's result, or nothing where none begins here."""
+        if self._skip("$(("):
+            self._arithmetic()
+        elif self._skip("$("):
+            self.commands(nested=True)
+        elif self._skip("`"):
+            self._read_again(re.sub(r"\\([$`\\])", r"\1", self._enclosed(_BACKTICK_BODY, Place.BACKTICKS)))
+        else:
+            return ""
+        return "_"
+
+    def _arithmetic(self) -> None:
+        depth = 2
+        while self.at < len(self.text) and depth:
+            character = self._expansion() or self._character(Place.ARITHMETIC, escapable=None)
+            depth += (character == "(") - (character == ")")
+
+    def _heredoc_bodies(self) -> None:
+        while self.heredocs:
+            heredoc = self.heredocs.pop(0)
+            indent = r"\t*" if heredoc.strips_tabs else ""
+            closing = re.compile(rf"^{indent}{re.escape(heredoc.delimiter)}$|\Z", re.MULTILINE)
+            end = closing.search(self.text, self.at)
+            assert end
+            inner = _Scanner(self.text[self.at : end.start()], heredoc.delimiter, layers=self.layers)
+            body = inner._until(None, Place.RAW_HEREDOC) if heredoc.quoted else inner._quoted(None, Place.HEREDOC)
+            if _is_shell_on_stdin(heredoc.command):
+                self._read_again(body)
+            self.at = end.end()
+
+    def _enclosed(self, body: re.Pattern[str], place: Place) -> str:
+        match = body.match(self.text, self.at)
+        assert match
+        for hole in HOLE.finditer(self.text, *match.span()):
+            self._note(hole.start(), place)
+        self.at = match.end() + 1
+        return match[0]
+
+    def _until(self, closer: str | None, place: Place) -> str:
+        body = ""
+        while self.at < len(self.text) and self.text[self.at] != closer:
+            body += self._character(place, escapable="")
+        return body
+
+    def _character(self, place: Place, escapable: str | None) -> str:
+        """`escapable` holds the characters that a backslash escapes; None stands for all."""
+        character, following = self.text[self.at], self.text[self.at + 1 : self.at + 2]
+        self.at += 1
+        if HOLE.match(character):
+            self._note(self.at - 1, place)
+        elif character == "\\" and not HOLE.match(following) and (escapable is None or following in escapable):
+            self.at += len(following)
+            return following.strip("\n")
+        return character
+
+    def _note(self, position: int, place: Place) -> None:
+        layer = Layer(place, self.text[:position], self.text[position + 1 : position + 2], self.delimiter)
+        self.layers[self.text[position]] = [layer]
+
+    def _skip(self, expected: str) -> bool:
+        found = self.text.startswith(expected, self.at)
+        self.at += found * len(expected)
+        return found
+
+
+def _is_shell_on_stdin(words: list[str]) -> bool:
+    """`bash` and `env X=1 sh -e` read their script from stdin; `bash run.sh` and `sh -c cat` do not."""
+    shell = next((index for index, word in enumerate(words) if _SHELL.fullmatch(word)), None)
+    return shell is not None and ("-s" in words[shell:] or all(word.startswith("-") for word in words[shell + 1 :]))

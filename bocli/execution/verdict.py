@@ -1,0 +1,126 @@
+"""What a finished job amounts to: a result, a failure of the design, or a setback that is no fault of the design."""
+
+import re
+import signal
+from collections import deque
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from enum import Enum, auto
+from pathlib import Path
+
+from bocli.config.settings import FailurePattern, Simulator
+from bocli.execution.job import LOGS, ExitRecord, Job
+from bocli.execution.outputs.block import Block
+from bocli.execution.outputs.files import Workplace
+from bocli.execution.outputs.read import Outputs, matched_failure, read_outputs
+from bocli.execution.runner import Runner
+from bocli.trial import Trial
+
+NOT_STARTED = {126: "command not executable", 127: "command not found"}
+_ERROR_WORDS = re.compile(
+    r"error\b|fatal|\bfail(?!\w*\W+0\b)|not found|no such file|denied|abort|exception\b(?! trap)|segmentation",
+    re.IGNORECASE,
+)
+_NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
+_SPACE_HINT = "OpenFOAM cannot work in a path that has a space; choose another folder with --study"
+
+
+class Setback(Enum):
+    RETRY_CODE = auto()
+    DISK_FULL = auto()
+    NOT_STARTED = auto()
+    LINK_ALTERED = auto()
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """With a `failure`, `outputs` are the partial ones. `step` is the text of the step that failed."""
+
+    outputs: Outputs = field(default_factory=Outputs)
+    failure: str = ""
+    started: datetime | None = None
+    seconds: float | None = None
+    step: str = ""
+    error_line: str = ""
+    setback: Setback | None = None
+
+
+def reason_of(note: str) -> str:
+    """The part of a failure's note that trials which fail alike have in common."""
+    return note.partition(": ")[0] or "no reason given"
+
+
+def workplace_after(job: Job, trial: Trial, runner: Runner) -> Workplace:
+    record, folder = job.record(), job.folder.resolve()
+    stale = record.stale if record else []
+    return runner.workplace(trial, job.folder, (folder / path.removeprefix("../") for path in stale))
+
+
+def judge(job: Job, trial: Trial, runner: Runner, scheduler_failure: str = "") -> Verdict:
+    simulator, record, place = runner.config.simulator, job.record(), workplace_after(job, trial, runner)
+    if record is None:  # without it, nothing says which files are stale
+        return Verdict(failure=scheduler_failure, started=job.started())
+    outputs = read_outputs(simulator.outputs, place)
+    verdict = Verdict(outputs, "", datetime.fromtimestamp(record.started, UTC), record.seconds)
+    if ending := scheduler_failure or bad_ending(record, job, simulator):
+        line = _error_line(job.folder, or_last=record.ending == "exited")
+        failure = f"{ending}: {line}" if line and not scheduler_failure else ending
+        verdict = replace(verdict, failure=failure, step=job.order.steps[record.step - 1], error_line=line)
+    elif failure := unfit_results(outputs, simulator, place):
+        verdict = replace(verdict, failure=failure, error_line=_error_line(job.folder, or_last=False))
+    if record.altered:
+        return replace(verdict, failure=", ".join(record.altered[:5]), setback=Setback.LINK_ALTERED)
+    return replace(verdict, setback=None if scheduler_failure else _setback(verdict, record, simulator))
+
+
+def unfit_results(outputs: Outputs, simulator: Simulator, place: Workplace) -> str:
+    patterns = [each for each in simulator.fail_if if isinstance(each, FailurePattern)]
+    return matched_failure(patterns, place) or next(iter(outputs.faults.values()), "")
+
+
+def bad_ending(record: ExitRecord, job: Job, simulator: Simulator) -> str:
+    steps = job.order.steps
+    where = f" in step {record.step} ({steps[record.step - 1].split()[0].rstrip(':')})" if len(steps) > 1 else ""
+    if record.ending == "timeout":
+        return f"timeout after {job.order.timeout:g} s{where}"
+    if record.code in simulator.ok_exit_codes:
+        return ""
+    names = {128 + each.value: f"killed by {each.name}" for each in signal.Signals} | NOT_STARTED
+    return f"exit code {record.code}{f' ({names[record.code]})' if record.code in names else ''}{where}"
+
+
+def _setback(verdict: Verdict, record: ExitRecord, simulator: Simulator) -> Setback | None:
+    # A file that a full disk cut off ends at the edge of a block; stdout is never cut off.
+    files = [each.path for each in verdict.outputs.sources.values() if each.path.name != LOGS[0]]
+    if record.disk_full and (verdict.failure or any(path.stat().st_size % 512 == 0 for path in files)):
+        return Setback.DISK_FULL
+    if verdict.failure and _NO_ROOM.search(verdict.error_line):
+        return Setback.DISK_FULL
+    if record.ending != "exited" or record.code in simulator.ok_exit_codes:
+        return None
+    if record.code in simulator.retry.exit_codes:
+        return Setback.RETRY_CODE
+    return Setback.NOT_STARTED if record.code in NOT_STARTED else None
+
+
+def _error_line(folder: Path, or_last: bool) -> str:
+    """The last line that reads as an error, from stderr before stdout; failing that, perhaps, the last of all."""
+    stdout, stderr = (_last_lines(folder / name) for name in LOGS)
+    if " " in str(folder) and any("fileName::stripInvalid" in line for line in stderr):
+        return _SPACE_HINT
+    for lines in (stderr, stdout):
+        for index in reversed(range(len(lines))):
+            if _ERROR_WORDS.search(lines[index]):
+                # OpenFOAM's "--> FOAM FATAL ERROR:" is a heading, with the message below it.
+                heading = lines[index].endswith(":") or lines[index].startswith("-->")
+                return " ".join(lines[index : index + 1 + heading])[:300]
+        if lines and or_last:
+            return lines[-1][:300]
+    return ""
+
+
+def _last_lines(path: Path) -> list[str]:
+    if not path.is_file():
+        return []
+    lines = deque((line for _, line in Block(path).tail().lines() if line.strip()), maxlen=40)
+    return [" ".join("".join(each if each.isprintable() else " " for each in line[:400]).split()) for line in lines]
