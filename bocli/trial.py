@@ -57,6 +57,10 @@ class History:
         self._trials[trial.id] = trial
         self.last_id = max(self.last_id, trial.id)
 
+    def remove(self, number: int) -> None:
+        del self._trials[number]
+        self.last_id = max(self._trials, default=0)
+
     def get(self, number: int) -> Trial | None:
         return self._trials.get(number)
 

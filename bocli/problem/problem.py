@@ -1,6 +1,6 @@
 """The whole problem, and what it says of a trial: its derived values, whether it is feasible, whether it is best."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -59,15 +59,49 @@ class Problem:
                 names.add(name)
         return frozenset(names)
 
+    @cached_property
+    def needed(self) -> tuple[str, ...]:
+        """The measured names without which a trial cannot be ranked."""
+        limited = (name for limit in self.limits for name in limit.quantity.mentions)
+        names = dict.fromkeys((*(objective.name for objective in self.objectives), *limited))
+        return tuple(name for name in names if name in self.measured)
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        """The measured names in order: what a user may report of a trial."""
+        return (*self.outputs, *(name for name in self.derived if name in self.measured), "seconds")
+
+    def lacking(self, given: Collection[str], wanted: Iterable[str] | None = None) -> list[str]:
+        """The outputs that must join `given` for the `wanted` names (default: the needed ones) to have values."""
+        names = set(self.needed if wanted is None else wanted)
+        for name in reversed(tuple(self.derived)):
+            if name in names and name not in given:
+                names.update(self.derived[name].mentions)
+        return [name for name in (*self.outputs, "seconds") if name in names and name not in given]
+
     def derive(self, values: Mapping[str, Value]) -> dict[str, Value]:
-        """The given values, with each derived one that can be computed from them."""
+        """The given values, with each derived one that can be computed from them.
+
+        A given derived value stands only where an output that it needs is missing, as in a table of ratios alone.
+        """
         known = {name: value for name, value in values.items() if name not in self.derived}
-        unknown = self.measured - known.keys() - self.derived.keys()
+        unknown = {name for name in (*self.outputs, "seconds") if name not in known}
         for name, expression in self.derived.items():
             if unknown.isdisjoint(expression.mentions):  # a missing output called `e` is not 2.718
                 with suppress(EvaluationError):
                     known[name] = expression.evaluate(known)
+            elif name in values:
+                known[name] = values[name]
+            else:
+                unknown.add(name)
         return known
+
+    def outputs_of(self, point: Point, observed: Mapping[str, Value], seconds: float | None) -> dict[str, Value]:
+        """What a trial records: the observed values and the derived ones."""
+        if not self.derived:
+            return dict(observed)
+        values = self.derive({**point, **observed} if seconds is None else {**point, **observed, "seconds": seconds})
+        return {name: value for name, value in values.items() if name not in point and name != "seconds"}
 
     def values(self, trial: Trial) -> dict[str, Value]:
         """Everything that an expression may name, as the trial records it."""

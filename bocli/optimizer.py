@@ -1,0 +1,91 @@
+"""The public face of a study."""
+
+import logging
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, SupportsFloat
+
+from bocli.config.load import load_config
+from bocli.errors import InputError
+from bocli.problem.values import coerce_value, require_known
+from bocli.study import Study
+from bocli.trial import Point, Trial
+
+if TYPE_CHECKING:
+    from numpy import float64
+    from numpy.typing import NDArray
+
+Results = Mapping[str, SupportsFloat] | SupportsFloat | None
+
+
+class Optimizer:
+    """The engine of `bocli run`, driven from Python.
+
+    A mapping gives a study in memory. A config's path gives the same study as the commands; `study` is their --study.
+    """
+
+    def __init__(
+        self, config: Mapping[str, Any] | str | os.PathLike[str], *, study: str | os.PathLike[str] | None = None
+    ) -> None:
+        folder = None if study is None else Path(study)
+        self._study = Study(load_config(config), folder, logging.getLogger("bocli").warning)
+        self._problem = self._study.config.problem
+
+    def ask(self) -> Trial:
+        """The next point, which allows for those not yet told. Raises SpaceExhaustedError when none is left."""
+        return _copy(self._study.ask())
+
+    def tell(self, trial_id: int, outputs: Results) -> Trial:
+        """Record an asked trial's outputs by name, or None for a failure."""
+        if isinstance(trial_id, Trial):
+            raise InputError("tell takes the trial's number: pass trial.id.")
+        return _copy(self._study.tell(trial_id, self._results(outputs)))
+
+    def add(self, parameters: Mapping[str, Any], outputs: Results) -> Trial:
+        """Record a result from elsewhere. Like an imported row, it costs no budget."""
+        return _copy(self._study.add(self._point(parameters), self._results(outputs)))
+
+    def best(self) -> list[Trial]:
+        """The best feasible trial, or the Pareto front; empty while there is none."""
+        return [_copy(trial) for trial in self._study.best()]
+
+    def predict(self, points: Mapping[str, Any] | Iterable[Mapping[str, Any]]) -> dict[str, "NDArray[float64]"]:
+        """The columns of `bocli predict`, each with an entry per point.
+
+        They are NAME_mean, NAME_sd, NAME_low and NAME_high for each modelled output, p_feasible and p_no_crash.
+        """
+        checked = [self._point(point) for point in ([points] if isinstance(points, Mapping) else points)]
+        surrogate = self._study.surrogate()
+        if not (predictions := surrogate.predict(checked) if checked else None):
+            raise InputError("a prediction needs at least one point and two done trials.")
+        parts = ("mean", "sd", "low", "high")
+        columns = {f"{name}_{part}": getattr(each, part) for name, each in predictions.items() for part in parts}
+        chances = {"p_feasible": surrogate.feasible_chance(checked), "p_no_crash": surrogate.survival_chance(checked)}
+        return columns | chances
+
+    def _point(self, given: Mapping[str, Any]) -> Point:
+        require_known(given, [each.name for each in self._problem.parameters])
+        return {each.name: coerce_value(each, given.get(each.name)) for each in self._problem.parameters}
+
+    def _results(self, outputs: Results) -> dict[str, float] | None:
+        if outputs is None:
+            return None
+        if not isinstance(outputs, Mapping):
+            if len(self._problem.outputs) != 1:
+                raise InputError(f"give the outputs by name: {', '.join(self._problem.outputs)}.")
+            outputs = {self._problem.outputs[0]: outputs}
+        return {name: _number(name, value) for name, value in outputs.items()}
+
+
+def _number(name: str, value: SupportsFloat) -> float:
+    try:
+        return float(value)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError(f"{name} must be a number, not {value!r:.60}.") from None
+
+
+def _copy(trial: Trial) -> Trial:
+    """So that a caller who changes it does not change the history."""
+    return replace(trial, parameters=dict(trial.parameters), outputs=dict(trial.outputs))

@@ -1,0 +1,45 @@
+"""How a trial stands against the bounds and the constraints."""
+
+import math
+from collections.abc import Iterable
+
+from bocli.problem.limits import Limit
+from bocli.problem.parameters import Choice, Parameter, Stepped, is_number
+from bocli.problem.problem import Problem
+from bocli.trial import Point, Status, Trial
+
+_AT_BOUND = 1e-3
+
+
+def at_bounds(problem: Problem, point: Point) -> dict[str, str]:
+    """`min` or `max` for each parameter within a thousandth of its range from that bound."""
+    sides = {each.name: _side(each, point) for each in problem.parameters}
+    return {name: side for name, side in sides.items() if side}
+
+
+def _side(parameter: Parameter, point: Point) -> str:
+    if isinstance(parameter, Choice) or not parameter.contains(point[parameter.name]):
+        return ""
+    high = parameter.level(parameter.count - 1) if isinstance(parameter, Stepped) else parameter.high
+    scale = math.log if parameter.log else float
+    low, high, value = scale(parameter.low), scale(high), scale(float(point[parameter.name]))
+    position = (value - low) / (high - low)
+    return "min" if position <= _AT_BOUND else "max" if position >= 1 - _AT_BOUND else ""
+
+
+def nearest_miss(problem: Problem, trials: Iterable[Trial]) -> Trial | None:
+    """The done trial within the bounds that breaks the constraints least, each in units of its spread."""
+    done = [trial for trial in trials if trial.status is Status.DONE and problem.contains(trial.parameters)]
+    rows = [(trial, problem.values(trial)) for trial in done]
+    rows = [(trial, values) for trial, values in rows if all(is_number(values.get(name)) for name in problem.needed)]
+    spreads = {limit: _spread(limit, (values for _, values in rows)) for limit in problem.limits}
+
+    def miss(values: Point) -> float:
+        return sum(-limit.margin(values) / spread for limit, spread in spreads.items() if not limit.holds(values))
+
+    return min(rows, key=lambda row: miss(row[1]))[0] if rows else None
+
+
+def _spread(limit: Limit, rows: Iterable[Point]) -> float:
+    margins = [margin for margin in map(limit.margin, rows) if math.isfinite(margin)]
+    return max(margins, default=0) - min(margins, default=0) or 1.0

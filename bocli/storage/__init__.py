@@ -1,0 +1,1 @@
+"""A study on disk: the CSV, the manifest, the locks, and other tools' tables."""

@@ -1,0 +1,170 @@
+"""Where a history is kept: a study's folder, or memory."""
+
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+from bocli.config.settings import Config
+from bocli.errors import BocliError, InputError
+from bocli.storage.edits import Edits, undo_respelling
+from bocli.storage.files import staged, write_atomically, writing
+from bocli.storage.locks import locked
+from bocli.storage.manifest import Manifest
+from bocli.storage.reader import Reader
+from bocli.storage.writer import Extras, Writer, column_names
+from bocli.tables.sheet import Sheet
+from bocli.trial import History
+
+
+class MemoryStore:
+    def __init__(self) -> None:
+        self._history = History()
+
+    def read(self) -> History:
+        return self._history
+
+    def editing(self) -> AbstractContextManager[History]:
+        return nullcontext(self._history)
+
+    def asking(self) -> AbstractContextManager[None]:
+        return nullcontext()
+
+    def last_folder(self) -> int:
+        return 0
+
+
+class FolderStore:
+    """trials.csv is the state. A hidden copy of what bocli last wrote there shows what a user has changed since."""
+
+    def __init__(self, config: Config, folder: Path, notify: Callable[[str], None]) -> None:
+        self.folder, self.csv, self.manifest = folder, folder / "trials.csv", folder / "study.json"
+        self._config, self._notify, self._copy = config, notify, folder / ".written.csv"
+        self._bytes: bytes | None = None
+        self._history, self._writer = History(), Writer(config.problem, Extras())
+        self._edits: Edits | None = None
+        self._open: History | None = None
+        self._saved = False
+
+    def read(self) -> History:
+        """Shared between callers: change it only through `editing`."""
+        if self._open is not None:
+            return self._open
+        if (data := _contents(self.csv)) != self._bytes:
+            self._load(data)
+        return self._history
+
+    @contextmanager
+    def editing(self) -> Iterator[History]:
+        """An exception in the block writes nothing. A nested block is part of the outer one."""
+        if self._open is not None:
+            yield self._open
+            return
+        with locked(self.folder / ".edit.lock"):
+            self._open = after = History(self.read())
+            self._saved = False
+            try:
+                yield after
+            finally:
+                self._open = None
+            if not self._saved and list(after) != list(self._history):
+                self._save(self._history, after)
+
+    def save_now(self) -> None:
+        """Inside `editing`, as its last change: writes the file even if only its columns differ."""
+        assert self._open is not None
+        self._save(self._history, self._open)
+        self._saved = True
+
+    def asking(self) -> AbstractContextManager[None]:
+        """Proposals take turns, so that each allows for the last; the CSV stays free meanwhile."""
+        return locked(self.folder / ".ask.lock")
+
+    def last_folder(self) -> int:
+        try:
+            names = os.listdir(self.folder / "trials")
+        except FileNotFoundError:
+            return 0
+        return max(map(int, re.findall(r"^\d{1,9}(?!\d)", "\n".join(names), re.MULTILINE)), default=0)
+
+    def back_up(self, data: bytes | None = None) -> Path:
+        """A copy of the CSV, or of `data`, under a new name."""
+        stem = self.folder / "backups" / f"trials-{datetime.now():%Y%m%d-%H%M%S}"
+        paths = (Path(f"{stem}-{number}.csv" if number else f"{stem}.csv") for number in count())
+        path = next(path for path in paths if not path.exists())
+        with writing(path):
+            path.parent.mkdir(exist_ok=True)
+        write_atomically(path, data or _contents(self.csv) or b"")
+        return path
+
+    def _load(self, data: bytes | None, last_number: int = 0) -> None:
+        history, extras, edits = History(), Extras(), None
+        if data is not None:
+            sheet = self._sheet(data, self.csv)
+            if data != (written := _contents(self._copy)):
+                edits = self._compare(sheet, written)
+            manifest = Manifest.read(self.manifest)
+            outdated = manifest.outdated(self._config.problem) if manifest else ()
+            history, extras = Reader(self._config, sheet, edits, outdated).read(max(self.last_folder(), last_number))
+        self._bytes, self._history, self._edits = data, history, edits
+        self._writer = Writer(self._config.problem, extras)
+
+    def _sheet(self, data: bytes, path: Path) -> Sheet:
+        try:
+            text = data.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise InputError('this is not UTF-8. Save the file again as "CSV UTF-8".', f"{path}:{line}") from None
+        return Sheet.of_text(text, str(path), column_names(self._config.problem))
+
+    def _compare(self, sheet: Sheet, written: bytes | None) -> Edits:
+        try:
+            earlier = self._sheet(written or b"", self._copy)
+        except InputError:
+            return Edits()
+        return undo_respelling(sheet, earlier, column_names(self._config.problem))
+
+    def _save(self, before: History, after: History) -> None:
+        while True:
+            self._keep_what_was_edited()
+            data = self._writer.render(after)
+            with staged(self.csv, data) as temporary:
+                if (current := _contents(self.csv)) == self._bytes:
+                    temporary.replace(self.csv)
+                    break
+            self._load(current, after.last_id)  # an editor, which takes no lock, has just saved
+            before, after = self._history, self._merge(before, after, self._history)
+        self._bytes, self._history = data, after
+        with suppress(BocliError):  # without the copy, the next read only takes longer
+            write_atomically(self._copy, data, durable=False)
+
+    def _merge(self, before: History, ours: History, theirs: History) -> History:
+        merged = History(theirs)
+        for trial in (trial for trial in ours if trial != before.get(trial.id)):
+            if theirs.get(trial.id) != before.get(trial.id):
+                self._notify(f"Trial {trial.id} was edited just as bocli recorded it. The edit is in backups/.")
+            merged.put(trial)
+        return merged
+
+    def _keep_what_was_edited(self) -> None:
+        """Before bocli writes over a user's file, that is backed up, and so are any rows that it lacks."""
+        if self._edits is None:
+            return
+        if self._edits.deleted:
+            numbers = ", ".join(self._edits.deleted[:10]) + (", ..." if len(self._edits.deleted) > 10 else "")
+            path = self.back_up(_contents(self._copy))
+            self._notify(f"An edit of trials.csv removed trial {numbers}. The file as it was before is {path}.")
+        self.back_up(self._bytes)
+        self._edits = None
+
+
+def _contents(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise InputError(f"cannot read the study: {error.strerror}.", str(path)) from None

@@ -1,0 +1,232 @@
+"""Ask, tell, best and predict over a stored history. The engine, and NumPy with it, loads only when it is needed."""
+
+import math
+import secrets
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from datetime import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from bocli.config.settings import Config
+from bocli.errors import InputError
+from bocli.problem.expression import EvaluationError, Expression
+from bocli.problem.parameters import spell
+from bocli.problem.problem import Estimates
+from bocli.problem.values import require_known
+from bocli.storage.locks import DriverLock
+from bocli.storage.manifest import Manifest, changes, summarize
+from bocli.storage.store import FolderStore, MemoryStore
+from bocli.trial import History, Origin, Point, Status, Trial, Value
+
+if TYPE_CHECKING:
+    from bocli.search.strategy import Strategy
+    from bocli.surrogate.surrogate import Surrogate
+
+
+class Study:
+    """On disk if the config has a path, else in memory. Opening and reading write nothing.
+
+    `notify` gets the lines that tell the user of a changed config or an edited CSV.
+    """
+
+    def __init__(self, config: Config, folder: Path | None = None, notify: Callable[[str], None] = print) -> None:
+        self.config, self.notify = config, notify
+        folder = folder or (config.path and config.path.with_suffix(".study"))
+        self._store = FolderStore(config, folder.absolute(), notify) if folder else MemoryStore()
+        manifest = Manifest.read(self._disk.manifest) if folder else None
+        self.seed = config.seed if config.seed is not None else manifest.seed if manifest else secrets.randbelow(2**31)
+        self._adopted = folder is None
+        for point, fault in config.start_faults:
+            if not any(self._key(trial.parameters) == self._key(point) for trial in self.read()):
+                raise fault
+
+    @property
+    def _disk(self) -> FolderStore:
+        assert isinstance(self._store, FolderStore), "a study in memory has no folder"
+        return self._store
+
+    @property
+    def folder(self) -> Path:
+        return self._disk.folder
+
+    @property
+    def driver(self) -> DriverLock:
+        return DriverLock(self.folder)
+
+    def trial_folder(self, number: int) -> Path:
+        return self.folder / "trials" / f"{number:04d}"
+
+    def read(self) -> History:
+        """Shared between callers: change it only through `editing`."""
+        return self._store.read()
+
+    def editing(self) -> AbstractContextManager[History]:
+        """Locks the history for a short while, and writes it once if it changed. Do not `ask` inside."""
+        self.adopt_config()
+        return self._store.editing()
+
+    def back_up(self) -> Path:
+        return self._disk.back_up()
+
+    def next_number(self, history: History) -> int:
+        return max(history.last_id, self._store.last_folder()) + 1
+
+    def config_changes(self) -> list[str]:
+        """How the config differs from the one that last wrote to the study."""
+        manifest = Manifest.read(self._disk.manifest)
+        return changes(manifest.config, summarize(self.config, self.folder)) if manifest and self.read() else []
+
+    def adopt_config(self) -> None:
+        """Creates the study, or says what changed in the config and brings the CSV in line. Once per Study."""
+        if self._adopted:
+            return
+        summary = summarize(self.config, self.folder)
+        with self._disk.editing() as history:
+            earlier = Manifest.read(self._disk.manifest)
+            if earlier and self.config.seed is None:
+                self.seed = earlier.seed
+            if earlier is None:
+                Manifest(self.seed, summary).write(self._disk.manifest)
+            elif earlier != Manifest(self.seed, summary):
+                self._follow_change(history, changes(earlier.config, summary))
+                Manifest(self.seed, summary).write(self._disk.manifest)
+        self._adopted = True
+
+    def _follow_change(self, history: History, lines: list[str]) -> None:
+        problem = self.config.problem
+        if not history or not lines:
+            return
+        self.back_up()
+        for trial in history.having(Status.PENDING):
+            stale = trial.origin is not Origin.USER and not problem.contains(trial.parameters)
+            if stale or not problem.allows(trial.parameters):
+                history.remove(trial.id)
+                lines.append(f"Pending trial {trial.id} is dropped: the config no longer allows its point.")
+        self._disk.save_now()
+        for line in lines:
+            self.notify(line)
+
+    @cached_property
+    def strategy(self) -> "Strategy":
+        from bocli.search.strategy import Strategy
+
+        return Strategy(self.config.problem, self.config.search, self.seed, self.config.budget)
+
+    def surrogate(self, history: History | None = None) -> "Surrogate":
+        from bocli.surrogate.surrogate import Surrogate
+
+        history = self.read() if history is None else history
+        return Surrogate(self.config.problem, self.config.search, history, self.seed)
+
+    def ask(self, status: Status = Status.ASKED) -> Trial:
+        """Records the next start point or proposal. Raises SpaceExhaustedError when no point is left."""
+        self.adopt_config()
+        with self._store.asking():
+            history = self.read()
+            point, origin = self._next_start(history), Origin.START
+            if point is None:
+                proposal = self.strategy.propose(history, self.next_number(history))
+                point, origin = proposal.parameters, proposal.origin
+            with self.editing() as history:
+                outputs = self.config.problem.outputs_of(point, {}, None)
+                started = datetime.now().astimezone() if status is Status.ASKED else None
+                history.put(trial := Trial(self.next_number(history), status, point, outputs, origin, started))
+        return trial
+
+    def _next_start(self, history: History) -> Point | None:
+        if not self.config.start:
+            return None
+        present = Counter(self._key(trial.parameters) for trial in history)
+        ruled_out = [point for point, _ in self.config.start_faults]
+        for point in self.config.start:
+            present[self._key(point)] -= 1
+            if present[self._key(point)] < 0 and point not in ruled_out:
+                return dict(point)
+        return None
+
+    def _key(self, point: Point) -> tuple[str, ...]:
+        return tuple(spell(point[each.name]) for each in self.config.problem.parameters)
+
+    def conclude(self, trial: Trial, outputs: Mapping[str, Value], failure: str = "") -> Trial:
+        """The trial's ended row, not yet recorded. Set its `seconds` first, since expressions may name them.
+
+        It fails on `failure`, a value that is not finite, a needed value that is missing, or a `fail_if` expression.
+        """
+        problem = self.config.problem
+        numbers = {name: float(value) for name, value in outputs.items()}
+        finite = {name: value for name, value in numbers.items() if math.isfinite(value)}
+        trial = replace(trial, outputs=problem.outputs_of(trial.parameters, finite, trial.seconds))
+        not_finite = (f"{name} is {value}" for name, value in numbers.items() if name not in finite)
+        note = failure or next(not_finite, "") or self._fault(problem.values(trial))
+        return replace(trial, status=Status.FAILED if note else Status.DONE, note=note)
+
+    def _fault(self, values: Mapping[str, Value]) -> str:
+        problem = self.config.problem
+        try:
+            for condition in (each for each in self.config.simulator.fail_if if isinstance(each, Expression)):
+                if self._can_evaluate(condition, values) and condition.evaluate(values):
+                    return f"fail_if: {condition.text}"
+            for name, expression in problem.derived.items():
+                if name not in values and self._can_evaluate(expression, values):
+                    expression.evaluate(values)
+        except EvaluationError as error:
+            return str(error)
+        return next((f"{name} is missing" for name in problem.needed if name not in values), "")
+
+    def _can_evaluate(self, expression: Expression, values: Mapping[str, Value]) -> bool:
+        return all(name in values for name in expression.mentions if name in self.config.problem.measured)
+
+    def tell(self, number: int, results: Mapping[str, float] | None, reason: str = "") -> Trial:
+        """Records the results of an asked or pending trial, or with None its failure."""
+        with self.editing() as history:
+            trial = history.get(number)
+            if trial is None or trial.status not in (Status.ASKED, Status.PENDING):
+                raise InputError(_not_waiting(number, trial, history))
+            history.put(trial := self._told(trial, results, reason))
+        return trial
+
+    def add(self, point: Point, results: Mapping[str, float] | None) -> Trial:
+        with self.editing() as history:
+            trial = Trial(self.next_number(history), Status.ASKED, point, origin=Origin.IMPORT)
+            history.put(trial := self._told(trial, results, ""))
+        return trial
+
+    def _told(self, trial: Trial, results: Mapping[str, float] | None, reason: str) -> Trial:
+        """A forgotten or misspelt name is the caller's slip, and no failure of the trial."""
+        if results is None:
+            return self.conclude(trial, {}, reason or "reported as failed")
+        problem = self.config.problem
+        require_known(results, problem.results)
+        outputs = dict(results)
+        seconds = outputs.pop("seconds", trial.seconds)
+        if seconds is not None and not 0 <= seconds < math.inf:
+            raise InputError(f"seconds must be 0 or more, not {seconds}.")
+        ended = self.conclude(replace(trial, seconds=seconds), outputs, reason)
+        missing = problem.lacking(results)
+        if missing and not reason and all(map(math.isfinite, outputs.values())):
+            raise InputError(f"the result needs a value for {', '.join(missing)}.")
+        return ended
+
+    def estimates(self, history: History) -> Estimates:
+        """The model's means where the noise matters, else nothing."""
+        if self.config.search.noise == 0 or not self.config.problem.optimized or len(history.having(Status.DONE)) < 2:
+            return {}
+        return self.surrogate(history).estimates()
+
+    def best(self) -> list[Trial]:
+        history = self.read()
+        return self.config.problem.best(history, self.estimates(history))
+
+
+def _not_waiting(number: int, trial: Trial | None, history: History) -> str:
+    if trial is None:
+        waiting = [str(each.id) for each in history.having(Status.ASKED, Status.PENDING)]
+        hint = f"Waiting for a result: {', '.join(waiting[:20])}." if waiting else "None is waiting; ask for one first."
+        return f"there is no trial {number}. {hint}"
+    if trial.status is Status.RUNNING:
+        return f"trial {number} is running, and `bocli run` will record it."
+    return f"trial {number} is already {trial.status}. To correct it, edit trials.csv."

@@ -1,0 +1,97 @@
+"""A user's file as a sheet: CSV, TSV, columns between spaces, or an Excel workbook."""
+
+import io
+import warnings
+import zipfile
+from collections.abc import Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from bocli.errors import InputError, did_you_mean
+from bocli.tables.sheet import HEADER_SEARCH_LINES, Sheet, fold, header_rank
+
+MAX_BYTES = 200_000_000
+MAX_ROWS = 1_000_000
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the three that Excel saves text in
+
+
+def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sheet:
+    """The table whose header has most of `names`. `tab` picks one of a workbook's sheets."""
+    file = str(path)
+    try:
+        _limit_size(path.stat().st_size, file)
+        with path.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}.", file) from None
+    _limit_size(len(data), file)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        return _read_workbook(data, file, names, tab)
+    if tab is not None:
+        raise InputError("only an .xlsx workbook has sheets to choose from.", file)
+    _limit_rows(max(data.count(b"\n"), data.count(b"\r")) - data.endswith((b"\n", b"\r", b"\n\0")), file)
+    text = str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best() or "\0")
+    if "\0" in text and data:
+        raise InputError("this is not a text table. Save it as CSV or .xlsx.", file)
+    return Sheet.of_text(text.lstrip("\ufeff\0"), file, names)
+
+
+def _limit_size(size: int, file: str) -> None:
+    if size > MAX_BYTES:
+        raise InputError("a table is limited to 200 MB. Keep only the rows and columns that matter.", file)
+
+
+def _limit_rows(count: int, file: str) -> None:
+    if count > MAX_ROWS:
+        raise InputError(f"a table is limited to {MAX_ROWS:,} rows. Keep only those that matter.", file)
+
+
+def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | None) -> Sheet:
+    from openpyxl import load_workbook
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
+            _limit_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), file)
+            workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            worksheet, header_line = _find_table(workbook.worksheets, file, names, tab)
+            return Sheet.of_records(islice(_records(worksheet, file), header_line - 1, None), file)
+    except InputError:
+        raise
+    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, OSError) as error:
+        raise InputError(f"this is not a readable workbook ({error}). Save it again as .xlsx or CSV.", file) from None
+
+
+def _find_table(worksheets: list[Any], file: str, names: Collection[str], tab: str | None) -> tuple[Any, int]:
+    titles, wanted = [each.title for each in worksheets], {fold(name) for name in names}
+    if tab is not None and tab not in titles:
+        hint = did_you_mean(tab, titles) or f" The sheets are: {', '.join(titles)}."
+        raise InputError(f"there is no sheet '{tab}'.{hint}", file)
+    headers = []
+    for worksheet in (each for each in worksheets if tab in (None, each.title)):
+        worksheet.reset_dimensions()  # some programs record a wrong size, which would cut the table short
+        top = islice(_records(worksheet, file), HEADER_SEARCH_LINES)
+        if ranks := [(header_rank(cells, wanted), -line) for line, cells in top if cells]:
+            headers.append((*max(ranks), worksheet))
+    if not headers:
+        raise InputError("the workbook is empty. It needs a header row with the columns' names.", file)
+    rank, line, worksheet = max(headers, key=lambda header: header[0])
+    if rank[0] and len(rivals := [each.title for other, _, each in headers if other == rank]) > 1:
+        raise InputError(f"the sheets {', '.join(rivals)} all have these columns. Choose one with --sheet.", file)
+    return worksheet, -line
+
+
+def _records(worksheet: Any, file: str) -> Iterator[tuple[int, list[str]]]:
+    width = 0
+    for line, values in enumerate(worksheet.iter_rows(values_only=True), 1):
+        cells = [_text(value) for value in values]
+        width = max(width, len(cells))
+        if any(cells):
+            _limit_rows(line - 1, file)
+        yield line, cells + [""] * (width - len(cells))
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
