@@ -4,6 +4,8 @@ import errno
 import os
 import shutil
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -52,9 +54,14 @@ def check_room(folder: Path) -> None:
         probe.write(bytes(4096))
 
 
-def disk_error(error: OSError, study: Path) -> BocliError:
-    advice = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Put that right"
-    return BocliError(
-        f"{error.filename or study}: {error.strerror}. {advice}, then run again: trials.csv is intact, and the "
-        "trials that were running will be collected."
-    )
+@contextmanager
+def disk_errors(folder: Path) -> Iterator[None]:
+    """Turns a full or read-only disk into a message."""
+    try:
+        yield
+    except OSError as error:
+        advice = "Make room" if error.errno in (errno.ENOSPC, errno.EDQUOT) else "Put that right"
+        raise BocliError(
+            f"{error.filename or folder}: {error.strerror}. {advice}, then run again: trials.csv is intact, and the "
+            "trials that were running will be collected."
+        ) from None

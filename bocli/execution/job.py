@@ -1,7 +1,6 @@
 """One attempt at a trial, as its folder records it. The driver and the supervisor share nothing else."""
 
 import json
-import os
 import sys
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field

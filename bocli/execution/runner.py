@@ -35,16 +35,14 @@ class Runner:
     def template(self) -> Template:
         return Template.load(self.config, self._study)
 
-    def check_files(self, parallel: int) -> None:
+    def check_files(self) -> None:
         """Raises InputError for what would spoil every trial."""
-        simulator, where = self.config.simulator, str(self.config.path)
+        if not self.config.simulator.command:
+            raise InputError("there is no `command` to run. Add one, or use `ask` and `tell`.", str(self.config.path))
         _ = self.template
-        shared = [file.source for file in result_files(self.config) if is_shared(file, self.config)]
-        if parallel > 1 and shared and simulator.template is None:
-            message = f"trials that run at once would all write {shared[0]}. Give a template, or put "
-            raise InputError(message + "{{trial}} or {{trial_dir}} in that file's name.", where)
 
     def check_executor(self) -> list[str]:
+        """Raises where no trial could be launched; returns warnings."""
         return self._executors[self.config.executor.type].check()
 
     def workplace(self, trial: Trial, folder: Path, stale: Iterable[Path] = ()) -> Workplace:

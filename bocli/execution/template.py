@@ -17,6 +17,7 @@ from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem
 from bocli.trial import Value
 
+REHEARSAL_PREFIX = "bocli-check-"
 _BINARY = re.compile(rb"[\x00-\x06]")
 _PIECE = 1 << 20
 
@@ -90,7 +91,7 @@ def _is_alias(path: Path, root: Path) -> bool:
 def _entries(folder: Path, root: Path, left_out: set[Path]) -> Iterator[tuple[Path, Path]]:
     for path in sorted(folder.iterdir()):
         is_study = (path / "study.json").is_file() and (path / "trials.csv").is_file()
-        is_ours = folder == root and path.name in (CONTROL, *LOGS, ".git")
+        is_ours = path.name.startswith(REHEARSAL_PREFIX) or (folder == root and path.name in (CONTROL, *LOGS, ".git"))
         real = Path(os.path.realpath(path))
         if is_study or is_ours or (real in left_out and not real.is_relative_to(root)) or path in left_out:
             continue

@@ -47,7 +47,7 @@ class Verdict:
 
 def reason_of(note: str) -> str:
     """The part of a failure's note that trials which fail alike have in common."""
-    return note.partition(": ")[0] or "no reason given"
+    return note if note.startswith("fail_if: ") else note.partition(": ")[0] or "no reason given"
 
 
 def workplace_after(job: Job, trial: Trial, runner: Runner) -> Workplace:
@@ -61,7 +61,7 @@ def judge(job: Job, trial: Trial, runner: Runner, scheduler_failure: str = "") -
     if record is None:  # without it, nothing says which files are stale
         return Verdict(failure=scheduler_failure, started=job.started())
     outputs = read_outputs(simulator.outputs, place)
-    verdict = Verdict(outputs, "", datetime.fromtimestamp(record.started, UTC), record.seconds)
+    verdict = Verdict(outputs, "", datetime.fromtimestamp(record.started, UTC), round(record.seconds, 4))
     if ending := scheduler_failure or bad_ending(record, job, simulator):
         line = _error_line(job.folder, or_last=record.ending == "exited")
         failure = f"{ending}: {line}" if line and not scheduler_failure else ending

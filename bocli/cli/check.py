@@ -1,0 +1,71 @@
+import shutil
+import tempfile
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli import cli
+from bocli.errors import BocliError, InputError
+
+if TYPE_CHECKING:
+    from bocli.execution.runner import Runner
+    from bocli.study import Study
+    from bocli.trial import Trial
+
+
+@click.command("check")
+@cli.with_study
+@click.option("--run", "run", is_flag=True, help="Run one trial outside the study, and show where each output is read.")
+def command(study: "Study", run: bool) -> None:
+    """Validate the config, and show the filled command and files."""
+    from bocli.display.preview import filled_lines, problem_lines
+    from bocli.driver.rehearsal import rounding_warnings, sample_trial
+    from bocli.execution.runner import Runner
+    from bocli.problem.expression import EvaluationError
+
+    config, runner, trial = study.config, Runner(study.config, study.folder), sample_trial(study)
+    if run or config.simulator.command:
+        runner.check_files()
+    warnings = [*runner.check_executor(), *rounding_warnings(config, runner.template), *study.config_changes()]
+    _show(problem_lines(config))
+    try:
+        if config.simulator.command:
+            _show(filled_lines(config, runner.template, trial, runner.workplace(trial, study.trial_folder(trial.id))))
+        for warning in warnings:
+            cli.notify(warning if warning.startswith("Warning") else f"Warning: {warning}")
+        if run:
+            _rehearse(study, runner, trial)
+    except EvaluationError as error:
+        raise InputError(f"a placeholder cannot be filled at this point: {error}.", str(config.path)) from None
+    click.echo("\nThe config is valid" + (", and its trial works." if run else "."))
+
+
+def _rehearse(study: "Study", runner: "Runner", trial: "Trial") -> None:
+    """The folder is beside the study, where a cluster's nodes can see it, and stays only if the trial fails."""
+    from bocli.display.preview import output_lines
+    from bocli.display.words import duration, failure_details
+    from bocli.driver.rehearsal import rehearse
+    from bocli.driver.rows import as_ended
+    from bocli.execution.folders import disk_errors
+    from bocli.execution.template import REHEARSAL_PREFIX
+    from bocli.execution.verdict import judge, workplace_after
+
+    with disk_errors(study.folder.parent):
+        study.folder.parent.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=REHEARSAL_PREFIX, dir=study.folder.parent))
+        job = runner.prepare(trial, scratch / "trial")
+        verdict = judge(job, trial, runner, rehearse(job, runner).failure)
+    ended = as_ended(trial, verdict, study)
+    click.echo(f"\nRan in {duration(ended.seconds or 0)}:")
+    _show(output_lines(study.config, ended, verdict, workplace_after(job, trial, runner)))
+    if ended.note:
+        raise BocliError("\n".join(["the trial failed.", *failure_details(ended, verdict, job.folder)]))
+    shutil.rmtree(scratch, ignore_errors=True)
+
+
+def _show(lines: Iterable[str]) -> None:
+    from bocli.display.words import printable
+
+    click.echo(printable("\n".join(lines)))

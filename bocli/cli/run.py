@@ -1,0 +1,61 @@
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli import cli
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("run")
+@cli.with_study
+@click.option(
+    "--budget", type=click.IntRange(min=1), metavar="N", help="How many trials end, in place of the config's."
+)
+@click.option("--parallel", type=click.IntRange(min=1), metavar="N", help="How many trials run at once.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed, in place of the config's.")
+@click.option(
+    "--keep-going", is_flag=True, help="Go on even if the first trials all fail, or the command is not found."
+)
+def command(study: "Study", keep_going: bool, **overrides: int | None) -> None:
+    """Start the study, or resume it."""
+    from bocli.config.load import check_parallel
+    from bocli.study import Study
+
+    given = {name: value for name, value in overrides.items() if value is not None}
+    if given:
+        study = Study(replace(study.config, **given), study.folder, study.notify)  # type: ignore[arg-type]
+        check_parallel(study.config)
+    raise SystemExit(_drive(study, keep_going))
+
+
+def _drive(study: "Study", keep_going: bool) -> int:
+    from bocli import loop
+    from bocli.display.live import LiveView
+    from bocli.display.summary import closing_lines
+    from bocli.display.words import printable
+    from bocli.driver.progress import ModelErrors
+    from bocli.driver.signals import Detached, listening
+    from bocli.driver.stopping import Rules
+    from bocli.driver.workers import Workers
+    from bocli.execution.folders import disk_errors
+    from bocli.execution.runner import Runner
+
+    runner, errors = Runner(study.config, study.folder), ModelErrors(study)
+    rules, view = Rules(study, errors, keep_going), LiveView(study, errors)
+    runner.check_files()
+    if study.config.problem.known_limits and not study.read():
+        study.strategy.check()
+    try:
+        with disk_errors(study.folder), listening() as signals, study.driver.held(), view.showing():
+            study.adopt_config()
+            workers = Workers(study, runner, view, keep_going)
+            reason = loop.run(study, workers, rules, signals)
+            workers.tidy()
+    except Detached as detached:
+        view.note("The trials that are running go on, and the next `bocli run` collects them.")
+        return detached.exit_code
+    click.echo(printable("\n".join(closing_lines(study, reason, errors))))
+    return cli.INTERRUPTED if reason == loop.INTERRUPTED else 0

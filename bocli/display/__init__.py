@@ -1,0 +1,1 @@
+"""What `run`, `status` and `check` show in a terminal."""

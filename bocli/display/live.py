@@ -1,0 +1,148 @@
+"""`bocli run` as it goes: a line per trial and, in a terminal, a progress bar beneath them."""
+
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from bocli.display.words import (
+    assignments,
+    duration,
+    failure_details,
+    printable,
+    results,
+    short,
+    standing,
+    trial_numbers,
+)
+from bocli.driver.progress import ModelErrors, seconds_left, spent
+from bocli.execution.executor import Phase, State
+from bocli.execution.verdict import Verdict
+from bocli.loop import INTERRUPTED
+from bocli.study import Study
+from bocli.trial import Status, Trial
+
+REDRAW_SECONDS = 0.5
+MOST_ROWS = 8
+# Reasons that pass in a moment, or are the ordinary state of a queue, earn no line of their own in a log.
+_PASSING = ("", "BeginTime", "Prolog")
+
+
+class LiveView:
+    def __init__(self, study: Study, errors: ModelErrors) -> None:
+        self._study, self._problem, self._errors = study, study.config.problem, errors
+        self._console = Console(
+            stderr=True, highlight=False, markup=False, emoji=False, force_terminal=sys.stderr.isatty()
+        )
+        self._word_width = len("infeasible" if any(each.learnt for each in self._problem.limits) else "failed")
+        self._live: Live | None = None
+        self._began, self._drawn, self._ended_here = time.monotonic(), 0.0, 0
+        self._said: set[tuple[int, str]] = set()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if self._console.is_interactive:
+            self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+            self._draw({})
+        try:
+            yield
+        finally:
+            if self._live:
+                with suppress(OSError):  # after a hang-up there is no terminal to restore
+                    self._live.stop()
+
+    def note(self, message: str) -> None:
+        self._print(Text(printable(message), "yellow"))
+
+    def ended(self, trial: Trial, verdict: Verdict) -> None:
+        self._ended_here += 1
+        history = self._study.read()
+        best, ended = self._problem.best(history), spent(history)
+        failed, feasible = trial.status is Status.FAILED, self._problem.is_feasible(trial)
+        word, style = ("failed", "red") if failed else ("done", "green") if feasible else ("infeasible", "yellow")
+        errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._errors().items()]
+        left = None if self._live else self._seconds_left(ended, [])
+        parts = [
+            Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", style)),
+            Text(printable(assignments(trial.parameters)), "dim"),
+            Text("" if failed else assignments(results(self._problem, trial)), "bold" if trial in best else ""),
+            Text("" if trial.seconds is None else duration(trial.seconds)),
+            Text(", ".join(filter(None, [standing(self._problem, best), *errors])), "cyan"),
+            Text("" if self._live else f"[{self._fraction(ended)}{f', {duration(left)} left' if left else ''}]"),
+        ]
+        self._print(Text("  ").join(part for part in parts if part.plain))
+        if failed:
+            for line in failure_details(trial, verdict, self._study.trial_folder(trial.id)):
+                self._print(Text(printable(line)))
+        self._drawn = 0.0
+
+    def in_flight(self, states: Mapping[int, State], winding_down: str) -> None:
+        if winding_down and states and self._first_time(0, winding_down):
+            waiting = f"Waiting for {trial_numbers(list(states))}"
+            again = f"{waiting}. Press Ctrl-C again to end {'it' if len(states) == 1 else 'them'} now."
+            self.note(
+                f"Starting nothing new. {again}" if winding_down == INTERRUPTED else f"{waiting}: {winding_down}."
+            )
+        for number, state in states.items():
+            if state.phase is Phase.UNKNOWN and self._first_time(0, state.detail):
+                self.note(f"{state.detail}. The jobs may well be running; asking again.")
+            elif (
+                state.phase is Phase.QUEUED and state.detail not in _PASSING and self._first_time(number, state.detail)
+            ):
+                self._print(Text(printable(f"trial {number:<3} queued  {state.detail}"), "dim"))
+        if time.monotonic() > self._drawn + REDRAW_SECONDS:
+            self._draw(states)
+
+    def _first_time(self, number: int, message: str) -> bool:
+        new = (number, message) not in self._said
+        self._said.add((number, message))
+        return new
+
+    def _print(self, text: Text) -> None:
+        with suppress(OSError):  # a log on a full disk, or a terminal that is gone, must not cost a trial
+            self._console.print(text, soft_wrap=True)
+
+    def _fraction(self, ended: list[Trial]) -> str:
+        budget = self._study.config.budget
+        return f"{len(ended)}/{budget}" if budget else f"{len(ended)} ended"
+
+    def _seconds_left(self, ended: list[Trial], running: list[Trial]) -> float | None:
+        """By the trials' own times or, where proposing and queueing take longer, by the pace of this run."""
+        config, elapsed = self._study.config, time.monotonic() - self._began
+        left = seconds_left(config, ended, (trial.started for trial in running))
+        if left and config.budget and self._ended_here >= 3 * config.parallel:
+            left = max(left, elapsed / self._ended_here * (config.budget - len(ended) - len(running) / 2))
+        limits = [each for each in (left, config.stop.time and max(config.stop.time - elapsed, 0)) if each is not None]
+        return min(limits, default=None)
+
+    def _draw(self, states: Mapping[int, State]) -> None:
+        if self._live is None:
+            return
+        history = self._study.read()
+        ended, running = spent(history), [trial for number in states if (trial := history.get(number))]
+        left = self._seconds_left(ended, running)
+        times = f"{duration(time.monotonic() - self._began)} so far" + (
+            f", about {duration(left)} left" if left else ""
+        )
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(self._study.config.budget, len(ended), width=28), self._fraction(ended), times)
+        rows = [_flight_row(trial, states[trial.id]) for trial in running[:MOST_ROWS]]
+        if len(running) > MOST_ROWS:
+            rows.append(Text(f"  and {len(running) - MOST_ROWS} more", "dim"))
+        with suppress(OSError):
+            self._live.update(Group(bar, *rows), refresh=True)
+        self._drawn = time.monotonic()
+
+
+def _flight_row(trial: Trial, state: State) -> Text:
+    elapsed = duration(time.time() - trial.started.timestamp()) if trial.started else ""
+    detail = f" ({state.detail})" if state.detail else ""
+    line = f"  trial {trial.id:<3} {state.phase}{detail}  {elapsed}  {assignments(trial.parameters)}"
+    return Text(printable(line), "dim", no_wrap=True, overflow="ellipsis")

@@ -1,0 +1,78 @@
+"""What `bocli check` shows: the problem as it was understood, a filled trial, and where its outputs came from."""
+
+from collections.abc import Iterator, Mapping
+
+from bocli.config.settings import Config, Output
+from bocli.display.words import assignments, short
+from bocli.execution.outputs.files import Workplace
+from bocli.execution.outputs.printed import LONE_NAME
+from bocli.execution.shell import fill_command
+from bocli.execution.template import Template
+from bocli.execution.verdict import Verdict
+from bocli.problem.parameters import spell
+from bocli.problem.placeholders import Text
+from bocli.trial import Trial, Value
+
+MOST_LINES = 20
+
+
+def problem_lines(config: Config) -> Iterator[str]:
+    problem = config.problem
+    yield f"Parameters:  {', '.join(each.name for each in problem.parameters)}"
+    yield f"Objectives:  {', '.join(f'{each.goal} {each.name}' for each in problem.objectives)}"
+    for limit in problem.limits:
+        yield f"Constraint:  {limit.text}  ({'learnt from the runs' if limit.learnt else 'no trial breaks it'})"
+    for output in config.simulator.outputs if config.simulator.command else ():
+        yield f"Output:      {output.name}  {_how(output)}"
+    yield f"Budget:      {config.budget or 'none'}, {config.parallel} at a time, {config.executor.type}"
+
+
+def _how(output: Output) -> str:
+    source = output.file.source if output.file else "stdout"
+    regex, row = output.regex and output.regex.pattern, output.row and output.row.text
+    ways = {"regex": regex, "json": output.json, "column": output.column, "row": row}
+    by_name = "the last line, one number" if output.name == LONE_NAME else f"printed as `{output.name} = 1.2`"
+    way = next((f"{key} {value}" for key, value in ways.items() if value is not None), by_name)
+    window = f" of the last {output.last}" if output.last else ""
+    return f"from {source}, {way}" + (f", {output.reduce}{window}" if window or output.reduce != "last" else "")
+
+
+def filled_lines(config: Config, template: Template, trial: Trial, place: Workplace) -> Iterator[str]:
+    """Raises EvaluationError where a placeholder has no value."""
+    yield f"\nAt {assignments(trial.parameters, most=len(trial.parameters))}"
+    yield f"Command, in {'the folder of the trial' if config.simulator.template else place.folder}:"
+    for variable, text in config.simulator.env.items():
+        yield f"  (with {variable}={text.fill(place.values)})"
+    for step in config.simulator.command:
+        yield "  " + fill_command(step, place.values).strip().replace("\n", "\n  ")
+    if config.simulator.template:
+        yield f"Files: {len(template.texts)} filled, {len(template.copied)} copied, {len(template.linked)} linked"
+    for name, text in template.texts.items():
+        lines = _filled_places(text, place.values)
+        yield from (f"  {name}:{number}: {line}" for number, line in list(lines.items())[:MOST_LINES])
+        if len(lines) > MOST_LINES:
+            yield f"  {name}: and {len(lines) - MOST_LINES} more lines"
+
+
+def _filled_places(text: Text, values: Mapping[str, Value]) -> dict[int, str]:
+    filled = Text(
+        "", tuple(part if isinstance(part, str) else part.fill(values).replace("\n", " ") for part in text.parts)
+    )
+    lines = filled.fill(values).split("\n")
+    return {each.line: lines[each.line - 1].strip()[:200] for each in text.placeholders}
+
+
+def output_lines(config: Config, trial: Trial, verdict: Verdict, place: Workplace) -> Iterator[str]:
+    for output in config.simulator.outputs:
+        if source := verdict.outputs.sources.get(output.name):
+            count = source.reduced.count
+            reduction = f"  ({output.reduce} of {count} values, ending at this line)" if count > 1 else ""
+            yield f"  {output.name} = {source.reduced.value!r}{reduction}"
+            yield f"      {place.label(source.path)}:{source.reduced.line}: {' '.join(source.text().split())[:200]}"
+        elif fault := verdict.outputs.faults.get(output.name):
+            yield f"  {fault}"
+    for name in (name for name in config.problem.derived if name in trial.outputs):
+        yield f"  {name} = {spell(trial.outputs[name])}  (derived)"
+    values = config.problem.values(trial)
+    for limit in (limit for limit in config.problem.limits if limit.learnt and not trial.note):
+        yield f"  {limit.text}: {'holds' if limit.holds(values) else 'is broken'}, margin {short(limit.margin(values))}"

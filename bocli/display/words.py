@@ -1,0 +1,77 @@
+"""Values, durations and standings in few characters."""
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from bocli.execution.verdict import Verdict
+from bocli.problem.parameters import spell
+from bocli.problem.problem import Problem
+from bocli.trial import Trial, Value
+
+
+def printable(text: str) -> str:
+    """A solver's or a user's text, without the control characters that would steer the terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else " " for each in text)
+
+
+def short(value: Value) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else spell(value)
+
+
+def assignments(values: Mapping[str, Value], most: int = 8) -> str:
+    shown = [f"{name}={short(value)}" for name, value in values.items()]
+    return " ".join(shown[:most]) + (f" (and {len(shown) - most} more)" if len(shown) > most else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24} d {hours % 24} h"
+    return f"{hours} h {minutes:02d} min" if hours else f"{minutes} min {rest:02d} s"
+
+
+def trial_numbers(numbers: Sequence[int], most: int = 8) -> str:
+    listed = ", ".join(map(str, numbers[:most])) + (", ..." if len(numbers) > most else "")
+    return f"trial{'s' * (len(numbers) != 1)} {listed}"
+
+
+def results(problem: Problem, trial: Trial) -> dict[str, Value]:
+    """The objectives, and what the learnt constraints depend on."""
+    values = problem.values(trial)
+    names = (*(each.name for each in problem.objectives), *problem.needed)
+    return {name: values[name] for name in names if name in values}
+
+
+def standing(problem: Problem, best: Sequence[Trial]) -> str:
+    if not problem.optimized:
+        return ""
+    if not best:
+        return "nothing feasible yet"
+    if len(problem.optimized) > 1:
+        return f"front of {len(best)}"
+    return f"best {short(problem.values(best[0])[problem.optimized[0].name])} (trial {best[0].id})"
+
+
+def failure_lines(failures: Sequence[tuple[str, list[int]]], most: int = 10) -> list[str]:
+    lines = [f"  {len(numbers):>4}  {reason} ({trial_numbers(numbers)})" for reason, numbers in failures[:most]]
+    if len(failures) > most:
+        lines.append(f"        and {len(failures) - most} more reasons")
+    return ["Failures:", *lines] if lines else []
+
+
+def failure_details(trial: Trial, verdict: Verdict, folder: Path) -> list[str]:
+    details = {
+        "reason": trial.note.removesuffix(f": {verdict.error_line}"),
+        "step": " ".join(verdict.step.split())[:200],
+        "solver": verdict.error_line,
+        "folder": near_path(folder),
+    }
+    return [f"    {name + ':':<7} {text}" for name, text in details.items() if text]
+
+
+def near_path(path: Path) -> str:
+    return min(os.path.relpath(path), str(path), key=len)

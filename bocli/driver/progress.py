@@ -1,0 +1,61 @@
+"""How far a study has come."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from statistics import fmean
+
+from bocli.config.settings import Config
+from bocli.execution.verdict import reason_of
+from bocli.problem.problem import Goal
+from bocli.study import Study
+from bocli.trial import History, Origin, Status, Trial
+
+RECENT_TRIALS = 20
+
+
+def spent(history: History) -> list[Trial]:
+    """The trials that count against the budget."""
+    return [trial for trial in history if trial.status.ended and trial.origin is not Origin.IMPORT]
+
+
+def failures_by_reason(history: History) -> list[tuple[str, list[int]]]:
+    """The commonest first."""
+    reasons = {trial.id: reason_of(trial.note) for trial in history.having(Status.FAILED)}
+    groups: dict[str, list[int]] = {reason: [] for reason, _ in Counter(reasons.values()).most_common()}
+    for number, reason in reasons.items():
+        groups[reason].append(number)
+    return list(groups.items())
+
+
+def seconds_left(config: Config, ended: list[Trial], starts: Iterable[datetime | None]) -> float | None:
+    """Until the budget is spent, going by recent trials. `starts` are those of the running ones."""
+    if config.budget is None:
+        return None
+    remaining = config.budget - len(ended)
+    durations = [trial.seconds for trial in ended[-RECENT_TRIALS:] if trial.seconds is not None]
+    if remaining <= 0 or not durations:
+        return 0.0 if remaining <= 0 else None
+    typical, now = fmean(durations), datetime.now(UTC)
+    rests = [max(typical - (now - start).total_seconds(), 0) for start in starts if start]
+    waiting = max(remaining - len(rests), 0)
+    workers = min(max(config.parallel, len(rests)), remaining)
+    return max((math.fsum(rests) + waiting * typical) / workers, *rests, typical * bool(waiting))
+
+
+class ModelErrors:
+    """The leave-one-out error of each `learn` objective, fitted once for each state of the results."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self._done: list[Trial] = []
+        self._errors: dict[str, float] = {}
+
+    def __call__(self) -> dict[str, float]:
+        names = [each.name for each in self._study.config.problem.objectives if each.goal is Goal.LEARN]
+        if names and (done := self._study.read().having(Status.DONE)) != self._done:
+            surrogate = self._study.surrogate(History(done))
+            self._errors = {name: error for name in names if (error := surrogate.loo_rmse(name)) is not None}
+            self._done = done
+        return self._errors

@@ -1,0 +1,56 @@
+"""What signals mean to the driver, and its sleep between ticks."""
+
+import os
+import select
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+STOP_SIGNAL = signal.SIGUSR1
+SHORTEST_SLEEP, LONGEST_SLEEP = 0.1, 2.0
+SLEEP_PER_WORK = 120
+
+
+class Detached(BaseException):
+    """A hang-up or a TERM. The driver may end at any instant, so it ends at once, and the trials run on."""
+
+    def __init__(self, number: int) -> None:
+        self.exit_code = 128 + number
+
+
+class Signals:
+    """The first Ctrl-C sets `finish`; the second, or `bocli stop`, sets `abort`."""
+
+    def __init__(self, wakeup: int) -> None:
+        self.finish = self.abort = False
+        self._wakeup, self._worked_until = wakeup, time.thread_time()
+
+    def receive(self, number: int, _frame: object) -> None:
+        if number in (signal.SIGHUP, signal.SIGTERM):
+            raise Detached(number)
+        if number != signal.SIGCHLD:
+            self.finish, self.abort = True, self.finish or number == STOP_SIGNAL
+
+    def wait(self) -> None:
+        """Until a signal comes or a supervisor ends; else for long enough that polling costs under 1% of a core."""
+        work = time.thread_time() - self._worked_until
+        if select.select([self._wakeup], [], [], min(max(SLEEP_PER_WORK * work, SHORTEST_SLEEP), LONGEST_SLEEP))[0]:
+            os.read(self._wakeup, 4096)
+        self._worked_until = time.thread_time()
+
+
+@contextmanager
+def listening() -> Iterator[Signals]:
+    wakeup, alarm = os.pipe()
+    os.set_blocking(alarm, False)
+    signals = Signals(wakeup)
+    with ExitStack() as undo:
+        undo.callback(os.close, wakeup)
+        undo.callback(os.close, alarm)
+        undo.callback(signal.set_wakeup_fd, signal.set_wakeup_fd(alarm, warn_on_full_buffer=False))
+        for number in (signal.SIGINT, STOP_SIGNAL, signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP):
+            under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
+            if not under_nohup:
+                undo.callback(signal.signal, number, signal.signal(number, signals.receive))
+        yield signals
