@@ -1,0 +1,48 @@
+"""How well a model predicts the trials that it is not shown."""
+
+import math
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from bocli.models.arrays import Array, one_thread
+from bocli.surrogate.model import Model
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    """Leave-one-out predictions. Only a Gaussian process has bands and densities."""
+
+    observed: Array
+    predicted: Array
+    band: tuple[Array, Array] | None = None
+    log_density: float | None = None
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        with one_thread():
+            prediction, densities = model.leave_one_out()
+        return cls(model.observed, prediction.mean, (prediction.low, prediction.high), float(densities.mean()))
+
+    @property
+    def rmse(self) -> float:
+        return _root_mean_square(self.predicted - self.observed)
+
+    @property
+    def r2(self) -> float | None:
+        """1 − Σ error² / Σ (y − ȳ)²; None where every observation is the same."""
+        if np.ptp(self.observed) == 0:
+            return None
+        return 1 - (self.rmse / _root_mean_square(self.observed - self.observed.mean())) ** 2
+
+    @property
+    def coverage(self) -> float | None:
+        """The share of observations inside their 95% band."""
+        if self.band is None:
+            return None
+        return float(np.mean((self.band[0] <= self.observed) & (self.observed <= self.band[1])))
+
+
+def _root_mean_square(values: Array) -> float:
+    return math.hypot(*values) / math.sqrt(len(values))

@@ -1,0 +1,110 @@
+"""A comparison of models, as lines for a terminal and as data for JSON."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from itertools import groupby
+from textwrap import wrap
+from typing import Any
+
+from bocli.analysis.ladder import Comparison, Ladder, Rung
+from bocli.analysis.wording import counted, figure
+from bocli.surrogate.hyperparameters import Fitted, Mixing
+
+_KINDS = {
+    "simple": "line, one parameter",
+    "multiple": "linear regression",
+    "polynomial": "polynomial basis",
+    "ridge": "ridge regression",
+    "kernel-ridge": "kernel ridge",
+    "auto": "GP, the default",
+}
+_WIDTH = 100
+_MIXED_R_HAT = 1.2
+_GLUE = "\0"
+_UNBROKEN: dict[str, Any] = {"break_on_hyphens": False, "break_long_words": False}
+
+
+def as_data(comparison: Comparison) -> dict[str, Any]:
+    outputs = {
+        ladder.quantity: {"trials": ladder.trials, "best": ladder.best.model, "models": list(map(_data, ladder.rungs))}
+        for ladder in comparison.ladders
+    }
+    return {"outputs": outputs, "search": {"kernel": comparison.winner}, "clearly_better": comparison.clear}
+
+
+def _data(rung: Rung) -> dict[str, Any]:
+    scores = {name: getattr(rung.accuracy, name, None) for name in ("rmse", "r2", "log_density", "coverage")}
+    fitted, sampler = list(map(asdict, rung.fitted)), rung.mixing and asdict(rung.mixing)
+    return {"model": rung.model, **scores, "fitted": fitted, "sampler": sampler, "note": rung.note}
+
+
+def lines(comparison: Comparison) -> Iterator[str]:
+    for ladder in comparison.ladders:
+        yield f"{ladder.quantity}: leave-one-out over {counted(ladder.trials, 'trial')}"
+        yield ""
+        header = ["model", "kind", "RMSE", "R²", "log density", "in 95% band", ""]
+        yield from _aligned([header, *(_scores(rung, ladder, comparison.current) for rung in ladder.rungs)])
+        yield ""
+        yield "Fitted values"
+        yield from _fitted(ladder)
+        if samplers := [[rung.model, *_diagnostics(rung.mixing)] for rung in ladder.rungs if rung.mixing]:
+            yield ""
+            yield from _aligned([["sampler of", "", "draws", "accepted", "least ESS", "worst R-hat", ""], *samplers])
+        yield ""
+    yield from _advice(comparison)
+
+
+def _scores(rung: Rung, ladder: Ladder, current: str) -> list[str]:
+    marks = ["best"] * (rung is ladder.best) + ["in use"] * (rung.model == current)
+    cells = ["", "", "", ""]
+    if scores := rung.accuracy:
+        shown = ((scores.r2, ".4f"), (scores.log_density, ".2f"), (scores.coverage, ".0%"))
+        cells = [figure(scores.rmse), *("" if value is None else format(value, form) for value, form in shown)]
+    return [rung.model, _KINDS.get(rung.model, "GP"), *cells, rung.note or ", ".join(marks)]
+
+
+def _diagnostics(mixing: Mixing) -> list[str]:
+    accepted = "" if mixing.acceptance is None else f"{mixing.acceptance:.0%}"
+    verdict = "poorly mixed" if mixing.r_hat > _MIXED_R_HAT else ""
+    return ["", str(mixing.draws), accepted, f"{mixing.effective_size:.0f}", f"{mixing.r_hat:.2f}", verdict]
+
+
+def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """Words in the first two columns and the last, and numbers between."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.rjust(width) if 2 <= index < len(row) - 1 else cell.ljust(width)
+            for index, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        yield "  ".join(cells).rstrip()
+
+
+def _fitted(ladder: Ladder) -> Iterator[str]:
+    """A line for each value that belongs to the parameters, and one for the rest."""
+    indent = max(len(rung.model) for rung in ladder.rungs) + 2
+    for rung in ladder.rungs:
+        groups = groupby(rung.fitted, key=lambda each: f"{each.name}: " if each.parameter else "")
+        texts = (name + ", ".join(map(_value, group)) for name, group in groups)
+        folded = (line for text in texts for line in wrap(text, _WIDTH - indent, subsequent_indent="  ", **_UNBROKEN))
+        for index, line in enumerate(folded):
+            yield ("" if index else rung.model).ljust(indent) + line.replace(_GLUE, " ")
+
+
+def _value(fitted: Fitted) -> str:
+    """Held together, so that no line ends between a name and its number."""
+    return f"{fitted.parameter or fitted.name} {figure(fitted.value, 3)} {fitted.unit}".strip().replace(" ", _GLUE)
+
+
+def _advice(comparison: Comparison) -> Iterator[str]:
+    winner, current = comparison.winner, comparison.current
+    for ladder in comparison.ladders:
+        if not ladder.best.is_gp:
+            yield f"A regression predicts {ladder.quantity} best: use it with `predict --model {ladder.best.model}`."
+    if winner == current:
+        yield f"The best kernel is {winner}, which this study already uses:"
+    elif comparison.clear:
+        yield f"The best kernel is {winner}, clearly ahead of {current}. To select it:"
+    else:
+        yield f"The best kernel is {winner}, but its lead over {current} could be chance. To select it:"
+    yield from ("", "search:", f"  kernel: {winner}")

@@ -1,0 +1,111 @@
+"""Whether more runs look worthwhile, from the recent progress and from what the model believes is left."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+from bocli.analysis.findings import Findings
+from bocli.analysis.wording import counted, figure, percent
+from bocli.problem.problem import Goal, Objective
+from bocli.search.prospects import Prospects
+
+WORTHWHILE = 0.01
+"""The least gain that counts, as a share of what has been gained so far."""
+_ACCURATE_R2 = 0.999
+_LEAST_FALL = 0.1
+_FAIR_CHANCE = 0.05
+
+
+class Verdict(StrEnum):
+    """In order of precedence, where objectives disagree."""
+
+    EARLY = "Too early to tell"
+    YES = "Yes"
+    NO = "Probably not"
+    EXHAUSTED = "No"
+
+
+@dataclass(frozen=True)
+class Outlook:
+    verdict: Verdict
+    reasons: list[str]
+
+
+def outlook(findings: Findings) -> Outlook:
+    prospects, problem = Prospects(findings.surrogate), findings.problem
+    if prospects.exhausted and findings.ended:
+        return Outlook(Verdict.EXHAUSTED, ["Every allowed design has been tried."])
+    if findings.usable < (needed := max(findings.needed, 2 * _window(findings))):
+        return Outlook(Verdict.EARLY, [f"A judgement takes {needed} done trials, and there are {findings.usable}."])
+    parts = [_of_learning(findings, each) for each in problem.objectives if each.goal is Goal.LEARN]
+    if problem.optimized and not findings.front:
+        parts.append(_of_feasibility(prospects))
+    elif len(problem.optimized) == 1:
+        parts.append(_of_optimum(findings, prospects, problem.optimized[0]))
+    elif problem.optimized:
+        parts.append(_of_front(findings))
+    verdict = min((part.verdict for part in parts), key=list(Verdict).index)
+    return Outlook(verdict, [reason for part in parts for reason in part.reasons])
+
+
+def _window(findings: Findings) -> int:
+    """How many trials count as recent."""
+    return max(5, min(len(findings.problem.parameters), 20), len(findings.ended) // 5)
+
+
+def _before_window(findings: Findings) -> int:
+    return findings.ended[-_window(findings) - 1].id
+
+
+def _of_feasibility(prospects: Prospects) -> Outlook:
+    chance = prospects.best_chance
+    reason = f"The model gives the most promising untried design a {percent(chance)} chance of being feasible."
+    if chance >= _FAIR_CHANCE:
+        return Outlook(Verdict.YES, [reason])
+    return Outlook(Verdict.NO, [reason, "Loosen a constraint, or widen the bounds."])
+
+
+def _of_optimum(findings: Findings, prospects: Prospects, objective: Objective) -> Outlook:
+    curve, window = findings.progress(objective), _window(findings)
+    best, before = float(curve.values[-1]), curve.at(_before_window(findings))
+    if before is None:
+        return Outlook(Verdict.YES, [f"The first feasible design was found within the last {window} trials."])
+    # Measured from the best of the first few, since one wild first result would make any later gain look small.
+    early = float(curve.values[min(findings.needed, len(curve.values)) - 1])
+    observed = findings.surrogate.data(objective.name).y
+    scale = abs(early - best) or float(np.median(np.abs(observed - best)))
+    recent, left = abs(before - best), prospects.gain_left(objective, findings.front[0].parameters)
+    change = f"improved {objective.name} by {figure(recent, 2)}" if recent else f"did not improve {objective.name}"
+    expected = f"about {figure(left, 2)} more is" if left > 1e-4 * scale else "next to nothing is"
+    reasons = [
+        f"The last {window} trials {change}.",
+        f"The model expects that {expected} left to gain.",
+        f"Gains below {figure(WORTHWHILE * scale, 2)} count as none: {WORTHWHILE:.0%} of "
+        + ("what the search has gained since its first trials." if early != best else "a typical trial's shortfall."),
+    ]
+    return Outlook(Verdict.YES if max(recent, left) > WORTHWHILE * scale else Verdict.NO, reasons)
+
+
+def _of_front(findings: Findings) -> Outlook:
+    curve, window = findings.hypervolume, _window(findings)
+    share = 1 - (curve.at(_before_window(findings)) or 0.0) / curve.values[-1]
+    joined = sum(trial.id > _before_window(findings) for trial in findings.front)
+    reason = (
+        f"The last {window} trials put {counted(joined, 'design')} on the front, and brought {percent(share)} of its "
+        "hypervolume."
+    )
+    return Outlook(Verdict.YES if share > WORTHWHILE else Verdict.NO, [reason])
+
+
+def _of_learning(findings: Findings, objective: Objective) -> Outlook:
+    curve, accuracy = findings.progress(objective), findings.accuracy(objective.name)
+    if accuracy.r2 is None or accuracy.r2 >= _ACCURATE_R2:
+        return Outlook(Verdict.NO, [f"The model already explains over 99.9% of the variance of {objective.name}."])
+    since = max(len(curve.values) - 4, 0)
+    earlier, now = float(curve.values[since]), float(curve.values[-1])
+    change = f"from {figure(earlier, 2)} to {figure(now, 2)}"
+    reasons = [f"Since trial {curve.trials[since]}, the error of {objective.name} went {change}."]
+    if now > (1 - _LEAST_FALL) * earlier and findings.surrogate.is_noisy(objective.name) and accuracy.r2 > 0.5:
+        return Outlook(Verdict.NO, [*reasons, "What remains looks like noise, which more runs do not remove."])
+    return Outlook(Verdict.YES, reasons)

@@ -1,0 +1,99 @@
+"""Predictions and function draws at a user's points, as named columns."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from bocli.analysis.ladder import KERNELS
+from bocli.config.load import parse_kernel
+from bocli.config.settings import Config
+from bocli.errors import BocliError, InputError, did_you_mean
+from bocli.models.arrays import Array, one_thread
+from bocli.storage.writer import _join as csv_line
+from bocli.storage.writer import cell_text
+from bocli.surrogate.model import Prediction
+from bocli.surrogate.regressions import REGRESSIONS, Regression, TooFewTrialsError
+from bocli.surrogate.surrogate import Surrogate
+from bocli.tables.cells import spell_number
+from bocli.trial import History, Point
+
+MOST_JOINT_POINTS = 2000
+MOST_SAMPLES = 10_000
+MOST_DRAWN_VALUES = 5_000_000
+_BLOCK = 5000
+
+Columns = list[tuple[str, Array]]
+
+
+class Predictor:
+    """`model` is a row of the ladder or any other kernel; None is the study's own."""
+
+    def __init__(self, config: Config, history: History, seed: int, model: str | None = None) -> None:
+        self._seed, self._regression, settings = seed, None, config.search
+        if model is not None and model.lower() in REGRESSIONS:
+            self._regression = model.lower()
+        elif model is not None:
+            try:
+                settings = replace(settings, kernel=parse_kernel(model))
+            except InputError:
+                names = (*REGRESSIONS, *KERNELS)
+                raise InputError(
+                    f"'{model}' is not a model.{did_you_mean(model, names)} The models are {', '.join(names)}, and "
+                    "kernels joined by + and *."
+                ) from None
+        self._surrogate = Surrogate(config.problem, settings, history, seed)
+        if not self._surrogate.names:
+            raise BocliError("no trial is done yet, so there is nothing to predict from. Run or import some first.")
+
+    def summaries(self, points: Sequence[Point]) -> Iterator[tuple[Sequence[Point], Columns]]:
+        """In blocks, so that memory does not grow with the number of points."""
+        for start in range(0, len(points), _BLOCK):
+            block = points[start : start + _BLOCK]
+            with one_thread():
+                columns = [
+                    (f"{name}_{part}", values)
+                    for name, prediction in self._predict(block).items()
+                    for part, values in vars(prediction).items()
+                ]
+                columns.append(("p_feasible", self._surrogate.feasible_chance(block)))
+                columns.append(("p_no_crash", self._surrogate.survival_chance(block)))
+            yield block, columns
+
+    @cached_property
+    def _predict(self) -> Callable[[Sequence[Point]], dict[str, Prediction]]:
+        if self._regression is None:
+            return self._surrogate.predict
+        try:
+            fits = {name: Regression(self._regression, self._surrogate, name) for name in self._surrogate.names}
+        except TooFewTrialsError as error:
+            raise BocliError(f"the model {self._regression} {error} with a value of each output.") from None
+        return lambda points: {name: fit.predict(points) for name, fit in fits.items()}
+
+    def draws(self, points: Sequence[Point], count: int, prior: bool) -> Columns:
+        """Each column is one function, drawn jointly at all the points."""
+        surrogate = self._surrogate
+        if self._regression:
+            raise InputError(f"--samples draws from a Gaussian process, and {self._regression} is a regression.")
+        if len(points) > MOST_JOINT_POINTS:
+            raise InputError(f"joint draws are limited to {MOST_JOINT_POINTS:,} points, and there are {len(points):,}.")
+        if count > (most := min(MOST_SAMPLES, MOST_DRAWN_VALUES // (len(points) * len(surrogate.names)))):
+            raise InputError(f"--samples is limited to {most:,} for this many points and outputs.")
+        u, rng = surrogate.space.encode(points), np.random.default_rng(self._seed)
+        with one_thread():
+            return [
+                (f"{name}_sample_{number}", values)
+                for name in surrogate.names
+                for number, values in enumerate(surrogate.model(name).draw(u, count, rng, prior), start=1)
+            ]
+
+
+def csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[bytes]:
+    """The header and then a row per point: its parameters, and its value in each column."""
+    for index, (points, columns) in enumerate(blocks):
+        titles, values = zip(*columns, strict=True)
+        if index == 0:
+            yield csv_line(map(cell_text, (*points[0], *titles)))
+        rows = zip(points, np.column_stack(values).tolist(), strict=True)
+        yield b"".join(csv_line([*map(cell_text, point.values()), *map(spell_number, row)]) for point, row in rows)

@@ -1,0 +1,27 @@
+"""bocli models"""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import with_study
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("models")
+@with_study
+@click.option("--json", "as_json", is_flag=True, help="Print every figure and fitted value as JSON.")
+def command(study: "Study", as_json: bool) -> None:
+    """Compare regression models and kernels by leave-one-out error."""
+    from bocli.analysis import ladder_text
+    from bocli.analysis.ladder import compare
+
+    config = study.config
+    comparison = compare(config.problem, config.search, study.read(), study.seed)
+    if as_json:
+        click.echo(json.dumps(ladder_text.as_data(comparison), indent=2))
+    else:
+        click.echo("\n".join(ladder_text.lines(comparison)))

@@ -1,0 +1,57 @@
+"""bocli predict"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import notify, with_study
+from bocli.errors import InputError
+
+if TYPE_CHECKING:
+    from bocli.problem.problem import Problem
+    from bocli.study import Study
+    from bocli.trial import Point
+
+
+@click.command("predict")
+@with_study
+@click.argument("words", nargs=-1, required=True, metavar="POINTS.csv | NAME=VALUE...")
+@click.option(
+    "--samples", type=click.IntRange(min=1), metavar="N", help="Print N functions drawn jointly at the points."
+)
+@click.option("--prior", is_flag=True, help="Draw the samples from the prior, not the posterior.")
+@click.option("--model", metavar="NAME", help="Use this row of `bocli models`. Default: the study's own model.")
+@click.option("--sheet", metavar="NAME", help="The sheet of an .xlsx workbook that holds the points.")
+def command(
+    study: "Study", words: tuple[str, ...], samples: int | None, prior: bool, model: str | None, sheet: str | None
+) -> None:
+    """Predict the outputs at points that were not run, as CSV.
+
+    Each output gets its mean, standard deviation and 95% band; each point, its chances of being feasible and of not
+    crashing.
+    """
+    from bocli.analysis.prediction import Predictor, csv_blocks
+    from bocli.problem.points import outside_warnings
+
+    if prior and not samples:
+        raise InputError("--prior says where --samples draws from. Add --samples N.")
+    points = _points(study.config.problem, words, sheet)
+    predictor = Predictor(study.config, study.read(), study.seed, model)
+    blocks = [(points, predictor.draws(points, samples, prior))] if samples else predictor.summaries(points)
+    for warning in outside_warnings(study.config.problem, points):
+        notify(f"Warning: {warning}")
+    for text in csv_blocks(blocks):
+        click.echo(text, nl=False)
+
+
+def _points(problem: "Problem", words: Sequence[str], sheet: str | None) -> list["Point"]:
+    from bocli.problem.points import read_points, typed_point
+
+    if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])):
+        return read_points(problem, Path(words[0]), sheet)
+    if sheet is not None:
+        raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
+    return [typed_point(problem, words)]

@@ -1,0 +1,43 @@
+"""bocli report"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import with_study
+from bocli.errors import InputError
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("report")
+@with_study
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    metavar="FILE",
+    help="Where to write the page. Default: report.html in the study's folder.",
+)
+def command(study: "Study", output: Path | None) -> None:
+    """Write the study as one HTML page that works offline, and print its path."""
+    from bocli.analysis.findings import Findings
+    from bocli.report.page import render
+    from bocli.storage.files import write_atomically, writing
+
+    path = output or study.folder / "report.html"
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError("this file exists and is not a web page. Give -o a name that ends in .html.", str(path))
+    page = render(Findings(study.config, study.read(), study.seed), _title(study.folder.resolve()))
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, page.encode(errors="replace"), durable=False)
+    click.echo(path)
+
+
+def _title(folder: Path) -> str:
+    """A study that is called config is known by the folder that it lies in."""
+    name = folder.name.removesuffix(".study")
+    return folder.parent.name or name if name == "config" else name

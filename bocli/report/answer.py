@@ -1,0 +1,195 @@
+"""The top of the page: the best design against the starting one, its margins, and what to watch."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from bocli.analysis.findings import Findings
+from bocli.analysis.wording import counted, figure, percent
+from bocli.problem.limits import Limit
+from bocli.problem.parameters import Choice, Parameter, is_number
+from bocli.problem.problem import Goal, Objective
+from bocli.problem.standing import at_bounds
+from bocli.problem.values import describe
+from bocli.trial import Origin, Status, Trial, Value
+
+POOR_R2 = 0.5
+_MANY_FAILURES = 0.25
+_BASELINES = {Origin.START: "the start", Origin.IMPORT: "the best imported row"}
+
+
+@dataclass(frozen=True)
+class Headline:
+    caption: str
+    value: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Design:
+    """A column of the comparison. The `chosen` one is what the margins and the slices are of."""
+
+    title: str
+    trial: Trial
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """`places` says where each design lies in a parameter's range, from 0 to 1."""
+
+    name: str
+    about: str
+    cells: list[str]
+    change: str = ""
+    places: tuple[float | None, ...] = ()
+
+
+@dataclass(frozen=True)
+class Margin:
+    constraint: str
+    value: str
+    margin: str
+    holds: bool
+
+
+class Answer:
+    def __init__(self, findings: Findings) -> None:
+        self._findings, self._problem = findings, findings.problem
+        self.chosen = findings.best or findings.nearest_miss
+        self.designs = list(self._designs()) if self.chosen else []
+
+    def headlines(self) -> Iterator[Headline]:
+        findings, optimized = self._findings, self._problem.optimized
+        if not findings.history.having(Status.DONE):
+            yield Headline("Best design", "None yet", "No trial is done.")
+            return
+        if optimized and not findings.best:
+            nearest = f"Trial {self.chosen.id} comes nearest." if self.chosen else "No done trial is in today's bounds."
+            yield Headline("Best design", "None is feasible", nearest)
+        elif len(optimized) == 1:
+            yield self._best(optimized[0])
+        elif findings.best:
+            detail = f"None beats another in every objective. Trial {findings.best.id} is the most balanced."
+            yield Headline("Pareto front", counted(len(findings.front), "design"), detail)
+        yield from (self._learnt(each.name) for each in self._problem.objectives if each.goal is Goal.LEARN)
+
+    def _best(self, objective: Objective) -> Headline:
+        best, baseline = self._findings.front[0], self._findings.baseline
+        value, detail = self._value(best, objective.name), f"Trial {best.id}"
+        if baseline is best:
+            detail += f", {self._baseline_name}: no trial has beaten it."
+        elif baseline and is_number(before := self._value(baseline, objective.name)):
+            flaw = "" if self._problem.is_feasible(baseline) else ", which is not feasible"
+            change = _change(before, value)
+            detail += f" is {change or 'no different'} than {self._baseline_name} ({figure(before)}){flaw}."
+        else:
+            detail += ". The start failed." if baseline and baseline.status is Status.FAILED else "."
+        if best.id in self._findings.estimates:
+            observed = figure(self._problem.values(best)[objective.name])
+            detail += f" The results are noisy, so these are the model's means; the run itself gave {observed}."
+        return Headline(f"{'Highest' if objective.sign < 0 else 'Lowest'} {objective.name}", figure(value or 0), detail)
+
+    def _learnt(self, name: str) -> Headline:
+        if not self._findings.modelled:
+            return Headline(f"Error of {name}", "Not known yet", f"It takes {self._findings.needed} done trials.")
+        accuracy = self._findings.accuracy(name)
+        explained = "" if accuracy.r2 is None else f" R² is {accuracy.r2:.4f}."
+        detail = f"The model's leave-one-out RMSE, over {counted(len(accuracy.observed), 'trial')}.{explained}"
+        return Headline(f"Error of {name}", figure(accuracy.rmse, 3), detail)
+
+    @property
+    def _baseline_name(self) -> str:
+        baseline = self._findings.baseline
+        return _BASELINES.get(baseline.origin if baseline else Origin.USER, "the first result")
+
+    def _designs(self) -> Iterator[Design]:
+        findings, several = self._findings, len(self._findings.front) > 1
+        if findings.baseline and findings.baseline is not self.chosen:
+            yield Design(self._baseline_name.removeprefix("the ").capitalize(), findings.baseline)
+        if self.chosen:
+            yield Design("Balanced" if several else "Best" if findings.best else "Nearest miss", self.chosen, True)
+        for objective in self._problem.optimized if several else ():
+            yield Design(f"Best {objective.name}", findings.champion(objective))
+
+    def _value(self, trial: Trial, name: str) -> Value | None:
+        return {**self._problem.values(trial), **self._findings.estimates.get(trial.id, {})}.get(name)
+
+    def _row(self, name: str, about: str = "", places: tuple[float | None, ...] = ()) -> Row:
+        values = [self._value(design.trial, name) for design in self.designs]
+        cells = ["" if value is None else figure(value, 5) for value in values]
+        return Row(name, about, cells, _change(*values) if len(values) == 2 and not places else "", places)
+
+    def results(self) -> list[Row]:
+        goals = {objective.name: str(objective.goal) for objective in self._problem.objectives}
+        varying = [name for name, expression in self._problem.derived.items() if expression.names]
+        rows = (
+            self._row(name, goals.get(name, "")) for name in dict.fromkeys([*goals, *self._problem.outputs, *varying])
+        )
+        return [row for row in rows if any(row.cells)]
+
+    def parameters(self) -> list[Row]:
+        return [
+            self._row(each.name, describe(each), tuple(_place(each, design.trial) for design in self.designs))
+            for each in self._problem.parameters
+        ]
+
+    def margins(self) -> list[Margin]:
+        values = self._problem.values(self.chosen) if self.chosen else {}
+        return [_margin(limit, values) for limit in self._problem.limits if self.chosen]
+
+    def cautions(self) -> Iterator[str]:
+        """The usual causes of a study that does not converge, or that ends short of the optimum."""
+        findings = self._findings
+        if findings.best and findings.modelled:
+            sides = [
+                f"{name} at its {side}" for name, side in at_bounds(self._problem, findings.best.parameters).items()
+            ]
+            if sides:
+                yield f"Trial {findings.best.id} has {', '.join(sides)}. Wider bounds may hold a better design."
+        for objective in self._problem.objectives if findings.modelled else ():
+            r2 = findings.accuracy(objective.name).r2
+            if r2 is None:
+                yield f"Every trial gave the same {objective.name}. Check that the parameters reach the solver."
+            elif r2 < POOR_R2:
+                yield (
+                    f"The model predicts {objective.name} poorly (leave-one-out R² {r2:.2f}), so its plots are "
+                    "rough. More trials help; “bocli models” shows whether another kernel does."
+                )
+        failed = len(findings.history.having(Status.FAILED))
+        if failed > _MANY_FAILURES * len(findings.ended):
+            yield f"{failed} of {counted(len(findings.ended), 'trial')} failed. The reasons are under Failures."
+        if outside := sum(not self._problem.contains(trial.parameters) for trial in findings.surrogate.done):
+            yield f"Outside today's bounds, steps or choices, and so never the best: {counted(outside, 'trial')}."
+
+
+def _change(before: Value | None, after: Value | None) -> str:
+    """As a percentage where that means something, and else as a difference."""
+    if not is_number(before) or not is_number(after) or before == after:
+        return ""
+    share = abs(after - before) / before if min(before, after) > 0 else 0
+    amount = percent(share) if 0.001 <= share < 0.995 or 1 <= share < 10 else figure(abs(after - before))
+    return f"{amount} {'higher' if after > before else 'lower'}"
+
+
+def _place(parameter: Parameter, trial: Trial) -> float | None:
+    value = trial.parameters.get(parameter.name)
+    if isinstance(parameter, Choice) or not is_number(value) or not parameter.low <= value <= parameter.high:
+        return None
+    low, value, high = map(math.log if parameter.log else float, (parameter.low, value, parameter.high))
+    return (value - low) / (high - low) if high > low else None
+
+
+def _margin(limit: Limit, values: dict[str, Value]) -> Margin:
+    margin, holds = limit.margin(values), limit.holds(values)
+    if limit.logical or math.isinf(margin):
+        return Margin(limit.text, "", "", holds)
+    value, bound = limit.quantity.number(values), limit.low if math.isfinite(limit.low) else limit.high
+    share = (
+        ""
+        if not bound
+        else " (at its limit)"
+        if 0 <= margin < 1e-3 * abs(bound)
+        else f" ({percent(margin / abs(bound))})"
+    )
+    return Margin(limit.text, figure(value, 5), "" if limit.equality and holds else figure(margin, 3) + share, holds)

@@ -1,0 +1,176 @@
+"""Matplotlib figures in the page's style, as inline SVG whose text stays text."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import matplotlib.style
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FixedLocator, Formatter, LogLocator, MaxNLocator, NullLocator
+
+from bocli.analysis.wording import figure
+from bocli.models.arrays import Array
+from bocli.search.views import Sweep
+
+INK, BLUE, ORANGE, RED, GREY = "#1c2733", "#1f66b3", "#e8890c", "#c9302c", "#8592a0"
+WIDE, MEDIUM, SMALL = (10.9, 3.2), (5.35, 3.2), (3.5, 2.9)
+
+# How each kind of trial is marked, in every plot.
+DONE: dict[str, Any] = {"marker": "o", "markersize": 4.5, "color": BLUE, "markeredgecolor": "white", "mew": 0.5}
+INFEASIBLE: dict[str, Any] = {"marker": "o", "markersize": 4, "color": "white", "markeredgecolor": GREY, "mew": 1}
+FAILED: dict[str, Any] = {"marker": "X", "markersize": 7, "color": RED, "markeredgecolor": "white", "mew": 0.5}
+BEST: dict[str, Any] = {"marker": "*", "markersize": 14, "color": ORANGE, "markeredgecolor": INK, "mew": 0.6}
+
+_MOST_VECTOR_MARKS = 1000
+_LONGEST_LABEL = 32
+_STYLE = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "bocli",
+    "text.parse_math": False,
+    "font.size": 9,
+    "text.color": INK,
+    "axes.labelcolor": INK,
+    "axes.edgecolor": "#b8c1cb",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e9edf1",
+    "xtick.color": "#b8c1cb",
+    "ytick.color": "#b8c1cb",
+    "xtick.labelcolor": "#55626f",
+    "ytick.labelcolor": "#55626f",
+    "hatch.color": GREY,
+    "hatch.linewidth": 0.6,
+}
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Whatever the user's own Matplotlib settings are."""
+    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the browser sets the text, from its own fonts
+        yield
+
+
+class _Numbers(Formatter):
+    """Plain numbers, with as many digits as tell the ticks apart and no offset."""
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return figure(x)
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        step = min(np.abs(np.diff(values)), default=0)
+        ticks = [0.0 if abs(value) < 1e-6 * step else float(value) for value in values]
+        for digits in range(3, 16):
+            labels = [figure(tick, digits) for tick in ticks]
+            if all(
+                abs(float(label) - tick) <= 1e-3 * (step or abs(tick))
+                for label, tick in zip(labels, ticks, strict=True)
+            ):
+                break
+        return [label.replace("-", "−") for label in labels]
+
+
+def new_axes(size: tuple[float, float]) -> Axes:
+    axes = Figure(figsize=size, layout="constrained").add_subplot()
+    for axis in (axes.xaxis, axes.yaxis):
+        number_ticks(axis)
+    return axes
+
+
+def number_ticks(axis: Axis, whole: bool = False) -> None:
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
+    axis.set_major_formatter(_Numbers())
+
+
+def tick_labels(values: Array) -> list[str]:
+    return _Numbers().format_ticks(list(values))
+
+
+def log_scale(axes: Axes, which: str, low: float, high: float) -> None:
+    axes.set(**{f"{which}scale": "log"})
+    axis, decades = getattr(axes, f"{which}axis"), np.log10(high / low)
+    if decades < 0.8:
+        axis.set_major_locator(MaxNLocator(4))
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2 else (1,), numticks=6))
+    axis.set_minor_locator(NullLocator())
+    axis.set_major_formatter(_Numbers())
+
+
+def spans_decades(values: Array) -> bool:
+    """Whether a linear axis would press most of these values flat."""
+    return bool(
+        len(values)
+        and values.min() > 0
+        and values.max() > 50 * values.min()
+        and np.median(values) < 0.15 * values.max()
+    )
+
+
+def padded(low: float, high: float, logarithmic: bool) -> tuple[float, float]:
+    if logarithmic:
+        return low / (high / low) ** 0.06, high * (high / low) ** 0.06
+    margin = 0.06 * (high - low) if high - low > 1e-12 * abs(high) else 0.06 * abs(high) or 1.0
+    return low - margin, high + margin
+
+
+def sweep_axis(axes: Axes, which: str, sweep: Sweep) -> None:
+    axis: Axis = getattr(axes, f"{which}axis")
+    axis.set_label_text(label(sweep.name))
+    if sweep.log:
+        log_scale(axes, which, sweep.positions[0], sweep.positions[-1])
+    elif sweep.labels:
+        stride = -(-len(sweep.labels) // 14)
+        labels = [label(text, 16) for text in sweep.labels[::stride]]
+        crowded = which == "x" and len(labels) * max(map(len, labels)) > 26
+        slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        axis.set_ticks(sweep.positions[::stride], labels, **slant)
+    elif sweep.discrete and len(sweep.positions) <= 7:
+        axis.set_major_locator(FixedLocator(sweep.positions.tolist()))
+    elif sweep.discrete:
+        number_ticks(axis, whole=bool((sweep.positions % 1 == 0).all()))
+    ends = cell_edges(sweep) if sweep.discrete else sweep.positions
+    axes.set(**{f"{which}lim": (ends[0], ends[-1])})
+
+
+def cell_edges(sweep: Sweep) -> Array:
+    """Halfway between the positions, on the axis's own scale."""
+    places = np.log(sweep.positions) if sweep.log else sweep.positions
+    padded = np.r_[2 * places[0] - places[1], places, 2 * places[-1] - places[-2]]
+    edges = (padded[1:] + padded[:-1]) / 2
+    return np.asarray(np.exp(edges) if sweep.log else edges)
+
+
+def label(text: str, longest: int = _LONGEST_LABEL) -> str:
+    """A name too long for an axis loses its middle; captions and tables have it whole."""
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+
+
+def mark(axes: Axes, x: Array, y: Array, style: dict[str, Any], **more: Any) -> None:
+    """Marks may overhang the frame, since the best design often lies on a bound."""
+    if len(x):
+        options = {"linestyle": "none", "zorder": 5 if style is BEST else 3, "clip_on": False, "in_layout": False}
+        axes.plot(x, y, rasterized=len(x) > _MOST_VECTOR_MARKS, **{**options, **style, **more})
+
+
+def svg(axes: Axes) -> Markup:
+    text = io.StringIO()
+    blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
+    axes.figure.savefig(text, format="svg", dpi=150, transparent=True, metadata=blank)  # type: ignore[union-attr]
+    drawing = text.getvalue()[text.getvalue().index("<svg") :]
+    # Matplotlib escapes the text that it writes, so each `<` here opens a tag. Paths need no millionths of a point.
+    drawing = re.sub(r'<path d="[^"]*"', lambda path: re.sub(r"(\.\d\d)\d+|\s*\n\s*", _shortened, path[0]), drawing)
+    return Markup(re.sub(r'<g id="[\w.]+"', "<g", re.sub(r">\s*\n\s*<", "><", drawing)))
+
+
+def _shortened(match: re.Match[str]) -> str:
+    return match[1] or " "

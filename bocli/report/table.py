@@ -1,0 +1,49 @@
+"""The table of trials."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from bocli.analysis.findings import Findings
+from bocli.analysis.wording import figure
+from bocli.problem.parameters import is_number
+from bocli.trial import Status, Trial, Value
+
+MOST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Cell:
+    """`number` keeps every digit, to sort by."""
+
+    text: str
+    number: float | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """Each row comes with its kind: best, infeasible, or its status."""
+
+    columns: list[str]
+    rows: list[tuple[str, list[Cell]]]
+    left_out: int
+
+
+def trial_table(findings: Findings, trials: Sequence[Trial]) -> Table:
+    """Of a long study: the best trials, and the latest."""
+    problem, leading = findings.problem, {trial.id for trial in findings.front}
+    feasible = {trial.id for trial in findings.feasible}
+    kept = sorted(trials, key=lambda trial: (trial.id not in leading, -trial.id))[:MOST_ROWS]
+    varying = [name for name, expression in problem.derived.items() if expression.names]
+    named = [each.name for each in (*problem.objectives, *problem.parameters)]
+    names = list(dict.fromkeys([*named, *problem.outputs, *varying, "seconds"]))
+    rows = []
+    for trial in sorted(kept, key=lambda trial: trial.id):
+        values, infeasible = problem.values(trial), trial.status is Status.DONE and trial.id not in feasible
+        status = "infeasible" if infeasible else str(trial.status)
+        cells = [trial.id, status, *(values.get(name, "") for name in names), str(trial.origin), trial.note]
+        rows.append(("best" if trial.id in leading else status, list(map(_cell, cells))))
+    return Table(["trial", "status", *names, "origin", "note"], rows, len(trials) - len(kept))
+
+
+def _cell(value: Value) -> Cell:
+    return Cell(figure(value, 5), value if is_number(value) else None)

@@ -1,0 +1,132 @@
+"""Lines and planes through one design, and the models' values on them, placed in the user's units."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bocli.acquisition.acquisition import Acquisition
+from bocli.models.arrays import Array
+from bocli.problem.parameters import Choice, Parameter, is_number, spell
+from bocli.search.goal import Step
+from bocli.search.region import Region
+from bocli.surrogate.model import Prediction
+from bocli.surrogate.space import DiscreteAxis
+from bocli.surrogate.surrogate import Surrogate
+from bocli.trial import Point, Trial
+
+_ALONG_A_LINE, _ALONG_A_SIDE, _MOST_LEVELS = 121, 51, 25
+
+
+@dataclass(frozen=True)
+class Sweep:
+    """One parameter's positions on a plot's axis: its values or, for a choice, their places among `labels`."""
+
+    name: str
+    positions: Array
+    log: bool = False
+    discrete: bool = False
+    labels: tuple[str, ...] = ()
+
+    def place(self, points: Sequence[Point]) -> Array:
+        """NaN for a point that has no place on the axis."""
+        values = [point.get(self.name, "") for point in points]
+        if self.labels:
+            places = {label: float(place) for place, label in enumerate(self.labels)}
+            return np.array([places.get(spell(value), np.nan) for value in values])
+        return np.array([value if is_number(value) else np.nan for value in values], dtype=float)
+
+
+class View:
+    """A grid over one or two parameters. Its arrays have an axis for each sweep, in their order."""
+
+    def __init__(self, viewer: "Viewer", sweeps: Sequence[Sweep], u: Array, allowed: Array) -> None:
+        self.sweeps, self._viewer, self._u = sweeps, viewer, u
+        self._shape = tuple(len(sweep.positions) for sweep in sweeps)
+        self.allowed = allowed.reshape(self._shape)
+
+    def prediction(self, name: str) -> Prediction:
+        flat = self._viewer.surrogate.model(name).predict(self._u)
+        return Prediction(*(values.reshape(self._shape) for values in (flat.mean, flat.sd, flat.low, flat.high)))
+
+    @cached_property
+    def feasible_chance(self) -> Array:
+        return self._viewer.surrogate.feasible_chance_at(self._u).reshape(self._shape)
+
+    @cached_property
+    def survival_chance(self) -> Array:
+        return self._viewer.surrogate.survival_chance_at(self._u).reshape(self._shape)
+
+    @cached_property
+    def acquisition(self) -> Array:
+        """As a share of its highest allowed value in this view."""
+        logs = np.nan_to_num(self._viewer.acquisition.values(self._u), nan=-1e300, neginf=-1e300).reshape(self._shape)
+        peak = logs[self.allowed].max() if self.allowed.any() else logs.max()
+        return np.asarray(np.exp(np.clip(logs - peak, -200, 0)))
+
+
+class Viewer:
+    """The other parameters keep their values at `through`, but for those that must move to keep an equality."""
+
+    def __init__(self, surrogate: Surrogate, through: Point) -> None:
+        self.surrogate, self._space = surrogate, surrogate.space
+        self._region = Region(surrogate.problem, surrogate.space)
+        self._through = self._space.encode([through])[0]
+        self._indexes = {axis.name: index for index, axis in enumerate(self._space.axes)}
+
+    @cached_property
+    def acquisition(self) -> Acquisition:
+        return Step(self.surrogate, self._region, np.random.default_rng(0)).acquisition()
+
+    def view(self, *names: str) -> View:
+        indexes = [self._indexes[name] for name in names]
+        count = _ALONG_A_LINE if len(names) == 1 else _ALONG_A_SIDE
+        sweeps, levels = zip(*(self._sweep(index, count) for index in indexes), strict=True)
+        grid = np.indices([len(each) for each in levels]).reshape(len(levels), -1)
+        u = np.tile(self._through, (grid.shape[1], 1))
+        for index, columns, rows in zip(indexes, levels, grid, strict=True):
+            u[:, self._space.owners == index] = columns[rows]
+        u = self._balanced(u, self._space.real & ~np.isin(self._space.owners, indexes))
+        return View(self, sweeps, u, self._allowed(u))
+
+    def _sweep(self, index: int, count: int) -> tuple[Sweep, Array]:
+        """With the encoded columns of its positions."""
+        parameter: Parameter = self.surrogate.problem.parameters[index]
+        axis = self._space.axes[index]
+        if isinstance(parameter, Choice):
+            choices = sorted(parameter.choices, key=float) if parameter.ordered else parameter.choices
+            sweep = Sweep(axis.name, np.arange(len(choices)), discrete=True, labels=tuple(map(spell, choices)))
+            return sweep, axis.encode(choices)
+        if isinstance(axis, DiscreteAxis) and axis.count <= _MOST_LEVELS:
+            columns = axis.at(np.arange(axis.count))
+            return Sweep(axis.name, axis.values(columns), parameter.log, discrete=True), columns
+        # The design itself is on the grid, or the narrow band there would be missed.
+        here = self._through[self._space.owners == index].clip(0, 1)
+        columns = np.union1d(np.linspace(0, 1, count), here.round(12))[:, None]
+        return Sweep(axis.name, axis.values(columns), parameter.log), columns
+
+    def _balanced(self, u: Array, free: Array) -> Array:
+        """Least-norm Newton steps of the free columns onto the equalities, such as a mixture's sum."""
+        equalities = self._region.equalities
+        for _ in range(8 if equalities.any() and free.any() else 0):
+            missed = self._region.margins(u)[:, equalities, None]
+            slopes = self._region.slopes(u, free)[:, equalities]
+            # A parameter that has reached a bound stays there, and the rest make up for it.
+            outward = -(slopes * missed).sum(axis=1)
+            pinned = ((u[:, free] <= 0) & (outward < 0)) | ((u[:, free] >= 1) & (outward > 0))
+            step = np.linalg.pinv(slopes * ~pinned[:, None, :], rcond=1e-6) @ missed
+            u[:, free] = (u[:, free] - step[:, :, 0]).clip(0, 1)
+        return u
+
+    def _allowed(self, u: Array) -> Array:
+        if not self._region.limits:
+            return np.ones(len(u), dtype=bool)
+        margins = self._region.margins(u)
+        return np.asarray((np.where(self._region.equalities, -np.abs(margins), margins) > -1e-6).all(axis=1))
+
+
+def most_central(surrogate: Surrogate, trials: Sequence[Trial]) -> Trial:
+    """The one nearest to the middle of the box."""
+    offsets = surrogate.space.encode([trial.parameters for trial in trials]) - 0.5
+    return trials[int(np.nan_to_num((offsets**2).sum(axis=1), nan=np.inf).argmin())]

@@ -1,0 +1,34 @@
+from dataclasses import replace
+
+import pytest
+
+from bocli.analysis.outlook import Verdict, outlook
+from bocli.search.prospects import Prospects
+from tests.sample_studies import SAMPLES, Sample, box
+
+BOWL = Sample({"parameters": box(2)}, lambda p: {"f": (p["x1"] - 0.3) ** 2 + (p["x2"] - 0.6) ** 2}, 14)
+
+
+@pytest.mark.parametrize(
+    ("sample", "searched", "verdict"),
+    [
+        (SAMPLES["few"], False, Verdict.EARLY),
+        (BOWL, False, Verdict.YES),
+        (replace(BOWL, trials=25), True, Verdict.NO),
+        (SAMPLES["choices"], True, Verdict.EXHAUSTED),
+        (SAMPLES["infeasible"], False, Verdict.NO),
+        (replace(SAMPLES["three"], trials=12), True, Verdict.YES),
+        (replace(SAMPLES["learn"], trials=20), False, Verdict.YES),
+        (replace(BOWL, settings={**BOWL.settings, "objectives": {"f": "learn"}}, trials=25), False, Verdict.NO),
+    ],
+)
+def test_verdict(sample, searched, verdict):
+    assert outlook(sample.findings(searched=searched)).verdict is verdict
+
+
+@pytest.mark.parametrize(("goal", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_the_gain_left_is_the_distance_to_the_true_optimum(goal, sign):
+    settings = {**BOWL.settings, "objectives": {"f": goal}}
+    findings = Sample(settings, lambda p: {"f": sign * BOWL.solver(p)["f"]}, 20).findings()
+    left = Prospects(findings.surrogate).gain_left(findings.problem.objectives[0], findings.best.parameters)
+    assert left == pytest.approx(abs(findings.best.outputs["f"]), rel=0.2)

@@ -1,0 +1,23 @@
+import pytest
+
+from bocli.analysis.wording import figure, percent
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        (12345.6, "12346"),
+        (9999.7, "10000"),
+        (1.5e-7, "1.5e-7"),
+        (2e12, "2e12"),
+        (-0.0, "0"),
+        (True, "true"),
+        ("a", "a"),
+    ],
+)
+def test_figure(value, text):
+    assert figure(value) == text
+
+
+def test_a_small_share_keeps_a_decimal():
+    assert [percent(share) for share in (0.251, 0.0251, 0)] == ["25%", "2.5%", "0%"]
