@@ -3,7 +3,7 @@
 from bocli.driver.signals import Signals
 from bocli.driver.stopping import Rules
 from bocli.driver.workers import Workers
-from bocli.errors import SpaceExhaustedError
+from bocli.errors import InputError, SpaceExhaustedError
 from bocli.study import Study
 from bocli.trial import Status
 
@@ -12,31 +12,33 @@ INTERRUPTED = "interrupted"
 
 def run(study: Study, workers: Workers, rules: Rules, signals: Signals) -> str:
     """Tick until a stopping rule holds and no trial is left running; returns that rule."""
-    exhausted = ""
-    while True:
-        workers.collect()
-        if signals.abort:
-            workers.cancel()
-            return INTERRUPTED
-
-        history = study.read()
-        reason = INTERRUPTED if signals.finish else workers.obstacle or rules.reason(history)
-        if not reason and workers.count < min(study.config.parallel, rules.remaining(history)):
-            if pending := workers.pending(history):
-                if workers.start_first_due(pending):
-                    continue
-            elif not exhausted:
-                try:
-                    study.ask(Status.PENDING)
-                except SpaceExhaustedError as error:
-                    exhausted = str(error)
+    while not signals.abort:
+        try:
+            workers.collect()
+            reason = INTERRUPTED if signals.finish else workers.obstacle or rules.reason(study.read())
+            if not reason and _fill_a_worker(study, workers, rules):
                 continue
-            else:
-                reason = exhausted
+            if reason and not workers.count:
+                workers.raise_obstacle()
+                rules.raise_false_start()
+                return reason
+            workers.show(winding_down=reason)
+            signals.wait()
+        except InputError as error:
+            workers.await_repair(error, signals)
+    workers.cancel()
+    return INTERRUPTED
 
-        if reason and not workers.count:
-            workers.raise_obstacle()
-            rules.raise_false_start()
-            return reason
-        workers.show(winding_down=reason)
-        signals.wait()
+
+def _fill_a_worker(study: Study, workers: Workers, rules: Rules) -> bool:
+    """One step towards that: start a pending trial, or else ask for one. False if there is nothing to do now."""
+    history = study.read()
+    if workers.count >= min(study.config.parallel, rules.remaining(history)):
+        return False
+    if pending := workers.pending(history):
+        return workers.start_first_due(pending)
+    try:
+        study.ask(Status.PENDING)
+    except SpaceExhaustedError as error:
+        rules.exhausted = str(error)
+    return True

@@ -17,11 +17,14 @@ KEEP_GOING_HINT = "If these are real crashes of the design, use `bocli run --kee
 
 
 class Rules:
+    """`exhausted` is set once a finite space has no new point left."""
+
     def __init__(self, study: Study, errors: ModelErrors, keep_going: bool) -> None:
         config, history = study.config, study.read()
         if config.budget is None and not (config.stop.time or config.stop.patience or config.stop.target is not None):
             raise InputError("nothing would end this study. Add `budget: 30`, or give --budget.", str(config.path))
         self._study, self._config, self._errors = study, config, errors
+        self.exhausted = ""
         self._deadline = time.monotonic() + (config.stop.time or math.inf)
         self._judged: tuple[History | None, float, str] = None, 0, ""
         # Failures that an earlier `--keep-going` let stand are not taken back.
@@ -33,7 +36,8 @@ class Rules:
 
     def reason(self, history: History) -> str:
         """The rule that holds, if one does."""
-        return self._judge(history)[1] or ("the time is up" if time.monotonic() >= self._deadline else "")
+        exhausted = self.exhausted if self.exhausted and not history.having(Status.PENDING) else ""
+        return self._judge(history)[1] or exhausted or "the time is up" * (time.monotonic() >= self._deadline)
 
     def raise_false_start(self) -> None:
         """First trials that all fail alike speak of the setup and not of the design, so they are taken back."""

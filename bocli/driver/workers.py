@@ -6,13 +6,15 @@ An earlier attempt is set aside before the row turns `running`, and the row is w
 
 import time
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Protocol
 
 from bocli.driver.rows import as_ended, as_pending, awaits
 from bocli.driver.setbacks import Setbacks
-from bocli.errors import BocliError
+from bocli.driver.signals import Signals
+from bocli.errors import BocliError, InputError
 from bocli.execution import folders
 from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
@@ -23,6 +25,8 @@ from bocli.study import Study
 from bocli.trial import History, Status, Trial
 
 ROOM_CHECK_SECONDS = 3.0
+SAVING_SECONDS = 0.5
+REPAIR_SECONDS = 30.0
 
 
 class Watcher(Protocol):
@@ -41,7 +45,6 @@ class Workers:
         self._states: dict[int, State] = {}
         self._cancelled: set[str] = set()
         self._released: set[str] = set()
-        self._refused: set[int] = set()
         self._followed: History | None = None
         self._room_checked = time.monotonic()
 
@@ -61,13 +64,7 @@ class Workers:
         self._watcher.in_flight(self._states, winding_down)
 
     def pending(self, history: History) -> list[Trial]:
-        """Those that may start. A typed-in point that breaks a constraint on parameters never does."""
-        trials = [trial for trial in history.having(Status.PENDING) if trial.id not in self._jobs]
-        refused = {trial.id for trial in trials if not self._study.config.problem.allows(trial.parameters)}
-        for number in sorted(refused - self._refused):
-            self._watcher.note(f"Trial {number} is left pending: its point breaks a constraint.")
-        self._refused = refused
-        return [trial for trial in trials if trial.id not in refused]
+        return [trial for trial in history.having(Status.PENDING) if trial.id not in self._jobs]
 
     def start_first_due(self, pending: Sequence[Trial]) -> bool:
         trial = next((trial for trial in pending if self._setbacks.is_due(trial.id)), None)
@@ -111,6 +108,21 @@ class Workers:
             time.sleep(0.3)
         raise BocliError(f"trial {', '.join(map(str, self._jobs))} has not ended yet. Try `bocli stop` again later.")
 
+    def await_repair(self, error: InputError, signals: Signals) -> None:
+        """Wait for a user to put right a slip in trials.csv: while trials run, and a little longer. Else raises."""
+        if not error.where.startswith(str(self._study.folder / "trials.csv")):
+            raise error
+        self._watcher.note(f"{error} Nothing is started or recorded until then.")
+        self._followed, deadline = None, time.monotonic() + REPAIR_SECONDS
+        while not signals.finish and time.monotonic() < deadline:
+            time.sleep(SAVING_SECONDS)
+            with suppress(InputError):
+                self._study.read()
+                return
+            if any(state.phase.live for state in self._runner.poll(self._jobs.values()).values()):
+                deadline = time.monotonic() + REPAIR_SECONDS
+        raise error
+
     def _cancel(self, jobs: Sequence[Job]) -> None:
         if jobs := [job for job in jobs if job.order.token not in self._cancelled]:
             self._cancelled.update(job.order.token for job in jobs)
@@ -120,6 +132,9 @@ class Workers:
         """Adopt the job of each `running` row, and end each job whose row a user has changed or deleted."""
         if (history := self._study.read()) is self._followed:
             return
+        if not all(awaits(history.get(number), job) for number, job in self._jobs.items()):
+            time.sleep(SAVING_SECONDS)  # an editor that saves in place may be half way through
+            history = self._study.read()
         self._followed = history
         for trial in history.having(Status.RUNNING):
             if trial.id in self._jobs:

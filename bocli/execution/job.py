@@ -1,5 +1,6 @@
 """One attempt at a trial, as its folder records it. The driver and the supervisor share nothing else."""
 
+import fcntl
 import json
 import sys
 from contextlib import suppress
@@ -87,6 +88,16 @@ class Job:
         with suppress(FileNotFoundError):
             return datetime.fromtimestamp(self.file("claim/taken").stat().st_mtime, UTC)
         return None
+
+    def is_locked(self, name: str) -> bool:
+        try:
+            with self.file(name).open("rb", buffering=0) as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+        return False
 
     def revoke(self) -> bool:
         """Claim the order, so that no supervisor can any more. False if it was claimed already."""

@@ -49,7 +49,7 @@ class LocalExecutor:
 
         if not job.is_copy():
             end_all(f"BOCLI_TRIAL_{job.order.token}")
-        return not _is_locked(job, "solver.lock")
+        return not job.is_locked("solver.lock")
 
     def cancel(self, jobs: Sequence[Job]) -> None:
         from bocli.execution.processes import send, tagged
@@ -61,7 +61,7 @@ class LocalExecutor:
 
     def _is_alive(self, job: Job) -> bool:
         if (child := self._children.get(job)) is None:
-            return _is_locked(job, "supervisor.lock")
+            return job.is_locked("supervisor.lock")
         if child.poll() is not None:
             del self._children[job]
         return child.returncode is None
@@ -69,14 +69,3 @@ class LocalExecutor:
 
 def _supervisor_tag(job: Job) -> str:
     return f"BOCLI_SUPERVISOR_{job.order.token}"
-
-
-def _is_locked(job: Job, name: str) -> bool:
-    try:
-        with job.file(name).open("rb", buffering=0) as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return True
-    except FileNotFoundError:
-        pass
-    return False

@@ -117,8 +117,11 @@ class SlurmExecutor:
     def release(self, job: Job) -> bool:
         """A late submission may have begun since the queue was read: its claim shows that, and the next reading."""
         entry = self._entry(job)
-        if job.revoke() or job.is_copy() or job.record() is not None:
+        if job.is_copy() or job.record() is not None or job.revoke():
             return True
+        with suppress(OSError):  # a controller that crashed may have forgotten a job that still runs
+            if not (entry and entry.state == "NODE_FAIL") and job.is_locked("solver.lock"):
+                return False
         if entry and entry.state != "COMPLETED":
             return True
         if job not in self._claim_seen:

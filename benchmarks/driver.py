@@ -1,0 +1,89 @@
+"""What the driver costs: per trial, while idle, for `status`, and to read a 1 GB log.
+
+python benchmarks/driver.py [overhead] [idle] [status] [log]
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+BOCLI = [sys.executable, "-m", "bocli"]
+
+
+def write_config(folder: Path, command: str, trials: int, **keys: object) -> Path:
+    """The points are listed under `start`, so that no time goes into suggestions."""
+    start = [{"x": (index + 1) / trials} for index in range(trials)]
+    config = {"parameters": {"x": {"min": 0, "max": 1}}, "command": command, "start": start, "budget": trials}
+    (folder / "config.yaml").write_text(json.dumps({**config, "search": {"noise": 0}, **keys}))
+    return folder / "config.yaml"
+
+
+def measured(*arguments: object) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and the largest process's peak megabytes, of a command and all that it starts."""
+    began = time.monotonic()
+    child = subprocess.Popen([*BOCLI, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    assert status == 0, arguments
+    return time.monotonic() - began, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
+
+
+def overhead(folder: Path) -> None:
+    wall, cpu, _ = measured("run", write_config(folder, "echo {{x}}", 100))
+    print(f"100 instant trials: {wall / 100:.3f} s each ({cpu / 100:.3f} s of CPU, supervisor and shell included)")
+
+
+def idle(folder: Path) -> None:
+    config = write_config(folder, "sleep 3600", 256, parallel=256)
+    for how in ("launched", "adopted"):
+        driver = psutil.Popen([*BOCLI, "run", config], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        while len(list(folder.glob("config.study/trials/*/stdout.log"))) < 256:
+            time.sleep(1)
+        time.sleep(5)
+        print(f"256 running trials, {how}: the driver takes {driver.cpu_percent(interval=20):.1f}% of a core")
+        driver.kill()
+        driver.wait()
+    print(f"stopping them: {measured('stop', config)[0]:.1f} s")
+
+
+def status(folder: Path) -> None:
+    names = [f"x{index}" for index in range(10)]
+    config = folder / "config.yaml"
+    config.write_text(json.dumps({"parameters": {name: {"min": 0, "max": 1} for name in names}, "command": "echo 1"}))
+    rows = ([f"{(row * 0.618033988749 + column / 7) % 1:.12g}" for column in range(11)] for row in range(10_000))
+    (folder / "rows.csv").write_text("\n".join(map(",".join, [[*names, "value"], *rows])))
+    measured("import", config, folder / "rows.csv")
+    wall, cpu, _ = min(measured("status", config) for _ in range(5))
+    print(f"status on 10,000 rows of 10 parameters: {wall:.2f} s ({cpu:.2f} s of CPU; the best of 5)")
+
+
+def log(folder: Path) -> None:
+    solving = "smoothSolver:  Solving for Ux, Initial residual = 0.001, Final residual = 1e-05, No Iterations 3\n"
+    (folder / "step").write_text(("Time = 7\n" + solving * 4 + "drag = 1.5\n") * 2500)
+    copies = -(-(1 << 30) // (folder / "step").stat().st_size)
+    outputs = {
+        "drag": {},
+        "steps": {"regex": r"^Time = (\d+)"},
+        "typical": {"regex": r"drag = (\S+)", "reduce": "median"},
+    }
+    config = write_config(folder, f"for i in $(seq {copies}); do cat step; done", 1)
+    keys = {"outputs": outputs, "objectives": {"drag": "minimize"}, "fail_if": [{"regex": "FOAM FATAL"}]}
+    config.write_text(json.dumps(json.loads(config.read_text()) | keys))
+    wall, cpu, megabytes = measured("run", config)
+    assert ",done,1,1.5,7,1.5," in (folder / "config.study/trials.csv").read_text()
+    print(f"a 1 GB log, three outputs and a fail_if: {megabytes:.0f} MB at most, {wall:.0f} s ({cpu:.0f} s of CPU)")
+
+
+if __name__ == "__main__":
+    benchmarks = {each.__name__: each for each in (overhead, idle, status, log)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default: all")
+    for name in parser.parse_args().names or benchmarks:
+        with tempfile.TemporaryDirectory() as scratch:
+            benchmarks[name](Path(scratch))

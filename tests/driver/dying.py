@@ -1,0 +1,61 @@
+"""Kills a driver or a supervisor just before, or just after, its Nth call that changes the disk or starts a process.
+
+python dying.py driver CONFIG          a server: each N on stdin forks a run, and its exit code goes to stdout
+python dying.py N SUPERVISOR.py ARG... runs a supervisor, once
+"""
+
+import os
+import runpy
+import signal
+import sys
+
+WRITES = {"write", "flush", "fsync", "truncate", "replace", "rename", "mkdir", "unlink", "rmdir", "symlink", "chmod"}
+WRITES |= {"utime", "sendfile", "fork_exec", "posix_spawnp"}
+
+
+def die_at(moment):
+    def step():
+        nonlocal moment
+        moment -= 1
+        if moment == 0:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    def is_write(function):
+        owner = getattr(function, "__self__", None)
+        on_disk = type(owner).__name__ in ("module", "FileIO", "BufferedWriter") or hasattr(owner, "buffer")
+        return on_disk and owner not in (sys.stdout, sys.stderr) and function.__name__ in WRITES
+
+    def on_call(frame, event, function):
+        if event in ("c_call", "c_return") and is_write(function):
+            step()
+
+    def on_open(event, arguments):
+        if event == "open" and arguments[2] & os.O_CREAT:
+            step()
+
+    sys.addaudithook(on_open)
+    sys.setprofile(on_call)
+
+
+def serve(config):
+    import bocli.cli.run
+    import bocli.config.load
+    import bocli.display.live
+    import bocli.display.summary
+
+    for line in sys.stdin:
+        if not (child := os.fork()):
+            os.dup2(2, 1)
+            die_at(int(line))
+            bocli.cli.group(["run", config])
+        print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
+
+
+if __name__ == "__main__":
+    if sys.argv[1] == "driver":
+        serve(sys.argv[2])
+    else:
+        moment, sys.argv = int(sys.argv[1]), sys.argv[2:]
+        program = runpy.run_path(sys.argv[0])
+        die_at(moment)
+        program["main"]()

@@ -1,0 +1,84 @@
+import os
+import shutil
+import subprocess
+import sys
+
+
+def test_check_shows_the_filled_trial_and_writes_nothing(bench):
+    bench.write("case/input", "first\nx = {{x:.1f}}\n")
+    bench.configure("solve {{x}}", template="case", objectives={"drag": "minimize"}, constraints=["lift > 1"], budget=3)
+    output = bench.call("check")
+    for expected in ("solve 5", "input:2: x = 5.0", "`drag = 1.2`", "`lift = 1.2`", "rounds x", "`step`"):
+        assert expected in output
+    assert sorted(os.listdir(bench.folder)) == ["case", "config.yaml"]
+
+
+def test_a_format_that_fits_the_step_gets_no_warning(bench):
+    bench.configure("echo {{x:.2f}}", parameters={"x": {"min": 0, "max": 9, "step": 0.25}}, budget=3)
+    assert "Warning" not in bench.call("check")
+
+
+def test_check_runs_one_trial_outside_the_study(bench):
+    bench.configure("echo start; echo 'final drag: {{x}} N'", [2], objectives={"drag": "minimize"})
+    assert "stdout:2: final drag: 2 N" in bench.call("check", "--run")
+    assert os.listdir(bench.folder) == ["config.yaml"]
+    bench.configure("echo 'Error: no mesh'", [2], objectives={"drag": "minimize"})
+    assert "Error: no mesh" in bench.call("check", "--run", code=1)
+    assert len(list(bench.folder.glob("bocli-check-*/trial/stdout.log"))) == 1
+
+
+COMMAND = "echo 'a = {{x}}'; echo 'b = {{10 * x}}' > result; [ {{x}} != 4 ]"
+ONE, BOTH = {"a": {}}, {"a": {}, "b": {"file": "result"}}
+
+
+def configure(bench, outputs, template="case", **keys):
+    bench.write("case/input", "b = 0")
+    keys |= {"template": template} if template else {}
+    bench.configure(COMMAND, [1, 2, 3, 4], outputs=outputs, objectives={"a": "minimize"}, **keys)
+
+
+def test_reread_fills_a_new_output_and_applies_todays_failure_conditions(bench):
+    configure(bench, ONE, fail_if=["a == 1"])
+    bench.call("run")
+    before = (bench.study / "trials.csv").read_bytes()
+    shutil.rmtree(bench.study / "trials/0003")
+    configure(bench, BOTH, fail_if=["b == 20"])
+    output = bench.call("reread")
+    assert "trial 1: failed -> done; b: empty -> 10" in output and "files: trial 3" in output
+    assert bench.column("status") == ["done", "failed", "done", "failed"]
+    assert bench.column("b") == ["10", "20", "", "40"]
+    assert before in [path.read_bytes() for path in (bench.study / "backups").iterdir()]
+    assert "changed 0" in bench.call("reread")
+
+
+def test_reread_never_takes_a_shared_file_for_a_trials_own(bench):
+    configure(bench, BOTH, template=None)
+    bench.call("run")
+    assert "changed 0" in bench.call("reread")
+
+
+def test_reread_holds_nothing_against_an_emptied_folder(bench):
+    configure(bench, ONE, keep="best")
+    bench.call("run")
+    configure(bench, BOTH, keep="best", constraints=["b > 0"])
+    bench.call("reread")
+    assert bench.column("status") == ["done", "done", "done", "failed"]
+    assert bench.column("b") == ["10", "", "", "40"]
+
+
+def test_reread_of_a_copied_study_still_knows_the_templates_files(bench):
+    configure(bench, ONE)
+    bench.call("run")
+    shutil.copytree(bench.study.rename(bench.folder / "old"), bench.study, copy_function=shutil.copy)
+    configure(bench, {"a": {}, "b": {"file": "input"}})
+    bench.call("reread")
+    assert bench.column("b") == [""] * 4
+
+
+def test_help_and_status_load_no_numpy(bench):
+    configure(bench, ONE)
+    bench.call("run")
+    for arguments in (["--help"], ["status", bench.config]):
+        command = [sys.executable, "-X", "importtime", "-m", "bocli", *arguments]
+        imports = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+        assert "click" in imports and "numpy" not in imports

@@ -1,0 +1,84 @@
+"""Each example runs as it is shipped, on its real solver."""
+
+import csv
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from bocli.config.load import load_config
+from bocli.study import Study
+from tests import needs
+
+EXAMPLES = needs.ROOT / "examples"
+XFOIL = ("xfoil", "xvfb-run")
+
+
+def run(name, folder, budget):
+    """Returns the best trials' outputs, and every row."""
+    config = shutil.copytree(EXAMPLES / name, folder / name, ignore=shutil.ignore_patterns("*.study")) / "config.yaml"
+    subprocess.run([sys.executable, "-m", "bocli", "run", config, "--seed=1", f"--budget={budget}"], check=True)
+    study = Study(load_config(config))
+    with (study.folder / "trials.csv").open() as file:
+        rows = list(csv.DictReader(file))
+    assert len(rows) == budget
+    return [trial.outputs for trial in study.best()], rows
+
+
+@pytest.mark.parametrize("config", sorted(EXAMPLES.glob("*/config.yaml")), ids=lambda path: path.parent.name)
+def test_an_example_loads_and_says_what_to_install(config):
+    assert load_config(config).budget and "apt-get install" in config.read_text()
+
+
+@pytest.mark.slow
+def test_shell(tmp_path):
+    """In closed form, the lightest beam is of aluminium, four times as high as wide, and weighs 0.5705 kg."""
+    (best,), _ = run("shell", tmp_path, 25)
+    assert 0.5704 < best["mass"] < 0.6
+
+
+@pytest.mark.slow
+def test_xfoil_keeps_its_moment_limit(tmp_path):
+    needs.programs(*XFOIL)
+    (best,), _ = run("xfoil", tmp_path, 25)
+    assert best["ld"] > 90 and best["cm"] >= -0.15
+
+
+@pytest.mark.slow
+def test_xfoil_front_trades_lift_against_drag(tmp_path):
+    needs.programs(*XFOIL)
+    front, _ = run("xfoil-front", tmp_path, 20)
+    drags = [each["cd"] for each in sorted(front, key=lambda each: each["cl"])]
+    assert len(front) >= 4 and drags == sorted(drags) and drags[-1] <= 0.03
+
+
+@pytest.mark.slow
+def test_openfoam(tmp_path):
+    needs.programs("simpleFoam")
+    (best,), _ = run("openfoam", tmp_path, 15)
+    assert 0.06 < best["cp"] < 0.12 and best["iterations"] < 600
+
+
+@pytest.mark.slow
+def test_openfoam_in_a_path_with_a_space_gets_a_hint(tmp_path):
+    needs.programs("blockMesh")
+    _, (row,) = run("openfoam", tmp_path / "my cases", 1)
+    assert "path that has a space" in row["note"]
+
+
+@pytest.mark.slow
+def test_ngspice(tmp_path):
+    needs.programs("ngspice")
+    (best,), _ = run("ngspice", tmp_path, 20)
+    assert best["bandwidth"] > 1.5e6 and best["gain"] >= 20
+
+
+@pytest.mark.slow
+def test_calculix(tmp_path):
+    needs.programs("ccx")
+    (best,), rows = run("calculix", tmp_path, 20)
+    assert best["mass"] < 0.9 and best["deflection"] <= 2
+    for row in rows:
+        section = float(row["width"]) * (float(row["inner_height"]) + float(row["outer_height"])) / 2
+        assert float(row["mass"]) == pytest.approx(7.85e-6 * 500 * section, rel=1e-5)
