@@ -1,7 +1,8 @@
 """Time, memory and size of `bocli predict`, `models` and `report`: python benchmarks/surrogate_speed.py
 
 The study has random trials of a smooth function, with a constraint on a second output and a corner where it crashes,
-so that each command works with three models. Each is a whole process, start-up and fitting included.
+so that each command works with three models; --plain has the objective alone. Each is a whole process, start-up and
+fitting included.
 """
 
 import argparse
@@ -22,12 +23,12 @@ def save_table(path, names, rows):
     np.savetxt(path, rows, fmt="%.12g", delimiter=",", header=",".join(names), comments="")
 
 
-def make_study(folder, trials, parameters, points):
+def make_study(folder, trials, parameters, points, plain):
     names, rng = [f"x{index}" for index in range(parameters)], np.random.default_rng(0)
     config = {
         "parameters": {name: {"min": 0, "max": 1} for name in names},
         "objectives": {"f": "minimize"},
-        "constraints": ["g <= 1.5"],
+        "constraints": [] if plain else ["g <= 1.5"],
         "seed": 1,
     }
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
@@ -35,7 +36,8 @@ def make_study(folder, trials, parameters, points):
     f = np.sin(4 * x) @ (1 / np.arange(1, parameters + 1)) + 3 * x[:, 0] * x[:, -1]
     rows = np.column_stack([x, f, x[:, 0] ** 2 + np.exp(x[:, 1]) / 2]).tolist()
     lines = [
-        f"{k},{'failed' if min(row[:2]) > 0.75 else 'done'},{','.join(map(str, row))}" for k, row in enumerate(rows, 1)
+        f"{k},{'failed' if min(row[:2]) > 0.75 and not plain else 'done'},{','.join(map(str, row))}"
+        for k, row in enumerate(rows, 1)
     ]
     (folder / "config.study").mkdir()
     (folder / "config.study" / "trials.csv").write_text("\n".join([f"trial,status,{','.join(names)},f,g", *lines, ""]))
@@ -61,10 +63,11 @@ def main():
     parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--parameters", type=int, default=10)
     parser.add_argument("--points", type=int, default=100_000)
+    parser.add_argument("--plain", action="store_true")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        make_study(folder, options.trials, options.parameters, options.points)
+        make_study(folder, options.trials, options.parameters, options.points, options.plain)
         print("| Command | Elapsed | CPU | Peak memory | Output |\n|---|---|---|---|---|")
         measure(folder, "predict", "points.csv")
         measure(folder, "report")

@@ -22,6 +22,7 @@ class Verdict(StrEnum):
 
     EARLY = "Too early to tell"
     YES = "Yes"
+    PERHAPS = "Perhaps"
     NO = "Probably not"
     EXHAUSTED = "No"
 
@@ -68,23 +69,36 @@ def _of_feasibility(prospects: Prospects) -> Outlook:
 
 def _of_optimum(findings: Findings, prospects: Prospects, objective: Objective) -> Outlook:
     curve, window = findings.progress(objective), _window(findings)
-    best, before = float(curve.values[-1]), curve.at(_before_window(findings))
-    if before is None:
+    if findings.accuracy(objective.name).r2 is None:
+        return Outlook(Verdict.NO, [f"No parameter has changed {objective.name} so far."])
+    if (before := curve.at(_before_window(findings))) is None:
         return Outlook(Verdict.YES, [f"The first feasible design was found within the last {window} trials."])
-    # Measured from the best of the first few, since one wild first result would make any later gain look small.
-    early = float(curve.values[min(findings.needed, len(curve.values)) - 1])
-    observed = findings.surrogate.data(objective.name).y
-    scale = abs(early - best) or float(np.median(np.abs(observed - best)))
-    recent, left = abs(before - best), prospects.gain_left(objective, findings.front[0].parameters)
+    least, meaning = _least_gain(findings, objective)
+    recent, left = abs(before - float(curve.values[-1])), prospects.gain_left(objective, findings.front[0].parameters)
     change = f"improved {objective.name} by {figure(recent, 2)}" if recent else f"did not improve {objective.name}"
-    expected = f"about {figure(left, 2)} more is" if left > 1e-4 * scale else "next to nothing is"
+    expected = f"about {figure(left, 2)} more" if left > least / 100 else "next to nothing"
     reasons = [
         f"The last {window} trials {change}.",
-        f"The model expects that {expected} left to gain.",
-        f"Gains below {figure(WORTHWHILE * scale, 2)} count as none: {WORTHWHILE:.0%} of "
-        + ("what the search has gained since its first trials." if early != best else "a typical trial's shortfall."),
+        f"The model expects that {expected} is left to gain.",
+        f"Gains below {figure(least, 2)} count as none: {meaning}.",
     ]
-    return Outlook(Verdict.YES if max(recent, left) > WORTHWHILE * scale else Verdict.NO, reasons)
+    return Outlook(Verdict.YES if left > least else Verdict.PERHAPS if recent > least else Verdict.NO, reasons)
+
+
+def _least_gain(findings: Findings, objective: Objective) -> tuple[float, str]:
+    """The least that counts, and where it comes from."""
+    values, surrogate = findings.progress(objective).values, findings.surrogate
+    # Measured from the best of the first few, since one wild first result would make any later gain look small.
+    gained = abs(float(values[min(findings.needed, len(values)) - 1] - values[-1]))
+    shortfall = float(np.mean(np.abs(surrogate.data(objective.name).y - values[-1])))
+    source = (
+        "what the search has gained since its first trials" if gained else "the trials' mean distance from the best"
+    )
+    options = [(WORTHWHILE * (gained or shortfall), f"{WORTHWHILE:.0%} of {source}")]
+    if objective.name in findings.estimates.get(findings.front[0].id, {}):
+        doubt = surrogate.predict([findings.front[0].parameters])[objective.name].sd[0]
+        options.append((float(doubt), "the doubt that the noise leaves about the best itself"))
+    return max(options)
 
 
 def _of_front(findings: Findings) -> Outlook:

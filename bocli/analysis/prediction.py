@@ -17,7 +17,7 @@ from bocli.surrogate.model import Prediction
 from bocli.surrogate.regressions import REGRESSIONS, Regression, TooFewTrialsError
 from bocli.surrogate.surrogate import Surrogate
 from bocli.tables.cells import spell_number
-from bocli.trial import History, Point
+from bocli.trial import History, Point, Value
 
 MOST_JOINT_POINTS = 2000
 MOST_SAMPLES = 10_000
@@ -95,5 +95,11 @@ def csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[by
         titles, values = zip(*columns, strict=True)
         if index == 0:
             yield csv_line(map(cell_text, (*points[0], *titles)))
-        rows = zip(points, np.column_stack(values).tolist(), strict=True)
-        yield b"".join(csv_line([*map(cell_text, point.values()), *map(spell_number, row)]) for point, row in rows)
+        given = zip(*(_cells([point[name] for point in points]) for name in points[0]), strict=True)
+        rows = zip(given, np.column_stack(values).tolist(), strict=True)
+        yield "".join(",".join([*cells, *map(spell_number, row)]) + "\n" for cells, row in rows).encode()
+
+
+def _cells(values: Sequence[Value]) -> list[str]:
+    """Only text can need quotes."""
+    return [spell_number(each) if type(each) is float else csv_line([cell_text(each)])[:-1].decode() for each in values]

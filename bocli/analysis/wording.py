@@ -1,5 +1,8 @@
 """Numbers as they are put to a reader."""
 
+import math
+from collections.abc import Iterable
+
 from bocli.problem.parameters import is_number, spell
 from bocli.trial import Value
 
@@ -12,6 +15,13 @@ def figure(value: Value, digits: int = 4) -> str:
         return f"{value:.0f}"
     mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
     return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def extra_digits(values: Iterable[Value | None]) -> int:
+    """How many leading digits these numbers share, which tell none of them apart."""
+    numbers = [value for value in values if is_number(value)]
+    spread = max(numbers, default=0) - min(numbers, default=0)
+    return min(int(math.log10(max(*map(abs, numbers), spread) / spread)), 10) if 0 < spread < math.inf else 0
 
 
 def percent(share: float) -> str:

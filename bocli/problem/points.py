@@ -1,13 +1,17 @@
 """The points that a user wants predicted, from a table or from NAME=VALUE words."""
 
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.parameters import Choice, Parameter, spell
+from bocli.problem.parameters import Choice, Parameter, Real, spell
 from bocli.problem.problem import Problem
 from bocli.problem.values import describe, parse_assignments, parse_value
+from bocli.tables.cells import Notation
 from bocli.tables.files import read_sheet
+from bocli.tables.sheet import Sheet
 from bocli.trial import Point, Value
 
 _FARTHEST = 1e6
@@ -22,15 +26,39 @@ def read_points(problem: Problem, path: Path, tab: str | None = None) -> list[Po
         raise sheet.missing(name, "Each parameter needs one.")
     if not sheet.rows:
         raise InputError("there are no points below the header.", sheet.where())
-    places = [(each, columns[each.name]) for each in problem.parameters]
-    notation = sheet.notation(index for each, index in places if not isinstance(each, Choice) or each.ordered)
-    points: list[Point] = []
+    numeric = [columns[each.name] for each in problem.parameters if _ends(each)]
+    plain = _plain_numbers(sheet, numeric)
+    notation = Notation() if plain else sheet.notation(numeric)
+    values = [_column(each, sheet, columns[each.name], notation, plain) for each in problem.parameters]
+    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def _plain_numbers(sheet: Sheet, indexes: Sequence[int]) -> dict[int, list[float]]:
+    """The columns, if they hold nothing but numbers as a program writes them: far quicker than cell by cell."""
+    try:
+        columns = {index: [float(row.cells[index]) for row in sheet.rows] for index in indexes}
+    except ValueError:
+        return {}
+    # Between semicolons, 1.234 may be a thousand.
+    return columns if sheet.separator != ";" and all(math.isfinite(sum(each)) for each in columns.values()) else {}
+
+
+def _column(
+    parameter: Parameter, sheet: Sheet, index: int, notation: Notation, plain: Mapping[int, list[float]]
+) -> Sequence[Value]:
+    if isinstance(parameter, Real) and index in plain:
+        with suppress(InputError):  # the fault is found again below, with its line
+            check_predictable(parameter, min(plain[index]))
+            check_predictable(parameter, max(plain[index]))
+            return plain[index]
+    parsed: dict[str, Value] = {}
     for row in sheet.rows:
-        try:
-            points.append({p.name: check_predictable(p, parse_value(p, row.cells[i], notation)) for p, i in places})
-        except InputError as error:
-            raise InputError(error.message, sheet.where(row.line)) from None
-    return points
+        if (text := row.cells[index]) not in parsed:
+            try:
+                parsed[text] = check_predictable(parameter, parse_value(parameter, text, notation))
+            except InputError as error:
+                raise InputError(error.message, sheet.where(row.line)) from None
+    return [parsed[row.cells[index]] for row in sheet.rows]
 
 
 def typed_point(problem: Problem, words: Sequence[str]) -> Point:
@@ -45,7 +73,7 @@ def check_predictable(parameter: Parameter, value: Value) -> Value:
     if (ends := _ends(parameter)) is None:
         if not parameter.contains(value):
             hint = did_you_mean(spell(value), parameter.by_spelling) if isinstance(parameter, Choice) else ""
-            raise InputError(f"{parameter.name}: '{spell(value)}' is not {describe(parameter)}.{hint}")
+            raise InputError(f"{parameter.name}: {spell(value)[:60]!r} is not {describe(parameter)}.{hint}")
     elif not isinstance(parameter, Choice) and parameter.log:
         if float(value) <= 0:
             raise InputError(f"{parameter.name} has a log scale, so it must be above 0, not {spell(value)}.")

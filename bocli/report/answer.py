@@ -1,11 +1,12 @@
 """The top of the page: the best design against the starting one, its margins, and what to watch."""
 
 import math
+import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 from bocli.analysis.findings import Findings
-from bocli.analysis.wording import counted, figure, percent
+from bocli.analysis.wording import counted, extra_digits, figure, percent
 from bocli.problem.limits import Limit
 from bocli.problem.parameters import Choice, Parameter, is_number
 from bocli.problem.problem import Goal, Objective
@@ -71,6 +72,8 @@ class Answer:
             yield self._best(optimized[0])
         elif findings.best:
             detail = f"None beats another in every objective. Trial {findings.best.id} is the most balanced."
+            if len(findings.front) == 1:
+                detail = f"Trial {findings.best.id} is the best in every objective."
             yield Headline("Pareto front", counted(len(findings.front), "design"), detail)
         yield from (self._learnt(each.name) for each in self._problem.objectives if each.goal is Goal.LEARN)
 
@@ -82,13 +85,18 @@ class Answer:
         elif baseline and is_number(before := self._value(baseline, objective.name)):
             flaw = "" if self._problem.is_feasible(baseline) else ", which is not feasible"
             change = _change(before, value)
-            detail += f" is {change or 'no different'} than {self._baseline_name} ({figure(before)}){flaw}."
+            against = f"{self._baseline_name} ({self._figure(before, objective.name)})"
+            detail += f" is {change or 'no different'} than {against}{flaw}."
         else:
             detail += ". The start failed." if baseline and baseline.status is Status.FAILED else "."
         if best.id in self._findings.estimates:
-            observed = figure(self._problem.values(best)[objective.name])
+            observed = self._figure(self._problem.values(best)[objective.name], objective.name)
             detail += f" The results are noisy, so these are the model's means; the run itself gave {observed}."
-        return Headline(f"{'Highest' if objective.sign < 0 else 'Lowest'} {objective.name}", figure(value or 0), detail)
+        return Headline(
+            f"{'Highest' if objective.sign < 0 else 'Lowest'} {objective.name}",
+            self._figure(value or 0, objective.name),
+            detail,
+        )
 
     def _learnt(self, name: str) -> Headline:
         if not self._findings.modelled:
@@ -115,9 +123,12 @@ class Answer:
     def _value(self, trial: Trial, name: str) -> Value | None:
         return {**self._problem.values(trial), **self._findings.estimates.get(trial.id, {})}.get(name)
 
+    def _figure(self, value: Value, name: str, digits: int = 4) -> str:
+        return figure(value, digits + extra_digits(self._value(trial, name) for trial in self._findings.ended))
+
     def _row(self, name: str, about: str = "", places: tuple[float | None, ...] = ()) -> Row:
         values = [self._value(design.trial, name) for design in self.designs]
-        cells = ["" if value is None else figure(value, 5) for value in values]
+        cells = ["" if value is None else self._figure(value, name, 5) for value in values]
         return Row(name, about, cells, _change(*values) if len(values) == 2 and not places else "", places)
 
     def results(self) -> list[Row]:
@@ -130,7 +141,11 @@ class Answer:
 
     def parameters(self) -> list[Row]:
         return [
-            self._row(each.name, describe(each), tuple(_place(each, design.trial) for design in self.designs))
+            self._row(
+                each.name,
+                textwrap.shorten(describe(each), 70, placeholder=" …"),
+                tuple(_place(each, design.trial) for design in self.designs),
+            )
             for each in self._problem.parameters
         ]
 
@@ -184,12 +199,16 @@ def _margin(limit: Limit, values: dict[str, Value]) -> Margin:
     margin, holds = limit.margin(values), limit.holds(values)
     if limit.logical or math.isinf(margin):
         return Margin(limit.text, "", "", holds)
-    value, bound = limit.quantity.number(values), limit.low if math.isfinite(limit.low) else limit.high
+    bound = abs(limit.low if math.isfinite(limit.low) else limit.high)
+    # Between two varying sides the quantity is their difference, which is the margin over again.
+    value = figure(limit.quantity.number(values), 5) if bound or limit.quantity.text in values else ""
+    if limit.equality and holds:
+        return Margin(limit.text, value, "", holds)
     share = (
-        ""
-        if not bound
-        else " (at its limit)"
-        if 0 <= margin < 1e-3 * abs(bound)
-        else f" ({percent(margin / abs(bound))})"
+        " (at its limit)"
+        if 0 <= margin < 1e-3 * bound
+        else f" ({percent(margin / bound)})"
+        if abs(margin) < bound
+        else ""
     )
-    return Margin(limit.text, figure(value, 5), "" if limit.equality and holds else figure(margin, 3) + share, holds)
+    return Margin(limit.text, value, figure(margin, 3) + share, holds)

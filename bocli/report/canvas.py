@@ -1,6 +1,7 @@
 """Matplotlib figures in the page's style, as inline SVG whose text stays text."""
 
 import io
+import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -28,8 +29,10 @@ INFEASIBLE: dict[str, Any] = {"marker": "o", "markersize": 4, "color": "white", 
 FAILED: dict[str, Any] = {"marker": "X", "markersize": 7, "color": RED, "markeredgecolor": "white", "mew": 0.5}
 BEST: dict[str, Any] = {"marker": "*", "markersize": 14, "color": ORANGE, "markeredgecolor": INK, "mew": 0.6}
 
-_MOST_VECTOR_MARKS = 1000
+_CROWD, _MOST_VECTOR_MARKS = 120, 1000
 _LONGEST_LABEL = 32
+_MOST_CHOICE_LABELS = 10
+_INCHES_PER_CHARACTER = 0.075
 _STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "bocli",
@@ -87,7 +90,7 @@ def new_axes(size: tuple[float, float]) -> Axes:
 
 
 def number_ticks(axis: Axis, whole: bool = False) -> None:
-    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=3))
+    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], integer=whole, min_n_ticks=1 if whole else 3))
     axis.set_major_formatter(_Numbers())
 
 
@@ -129,11 +132,8 @@ def sweep_axis(axes: Axes, which: str, sweep: Sweep) -> None:
     if sweep.log:
         log_scale(axes, which, sweep.positions[0], sweep.positions[-1])
     elif sweep.labels:
-        stride = -(-len(sweep.labels) // 14)
-        labels = [label(text, 16) for text in sweep.labels[::stride]]
-        crowded = which == "x" and len(labels) * max(map(len, labels)) > 26
-        slant: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
-        axis.set_ticks(sweep.positions[::stride], labels, **slant)
+        stride = math.ceil(len(sweep.labels) / _MOST_CHOICE_LABELS)
+        axis.set_ticks(sweep.positions[::stride], [label(text, 18) for text in sweep.labels[::stride]])
     elif sweep.discrete and len(sweep.positions) <= 7:
         axis.set_major_locator(FixedLocator(sweep.positions.tolist()))
     elif sweep.discrete:
@@ -159,10 +159,21 @@ def mark(axes: Axes, x: Array, y: Array, style: dict[str, Any], **more: Any) -> 
     """Marks may overhang the frame, since the best design often lies on a bound."""
     if len(x):
         options = {"linestyle": "none", "zorder": 5 if style is BEST else 3, "clip_on": False, "in_layout": False}
-        axes.plot(x, y, rasterized=len(x) > _MOST_VECTOR_MARKS, **{**options, **style, **more})
+        smaller = {"markersize": 0.6 * style["markersize"], "mew": 0.6 * style["mew"]} if len(x) > _CROWD else {}
+        axes.plot(x, y, rasterized=len(x) > _MOST_VECTOR_MARKS, **{**options, **style, **smaller, **more})
+
+
+def _slant_crowded_ticks(axes: Axes) -> None:
+    low, high = axes.get_xlim()
+    ticks = [each for each in axes.get_xticklabels() if low <= each.get_position()[0] <= high]
+    width = len(ticks) * max((len(each.get_text()) for each in ticks), default=0) * _INCHES_PER_CHARACTER
+    if width > axes.figure.bbox.width / axes.figure.dpi - 0.5 - 0.5 * len(axes.figure.axes):
+        for tick in axes.get_xticklabels():
+            tick.set(rotation=40, ha="right", rotation_mode="anchor")
 
 
 def svg(axes: Axes) -> Markup:
+    _slant_crowded_ticks(axes)
     text = io.StringIO()
     blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
     axes.figure.savefig(text, format="svg", dpi=150, transparent=True, metadata=blank)  # type: ignore[union-attr]

@@ -1,5 +1,6 @@
 """Plots of what the model believes: slices along one parameter, and maps over two."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +12,9 @@ from matplotlib.colors import BoundaryNorm, ListedColormap
 from matplotlib.ticker import MaxNLocator
 
 from bocli.analysis.findings import Findings
-from bocli.analysis.wording import figure
+from bocli.analysis.wording import extra_digits, figure
 from bocli.models.arrays import Array
+from bocli.problem.problem import Goal, Objective
 from bocli.report import canvas
 from bocli.report.canvas import BEST, BLUE, DONE, FAILED, GREY, INFEASIBLE, INK, RED, label, mark, new_axes, svg
 from bocli.search.views import Sweep, View
@@ -20,7 +22,10 @@ from bocli.surrogate.model import Prediction
 from bocli.trial import Status, Trial
 
 _SLICE_SIZES = {1: canvas.WIDE, 2: canvas.MEDIUM, 4: (2.6, 2.4)}
+MOST_ON_A_MAP = 400
 _BANDS = 9
+# The darkest colours are left out, so that the marks stay visible.
+_MEAN, _DEVIATION, _ACQUISITION = (colormaps[name](np.linspace(0.03, 0.72)) for name in ("YlGnBu", "Purples", "Greens"))
 _ACQUISITION_LEVELS = np.array([0, 1e-9, 1e-6, 1e-4, 1e-3, 0.01, 0.1, 0.3, 0.6, 1])
 
 
@@ -29,8 +34,8 @@ def slices(findings: Findings, name: str, views: Sequence[View]) -> list[Markup]
     predictions = [view.prediction(name) for view in views]
     alone = len(findings.problem.parameters) == 1
     data = findings.surrogate.data(name)
-    trials = [each for each in data.trials if findings.problem.contains(each.parameters)] if alone else []
-    trials = trials or [each for each in data.trials if each.id == findings.anchor.id]
+    trials = [each for each in data.trials if alone or each.id == findings.anchor.id]
+    trials = [each for each in trials if findings.problem.contains(each.parameters)]
     observed = np.array([findings.problem.values(trial)[name] for trial in trials], dtype=float)
     limits, logarithmic = _shared_scale(views, predictions, observed)
     drawings = []
@@ -65,13 +70,15 @@ def maps(findings: Findings, name: str, view: View) -> tuple[Markup, Markup]:
     # Below this the deviation is rounding error, whose contours would be a speckle.
     least = 1e-5 * (np.ptp(findings.surrogate.data(name).y) or 1.0)
     flat = np.array([0, float(figure(least, 1))]) if prediction.sd.max() < least else None
-    deviation = _map(findings, view, prediction.sd.clip(least / 10), "Purples", flat)
-    return _map(findings, view, prediction.mean, "YlGnBu"), deviation
+    deviation = _map(findings, view, prediction.sd.clip(least / 10), _DEVIATION, flat)
+    # The good end is the light one, since that is where the trials crowd.
+    rising = Objective(name, Goal.MAXIMIZE) in findings.problem.objectives
+    return _map(findings, view, prediction.mean, _MEAN[::-1] if rising else _MEAN), deviation
 
 
 def acquisition_map(findings: Findings, view: View) -> Markup:
     peaked = np.median(view.acquisition) < 0.1
-    return _map(findings, view, view.acquisition, "Greens", _ACQUISITION_LEVELS if peaked else None)
+    return _map(findings, view, view.acquisition, _ACQUISITION, _ACQUISITION_LEVELS if peaked else None)
 
 
 def _shared_scale(
@@ -116,13 +123,12 @@ def _outline(sweep: Sweep, values: Array) -> tuple[Array, Array]:
     return np.repeat(canvas.cell_edges(sweep), 2)[1:-1], np.repeat(values, 2)
 
 
-def _map(findings: Findings, view: View, values: Array, palette: str, levels: Array | None = None) -> Markup:
+def _map(findings: Findings, view: View, values: Array, palette: Array, levels: Array | None = None) -> Markup:
     axes, (across, up) = new_axes(canvas.SMALL), view.sweeps
     axes.grid(False)
     if levels is None:
         levels = _levels(values[view.allowed] if view.allowed.any() else values.ravel())
-    # The darkest colours are left out, so that the marks stay visible.
-    colours = ListedColormap(colormaps[palette](np.linspace(0.03, 0.78, len(levels) - 1)))
+    colours = ListedColormap(palette[np.linspace(0, len(palette) - 1, len(levels) - 1).astype(int)])
     norm, shown = BoundaryNorm(levels, colours.N), values.clip(levels[0], levels[-1])
     x, y, shown = _cells(view, shown)
     axes.contourf(x, y, shown, levels=levels, cmap=colours, norm=norm)
@@ -133,9 +139,10 @@ def _map(findings: Findings, view: View, values: Array, palette: str, levels: Ar
             axes.contour(*_cells(view, chance), levels=[0.5], colors=colour, linestyles="dashed", linewidths=1.2)
     canvas.sweep_axis(axes, "x", across)
     canvas.sweep_axis(axes, "y", up)
-    points = [trial.parameters for trial in findings.ended]
+    trials = [*findings.ended[:: math.ceil(len(findings.ended) / MOST_ON_A_MAP)], findings.anchor]
+    points = [trial.parameters for trial in trials]
     x, y = across.place(points), up.place(points)
-    _mark_trials(axes, findings, findings.ended, np.where(_within(across, x) & _within(up, y), x, np.nan), y)
+    _mark_trials(axes, findings, trials, np.where(_within(across, x) & _within(up, y), x, np.nan), y)
     bar = axes.figure.colorbar(ScalarMappable(norm, colours), ax=axes, pad=0.02, aspect=24)
     bar.set_ticks(levels.tolist(), labels=canvas.tick_labels(levels), fontsize=8)
     bar.minorticks_off()
@@ -158,10 +165,10 @@ def _levels(values: Array) -> Array:
     if high - low <= 1e-9 * abs(high):
         return np.array(canvas.padded(high, high, False))
     even = np.asarray(MaxNLocator(_BANDS, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-    if np.histogram(values, even)[0].max() < 0.6 * len(values):
+    if np.histogram(values, even)[0].max() < 0.4 * len(values):
         return even
     quantiles = np.unique(np.quantile(values, np.linspace(0, 1, _BANDS + 1)))
-    digits = 2 + max(int(np.log10(max(abs(low), abs(high)) / (high - low))), 0)
+    digits = 2 + extra_digits([float(low), float(high)])
     rounded = np.unique([float(figure(float(value), digits)) for value in quantiles])
     return rounded if len(rounded) > 3 else even
 

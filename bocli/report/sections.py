@@ -112,6 +112,10 @@ class Sections:
                 yield Plot(quantity.text, trial_plots.predicted_against_observed(accuracy)), scores
 
     @property
+    def thinned(self) -> bool:
+        return len(self._findings.ended) > model_plots.MOST_ON_A_MAP
+
+    @property
     def has_failures(self) -> bool:
         return bool(self._findings.history.having(Status.FAILED))
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from bocli.analysis.findings import Findings
-from bocli.analysis.wording import figure
+from bocli.analysis.wording import extra_digits, figure
 from bocli.problem.parameters import is_number
 from bocli.trial import Status, Trial, Value
 
@@ -36,14 +36,16 @@ def trial_table(findings: Findings, trials: Sequence[Trial]) -> Table:
     varying = [name for name, expression in problem.derived.items() if expression.names]
     named = [each.name for each in (*problem.objectives, *problem.parameters)]
     names = list(dict.fromkeys([*named, *problem.outputs, *varying, "seconds"]))
+    digits = {name: 5 + extra_digits(problem.values(trial).get(name) for trial in kept) for name in names}
     rows = []
     for trial in sorted(kept, key=lambda trial: trial.id):
         values, infeasible = problem.values(trial), trial.status is Status.DONE and trial.id not in feasible
         status = "infeasible" if infeasible else str(trial.status)
-        cells = [trial.id, status, *(values.get(name, "") for name in names), str(trial.origin), trial.note]
-        rows.append(("best" if trial.id in leading else status, list(map(_cell, cells))))
+        numbers = (_cell(values.get(name, ""), digits[name]) for name in names)
+        cells = [Cell(str(trial.id), trial.id), Cell(status), *numbers, Cell(trial.origin), Cell(trial.note)]
+        rows.append(("best" if trial.id in leading else status, cells))
     return Table(["trial", "status", *names, "origin", "note"], rows, len(trials) - len(kept))
 
 
-def _cell(value: Value) -> Cell:
-    return Cell(figure(value, 5), value if is_number(value) else None)
+def _cell(value: Value, digits: int) -> Cell:
+    return Cell(figure(value, digits), value if is_number(value) else None)

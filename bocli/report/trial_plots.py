@@ -25,7 +25,10 @@ def convergence(findings: Findings, objective: Objective, size: Size) -> Markup:
     done = findings.history.having(Status.DONE)
     numbers, values = np.array([trial.id for trial in done]), _observed(findings, done, objective.name)
     shown = _frame(
-        axes, "y", values, keep=np.r_[curve.values[-1:], np.nanmin(objective.sign * values) * objective.sign]
+        axes,
+        "y",
+        values,
+        keep=np.r_[curve.values[curve.trials > numbers[0]], np.nanmin(objective.sign * values) * objective.sign],
     )
     feasible = np.isin(numbers, curve.trials)
     for rows, style in ((feasible, DONE), (~feasible, INFEASIBLE)):
@@ -124,8 +127,8 @@ def _frame(axes: Axes, which: str, values: Array, keep: Array) -> Array:
     if logarithmic := canvas.spans_decades(known):
         canvas.log_scale(axes, which, known.min(), known.max())
     else:
-        low, high = np.quantile(known, [0.12, 0.88])
-        reach = 4 * (high - low) or np.inf
+        low, high = np.quantile(known, [0.2, 0.8])
+        reach = 3 * (high - low) or np.inf
         known = np.r_[known[(known >= low - reach) & (known <= high + reach)], keep]
     limits = canvas.padded(known.min(), known.max(), logarithmic)
     axes.set(**{f"{which}lim": limits})

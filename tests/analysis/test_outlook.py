@@ -16,6 +16,7 @@ BOWL = Sample({"parameters": box(2)}, lambda p: {"f": (p["x1"] - 0.3) ** 2 + (p[
         (BOWL, False, Verdict.YES),
         (replace(BOWL, trials=25), True, Verdict.NO),
         (SAMPLES["choices"], True, Verdict.EXHAUSTED),
+        (SAMPLES["constant"], False, Verdict.NO),
         (SAMPLES["infeasible"], False, Verdict.NO),
         (replace(SAMPLES["three"], trials=12), True, Verdict.YES),
         (replace(SAMPLES["learn"], trials=20), False, Verdict.YES),

@@ -1,6 +1,6 @@
 import pytest
 
-from bocli.analysis.wording import figure, percent
+from bocli.analysis.wording import extra_digits, figure, percent
 
 
 @pytest.mark.parametrize(
@@ -21,3 +21,7 @@ def test_figure(value, text):
 
 def test_a_small_share_keeps_a_decimal():
     assert [percent(share) for share in (0.251, 0.0251, 0)] == ["25%", "2.5%", "0%"]
+
+
+def test_numbers_with_an_offset_get_the_digits_that_tell_them_apart():
+    assert [extra_digits(each) for each in ([101325.2, 101326.1, "a"], [-1, 1], [3, 3], [])] == [5, 0, 0, 0]

@@ -148,10 +148,13 @@ def test_a_bad_call(wing, words, message):
     [
         ("x\n1\n", "points.csv:1: there is no column 'y'"),
         ("x,y\n", "no points"),
+        ("x;y\n1.234;2\n", "could be 1234 or 1.234"),
+        ("x,y\n1,2\n1e300,2\n", "points.csv:3: x: 1e+300 is too far"),
+        ("x,y\n1,2\n1,inf\n", "points.csv:3: y: 'inf' is not a finite"),
         ("x,y\n1,2\n3,\n", "points.csv:3: y has no value"),
         ("x,y\n" + "1,2\n" * 2001, "limited to 2,000 points"),
     ],
-    ids=range(4),
+    ids=range(7),
 )
 def test_a_bad_table(plane, tmp_path, text, message):
     result = predict(plane, table(tmp_path, text), "--samples", 1)
