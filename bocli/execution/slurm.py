@@ -99,10 +99,11 @@ class SlurmExecutor:
 
     def launch(self, job: Job) -> None:
         """After an `sbatch` that got no answer the job may exist all the same, so the queue decides."""
-        ours = [f"--job-name={_name(job)}", f"--chdir={job.file('')}", "--output=supervisor.log"]
-        ours += ["--error=supervisor.log", "--open-mode=append", "--no-requeue"]
+        log = str(job.file("supervisor.log")).replace("%", "%%")
+        ours = [f"--job-name={_name(job)}", f"--chdir={job.file('')}", f"--output={log}", f"--error={log}"]
+        ours += ["--open-mode=append", "--no-requeue"]
         script = f"#!/bin/bash\nexec {shlex.join(job.supervisor_command())}\n"
-        answer = _call(["sbatch", *self._options, *ours], script)
+        answer = _call(["sbatch", *self._options, *ours], script, job.order.workdir)
         if answer.returncode > 0 and not _NO_ANSWER.search(answer.stderr) and job.revoke():
             raise BocliError(f"Slurm refuses the job: {_complaint(answer)}")
         self._known_since[job] = time.monotonic()
@@ -199,7 +200,7 @@ def _complaint(answer: subprocess.CompletedProcess[str]) -> str:
     return " ".join(answer.stderr.split()) or f"{answer.args[0]} ended with code {answer.returncode}"
 
 
-def _call(command: list[str], script: str = "") -> subprocess.CompletedProcess[str]:
+def _call(command: list[str], script: str = "", folder: str | None = None) -> subprocess.CompletedProcess[str]:
     """In a session of its own, out of Ctrl-C's reach, and without the variables that would hide jobs."""
     env = {name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_"))}
     try:
@@ -210,6 +211,7 @@ def _call(command: list[str], script: str = "") -> subprocess.CompletedProcess[s
             text=True,
             errors="surrogateescape",
             env=env,
+            cwd=folder,
             timeout=CALL_SECONDS,
             start_new_session=True,
         )

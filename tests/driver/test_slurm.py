@@ -13,7 +13,15 @@ from tests import needs
 from tests.driver.bench import GATED, ledgered, until
 from tests.driver.storm import UNEVEN, fault_count, weather
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slurm")]
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def empty_queue(slurm):
+    yield
+    if jobs := live_jobs(slurm):
+        slurm("scancel", *jobs)
+        until(lambda: not live_jobs(slurm))
 
 
 def on_slurm(*options):
