@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from bocli.config.load import load_config
 from bocli.errors import InputError
+from bocli.problem.points import check_predictable, outside_warnings
 from bocli.problem.values import coerce_value, require_known
 from bocli.study import Study
 from bocli.trial import Point, Trial
@@ -57,9 +58,15 @@ class Optimizer:
         They are NAME_mean, NAME_sd, NAME_low and NAME_high for each modelled output, p_feasible and p_no_crash.
         """
         checked = [self._point(point) for point in ([points] if isinstance(points, Mapping) else points)]
+        if not checked:
+            raise InputError("a prediction needs at least one point.")
+        for point in checked:
+            for each in self._problem.parameters:
+                check_predictable(each, point[each.name])
+        for line in outside_warnings(self._problem, checked):
+            self._study.notify(line)
         surrogate = self._study.surrogate()
-        if not (predictions := surrogate.predict(checked) if checked else None):
-            raise InputError("a prediction needs at least one point and two done trials.")
+        predictions = surrogate.predict(checked)
         parts = ("mean", "sd", "low", "high")
         columns = {f"{name}_{part}": getattr(each, part) for name, each in predictions.items() for part in parts}
         chances = {"p_feasible": surrogate.feasible_chance(checked), "p_no_crash": surrogate.survival_chance(checked)}

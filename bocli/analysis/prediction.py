@@ -11,8 +11,7 @@ from bocli.config.load import parse_kernel
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError, did_you_mean
 from bocli.models.arrays import Array, one_thread
-from bocli.storage.writer import _join as csv_line
-from bocli.storage.writer import cell_text
+from bocli.storage.writer import cell_text, csv_line
 from bocli.surrogate.model import Prediction
 from bocli.surrogate.regressions import REGRESSIONS, Regression, TooFewTrialsError
 from bocli.surrogate.surrogate import Surrogate

@@ -131,8 +131,8 @@ class _Composer:
             node = Node(value, line, event.value, len(event.value) or 1)
         else:
             children = self._children(depth + 1)
-            value = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
-            node = Node(value, line, size=1 + sum(child.size for child in children))
+            items = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
+            node = Node(items, line, size=1 + sum(child.size for child in children))
         if node.size > MAX_BYTES:
             raise self._error("aliases expand the config past its limit of 1 MB.", line)
         if event.anchor:

@@ -11,7 +11,7 @@ from bocli.tables.cells import Notation, parse_boolean, parse_number, spell_numb
 from bocli.trial import Value
 
 
-def parse_value(parameter: Parameter, text: str, notation: Notation = Notation()) -> Value:  # noqa: B008
+def parse_value(parameter: Parameter, text: str, notation: Notation = Notation()) -> Value:
     """The value that the text spells, which may lie outside the bounds or choices: `parameter.contains` tells.
 
     Raises InputError, without a place, where it spells no value of the parameter's kind.

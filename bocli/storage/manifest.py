@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
-from bocli.config.settings import Config, Output
+from bocli.config.settings import Config, FailurePattern, Output
 from bocli.errors import InputError
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Problem
@@ -60,19 +60,13 @@ class Manifest:
 
 def summarize(config: Config, study: Path) -> Summary:
     problem, simulator = config.problem, config.simulator
-    failures = (
-        each.text
-        if isinstance(each, Expression)
-        else f"{each.regex.pattern} in {each.file.source if each.file else 'stdout'}"
-        for each in simulator.fail_if
-    )
     return {
         "parameters": {each.name: describe(each) for each in problem.parameters},
         "derived": {name: expression.text for name, expression in problem.derived.items()},
         "outputs": {output.name: _describe_output(output) for output in simulator.outputs},
         "objectives": {objective.name: objective.goal.value for objective in problem.objectives},
         "constraints": dict.fromkeys((limit.text for limit in problem.limits), ""),
-        "fail_if": dict.fromkeys(failures, ""),
+        "fail_if": dict.fromkeys(map(_describe_failure, simulator.fail_if), ""),
         "command": {f"step {number}": step.source for number, step in enumerate(simulator.command, 1)},
         "env": {name: _digest(text.source.encode()) for name, text in simulator.env.items()},  # it may hold secrets
         "template": dict(_template_digests(config, study)),
@@ -109,6 +103,12 @@ def _differences(before: Mapping[str, str], after: Mapping[str, str]) -> Iterato
 
 def _some(items: list[str], separator: str = ", ") -> str:
     return separator.join(items[:8]) + (f" and {len(items) - 8} more" if len(items) > 8 else "")
+
+
+def _describe_failure(rule: FailurePattern | Expression) -> str:
+    if isinstance(rule, Expression):
+        return rule.text
+    return f"{rule.regex.pattern} in {rule.file.source if rule.file else 'stdout'}"
 
 
 def _describe_output(output: Output) -> str:

@@ -43,13 +43,13 @@ class Writer:
         self._lines: dict[int, tuple[Trial, bytes]] = {}
 
     def render(self, history: History) -> bytes:
-        header = _join(map(guard, (*column_names(self._problem), *self._extras.titles)))
+        header = csv_line(map(guard, (*column_names(self._problem), *self._extras.titles)))
         return header + b"".join(map(self._line, history))
 
     def _line(self, trial: Trial) -> bytes:
         known = self._lines.get(trial.id)
         if known is None or known[0] is not trial:
-            known = self._lines[trial.id] = (trial, _join(self._cells(trial)))
+            known = self._lines[trial.id] = (trial, csv_line(self._cells(trial)))
         return known[1]
 
     def _cells(self, trial: Trial) -> list[str]:
@@ -67,7 +67,7 @@ class Writer:
         ]
 
 
-def _join(cells: Iterable[str]) -> bytes:
+def csv_line(cells: Iterable[str]) -> bytes:
     """Quotes semicolons and tabs too, which `csv` does not: a spreadsheet may split there, and start a formula."""
     quoted = ('"' + cell.replace('"', '""') + '"' if _NEEDS_QUOTES.search(cell) else cell for cell in cells)
     return (",".join(quoted) + "\n").encode(errors="replace")

@@ -1,0 +1,43 @@
+"""bocli ask"""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import notify, with_study
+from bocli.errors import SpaceExhaustedError
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("ask")
+@with_study
+@click.option("-n", "count", type=click.IntRange(1, 10_000), default=1, metavar="N", help="How many points.")
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list of trials.")
+def command(study: "Study", count: int, as_json: bool) -> None:
+    """Record and print the next points, for work done by hand or elsewhere."""
+    import shlex
+
+    from bocli.display.best import trial_json
+    from bocli.problem.parameters import spell
+    from bocli.trial import Origin
+
+    asked = []
+    try:
+        for _ in range(count):
+            asked.append(trial := study.ask())
+            if not as_json:
+                words = (f"{name}={spell(value)}" for name, value in trial.parameters.items())
+                click.echo(f"trial {trial.id}: {shlex.join(words)}")
+    except SpaceExhaustedError as error:
+        if not asked:
+            raise
+        notify(f"Only {len(asked)} of {count}: {error}")
+    finally:
+        if as_json and asked:
+            click.echo(json.dumps([trial_json(trial) for trial in asked], indent=2))
+    budget = study.config.budget
+    if budget and sum(trial.origin is not Origin.IMPORT for trial in study.read()) > budget:
+        notify(f"The study is now past its budget of {budget} trials.")

@@ -1,0 +1,36 @@
+"""bocli best"""
+
+import json
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import notify, with_study
+from bocli.errors import BocliError
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("best")
+@with_study
+@click.option("--json", "as_json", is_flag=True, help="Print a JSON list of trials.")
+def command(study: "Study", as_json: bool) -> None:
+    """Show the best feasible trial, or the Pareto front."""
+    from bocli.display.best import best_json, best_lines, learnt_lines, why_none
+    from bocli.display.words import printable
+    from bocli.trial import Status
+
+    problem, history = study.config.problem, study.read()
+    for line in study.config_changes():
+        notify(line)
+    estimates = study.estimates(history)
+    best = problem.best(history, estimates)
+    if as_json:
+        click.echo(json.dumps([best_json(study, trial, estimates) for trial in best], indent=2))
+    if not problem.optimized and history.having(Status.DONE):
+        click.echo("\n".join(learnt_lines(study, history)), err=as_json)
+    elif not best:
+        raise BocliError(printable("\n".join(why_none(study, history))))
+    elif not as_json:
+        click.echo(printable("\n".join(best_lines(study, history, best, estimates))))

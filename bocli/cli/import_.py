@@ -1,0 +1,42 @@
+"""bocli import"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import with_study
+from bocli.errors import InputError
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("import")
+@with_study
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--map", "maps", multiple=True, metavar="THEIRS=OURS", help="The file's column for one of our names.")
+@click.option("--sheet", metavar="NAME", help="Which sheet of a workbook.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark, where 1,234 leaves it in doubt.")
+def command(study: "Study", file: Path, maps: tuple[str, ...], sheet: str | None, decimal: str | None) -> None:
+    """Add earlier results from a spreadsheet, Dakota, Optuna or Ax."""
+    from bocli.display.words import printable
+    from bocli.importing import import_lines, import_table
+    from bocli.storage.foreign import Reading, read_foreign
+
+    problem = study.config.problem
+    names = [*(each.name for each in problem.parameters), *problem.results, "status"]
+    table = read_foreign(file, study.config, Reading(_renames(maps, names), sheet, decimal))
+    click.echo(printable("\n".join(import_lines(problem, table, import_table(study, table)))))
+
+
+def _renames(maps: tuple[str, ...], names: list[str]) -> dict[str, str]:
+    renames: dict[str, str] = {}
+    for word in maps:
+        ours = max((name for name in names if word.endswith(f"={name}")), key=len, default=None)
+        if ours is None:
+            raise InputError(f"--map {word} is not THEIRS=OURS, where OURS is one of {', '.join(names)}.")
+        if ours in renames:
+            raise InputError(f"--map gives {ours} two columns. Keep one.")
+        renames[ours] = word.removesuffix(f"={ours}")
+    return renames

@@ -1,0 +1,33 @@
+"""bocli tell"""
+
+from typing import TYPE_CHECKING
+
+import click
+
+from bocli.cli import with_study
+from bocli.errors import InputError
+
+if TYPE_CHECKING:
+    from bocli.study import Study
+
+
+@click.command("tell")
+@with_study
+@click.argument("number", metavar="TRIAL", type=int)
+@click.argument("words", metavar="NAME=VALUE...", nargs=-1)
+@click.option("--failed", is_flag=True, help="The trial gave no result.")
+@click.option("--note", default="", metavar="TEXT", help="With --failed: why.")
+def command(study: "Study", number: int, words: tuple[str, ...], failed: bool, note: str) -> None:
+    """Record the result of an asked or pending trial."""
+    from bocli.problem.values import parse_assignments
+    from bocli.tables.cells import parse_number
+
+    if failed == bool(words):
+        raise InputError("give either the results, as NAME=VALUE, or --failed.")
+    if note and not failed:
+        raise InputError("--note says why a trial failed, so it needs --failed.")
+    results = {
+        name: parse_number(text) for name, text in parse_assignments(words, study.config.problem.results).items()
+    }
+    trial = study.tell(number, None if failed else results, note.strip())
+    click.echo(f"trial {trial.id}: {trial.status}" + (f" ({trial.note})" if trial.note else ""))

@@ -1,0 +1,84 @@
+"""What `bocli best` and `bocli ask` print."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from bocli.display.words import near_path, short
+from bocli.problem.parameters import spell
+from bocli.problem.problem import Estimates, Problem
+from bocli.problem.standing import at_bounds, nearest_miss
+from bocli.study import Study
+from bocli.trial import History, Status, Trial
+
+
+def trial_json(trial: Trial) -> dict[str, Any]:
+    parameters, outputs = dict(trial.parameters), dict(trial.outputs)
+    return {"trial": trial.id, "status": trial.status.value, "parameters": parameters, "outputs": outputs}
+
+
+def best_json(study: Study, trial: Trial, estimates: Estimates) -> dict[str, Any]:
+    problem, folder = study.config.problem, study.trial_folder(trial.id)
+    return trial_json(trial) | {
+        "folder": str(folder) if folder.is_dir() else None,
+        "margins": {limit.text: limit.margin(problem.values(trial)) for limit in problem.limits if not limit.logical},
+        "at_bounds": at_bounds(problem, trial.parameters),
+        "model_means": dict(estimates.get(trial.id, {})),
+    }
+
+
+def best_lines(study: Study, history: History, best: Sequence[Trial], estimates: Estimates) -> Iterator[str]:
+    problem = study.config.problem
+    if len(problem.optimized) > 1:
+        yield f"Pareto front: {len(best)} of {len(history.having(Status.DONE))} done trials"
+    for trial in best:
+        yield f"\nTrial {trial.id}" if len(problem.optimized) > 1 else f"Best: trial {trial.id}"
+        yield from _trial_lines(study, trial, estimates)
+    if estimates:
+        yield "\nThe results are noisy, so trials are ranked by the model's mean."
+        feasible = [trial for trial in history if problem.is_feasible(trial)]
+        for index, objective in enumerate(problem.optimized):
+            top = min(feasible, key=lambda trial: problem.costs(trial)[index])
+            yield f"Best observed {objective.name}: {spell(problem.values(top)[objective.name])}, in trial {top.id}"
+
+
+def learnt_lines(study: Study, history: History) -> Iterator[str]:
+    surrogate = study.surrogate(history)
+    for objective in study.config.problem.objectives:
+        error = surrogate.loo_rmse(objective.name)
+        accuracy = "too few trials to tell its error" if error is None else f"leave-one-out RMSE {short(error)}"
+        yield f"{objective.name} is being learnt from {len(history.having(Status.DONE))} done trials: {accuracy}."
+    yield "No trial is best, since nothing is optimized. Use the model with `bocli predict` or `bocli report`."
+
+
+def why_none(study: Study, history: History) -> Iterator[str]:
+    if not history.having(Status.DONE):
+        yield "no trial is done yet. Get results with `bocli run`, `bocli tell` or `bocli import`."
+    elif (miss := nearest_miss(study.config.problem, history)) is None:
+        yield "no trial is feasible: none is within today's bounds with a value for each objective and constraint."
+    else:
+        yield f"no trial is feasible. The nearest miss is trial {miss.id}:"
+        yield from _trial_lines(study, miss, {})
+
+
+def _trial_lines(study: Study, trial: Trial, estimates: Estimates) -> Iterator[str]:
+    problem, folder = study.config.problem, study.trial_folder(trial.id)
+    values, means = problem.values(trial), estimates.get(trial.id, {})
+    remarks = {name: f"at its {side}" for name, side in at_bounds(problem, trial.parameters).items()}
+    for each in problem.objectives:
+        mean = f"; model's mean {short(means[each.name])}" if each.name in means else ""
+        remarks[each.name] = f"{each.goal}{mean}"
+    for name in dict.fromkeys((*(each.name for each in problem.objectives), *trial.parameters, *trial.outputs)):
+        yield f"  {name} = {spell(values[name])}" + (f"  ({remarks[name]})" if name in remarks else "")
+    yield from _margin_lines(problem, trial)
+    if folder.is_dir():
+        yield f"  folder: {near_path(folder)}"
+
+
+def _margin_lines(problem: Problem, trial: Trial) -> Iterator[str]:
+    values = problem.values(trial)
+    for limit in problem.limits:
+        holds, margin = limit.holds(values), limit.margin(values)
+        if limit.logical or (holds and limit.equality):
+            yield f"  {limit.text}: {'holds' if holds else 'broken'}"
+        else:
+            yield f"  {limit.text}: {'margin' if holds else 'missed by'} {short(abs(margin))}"
