@@ -57,7 +57,8 @@ def import_lines(problem: Problem, table: ForeignTable, imported: Imported) -> I
     if imported.known:
         yield f"Left {_rows(imported.known)}: already in the study."
     for reason, lines in table.left.items():
-        yield f"Left {_rows(len(lines))}: {reason}, at line {', '.join(map(str, lines[:8]))}{', ...' * (len(lines) > 8)}."
+        numbers = ", ".join(map(str, lines[:8])) + " and more" * (len(lines) > 8)
+        yield f"Left {_rows(len(lines))}: {reason}, at line {numbers}."
     if table.unused:
         yield f"Columns not used: {', '.join(table.unused)}."
     for each in problem.parameters:

@@ -7,11 +7,11 @@ from numbers import Real as Number
 
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.parameters import Choice, Parameter, Stepped, is_number, spell
-from bocli.tables.cells import Notation, parse_boolean, parse_number, spell_number, unguard
+from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, spell_number, unguard
 from bocli.trial import Value
 
 
-def parse_value(parameter: Parameter, text: str, notation: Notation = Notation()) -> Value:
+def parse_value(parameter: Parameter, text: str, notation: Notation = POINT) -> Value:
     """The value that the text spells, which may lie outside the bounds or choices: `parameter.contains` tells.
 
     Raises InputError, without a place, where it spells no value of the parameter's kind.

@@ -56,11 +56,14 @@ class Notation:
         return cls("" if separator == ";" else ".")
 
 
+POINT = Notation()
+
+
 def _tidy(text: str) -> str:
     return text.strip().removeprefix("'").replace("−", "-")
 
 
-def parse_number(text: str, notation: Notation = Notation()) -> float:
+def parse_number(text: str, notation: Notation = POINT) -> float:
     """NaN for `nan`, `#DIV/0!` and the like. Raises InputError, without a place, for text or a doubtful number."""
     if notation.decimal == "." and _PLAIN.fullmatch(text):
         return float(text)
