@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import pytest
+
+from bocli import InputError
+from bocli.config.load import load_config
+
+X = "parameters:\n  x: {min: 0, max: 1}\n"
+BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
+
+
+def load(text):
+    Path("c.yaml").write_text(text)
+    return load_config("c.yaml")
+
+
+@pytest.fixture(autouse=True)
+def in_own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "line", "words"),
+    [
+        ("  y: {min: 2, max: 1}", 3, "min 2 above max 1"),
+        ("  y: {min: 0, max: 1, log: true}", 3, "above 0"),
+        ("  y: {min: 0, max: .inf}", 3, "finite"),
+        ("  y: {min: 0,5, max: 1}", 3, "decimal point"),
+        ("  y: {min: 0.5, max: 3, type: int}", 3, "whole numbers"),
+        ("  y: {min: 0, max: 1, step: 2}", 3, "step"),
+        ("  y: {choices: []}", 3, "no choices"),
+        ("  y: {choices: [1, 1.0]}", 3, "twice"),
+        ("  y: [0, 1]", 3, "must be a mapping"),
+        ("  x: {min: 0, max: 2}", 3, "already given on line 2"),
+        ("  status: {min: 0, max: 2}", 3, "bocli's own"),
+        ("  y:\n    min: 0\n    maxx: 1", 5, "Did you mean 'max'"),
+        ("\ty: 1", 3, "not tabs"),
+        ("budgte: 3", 3, "Did you mean 'budget'"),
+        ("budget: 2.5", 3, "whole number"),
+        ("timeout: 1:30", 3, "must be a time"),
+        ("command:\n  - a\n  - run {{xx}}", 5, "Did you mean 'x'"),
+        ("command: run {{value}}", 3, "only after the run"),
+        ("command: run {{x:.3q}}", 3, "not a format"),
+        ("command: {{exe}} input", 3, "in quotes"),
+        ("command: {{exe}}", 3, "in quotes"),
+        ("outputs: {f: {file: out{{trial}}.txt}}", 3, "in quotes"),
+        ('outputs: {value: {regex: "(\\d+)"}}', 3, "single quotes"),
+        ("outputs: {value: {regex: 'a'}}", 3, "parentheses"),
+        ("outputs: {value: {regex: '(a'}}", 3, "not a regular expression"),
+        ("outputs: {drag: {}}\nobjectives: {darg: minimize}", 4, "Did you mean 'drag'"),
+        ("derived: {a: b + 1, b: a + 1}", 3, "cycle"),
+        ("derived: {a: x.real}", 3, "not allowed"),
+        ("derived: {a: \"__import__('os')\"}", 3, "not a known function"),
+        ("derived: {a: x ^ 2}", 3, "**"),
+        ("derived: {a: 9 ** 9 ** 9}", 3, "no value"),
+        ("constraints: [lift == 1]", 3, "band"),
+        ("objectives: {f: minimum}", 3, "Did you mean 'minimize'"),
+        ("template: absent/", 3, "does not exist"),
+        ("start: [{}]", 3, "needs a value for x"),
+        ("command: a\noutputs: {value: {file: out}}\nparallel: 2", 5, "share the file"),
+        ("search: {kernel: rbf + matern}", 3, "not a kernel"),
+        ("search: {acquisition: {type: ei, kappa: 1}}", 3, "no effect"),
+        pytest.param("#" * 1_000_000, 1, "1 MB", id="large"),
+        pytest.param(BOMB, 9, "aliases", id="aliases"),
+        pytest.param("a: " + "[" * 100_000, 3, "nesting", id="deep"),
+        pytest.param("".join(f"  p{n}: {{min: 0, max: 1}}\n" for n in range(200)), 1, "200", id="wide"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(text, line, words):
+    with pytest.raises(InputError) as caught:
+        load(X + text + "\n")
+    assert caught.value.where == f"c.yaml:{line}"
+    assert words in caught.value.message
+
+
+def test_scalars_follow_the_core_rules_and_text_keeps_its_spelling():
+    config = load(
+        "parameters:\n  tol: {min: 1e-3, max: 0012}\n  on: {choices: [on, no, 12:00:00, true]}\n"
+        "  naca: {choices: [0012, 2412]}\nenv: {VERSION: 1.10}\ncommand: true\nconstraints:\n"
+    )
+    tol, on, naca = config.problem.parameters
+    assert (tol.low, tol.high, on.choices, naca.choices) == (1e-3, 12, ("on", "no", "12:00:00", True), ("0012", "2412"))
+    assert (config.simulator.env["VERSION"].source, config.simulator.command[0].source) == ("1.10", "true")
+
+
+@pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("15m", 900), ("1d", 86400), ("1:30:00", 5400)])
+def test_durations(text, seconds):
+    assert load(f"{X}timeout: {text}").simulator.timeout == seconds
+
+
+def test_without_outputs_every_needed_name_is_one():
+    problem = load(X + "derived: {b: 2 * a, a: f / g}\nobjectives: {b: maximise}\nconstraints: [h < seconds]").problem
+    assert (problem.outputs, list(problem.derived), problem.objectives[0].sign) == (("f", "g", "h"), ["a", "b"], -1)

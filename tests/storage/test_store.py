@@ -1,0 +1,182 @@
+"""Most of these start from format1/, a frozen study that every later version must read."""
+
+import csv
+import resource
+import shutil
+import subprocess
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from bocli import BocliError, InputError
+from bocli.config.load import load_config
+from bocli.study import Study
+from bocli.trial import Status, Trial
+from tests import needs
+
+CONFIG, CSV = Path("config.yaml"), Path("config.study/trials.csv")
+POINT = {"x": 1.0, "naca": "0012", "flap": True}
+
+
+@pytest.fixture(autouse=True)
+def frozen(tmp_path, monkeypatch):
+    shutil.copytree(Path(__file__).with_name("format1"), tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def study():
+    return Study(load_config(CONFIG))
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new, 1))
+
+
+def rows():
+    return list(csv.DictReader(CSV.read_text().splitlines()))
+
+
+def test_format_1_is_read():
+    (best,) = study().best()
+    assert best.parameters == {"x": 0.123456789012, "naca": "0012", "flap": True}
+    assert [trial.status for trial in study().read()] == ["done", "done", "failed", "asked"]
+    assert study().read().get(3).note == '=1+1; diverged, "badly"'
+    assert rows()[2]["note"].startswith("'=")
+    assert study().config_changes() == []
+
+
+def test_a_later_format_is_refused_untouched():
+    edit(CSV.with_name("study.json"), '"format": 1', '"format": 2')
+    before = {path: path.read_bytes() for path in CSV.parent.iterdir()}
+    with pytest.raises(InputError, match="later version"):
+        study().ask()
+    assert {path: path.read_bytes() for path in CSV.parent.iterdir()} == before
+
+
+FLOATS = st.floats(allow_nan=False, allow_infinity=False)
+TEXTS = st.text(st.sampled_from("=+-@' ,;\"\n\r\t#aé1"))
+
+
+@given(st.lists(st.tuples(st.sampled_from(Status), FLOATS, FLOATS, TEXTS), min_size=1))
+def test_what_is_written_reads_back_the_same(entries):
+    config = load_config({"parameters": {"=x": {"min": 0, "max": 1}}})
+    trials = [Trial(n, status, {"=x": x}, {"value": y}, note=note) for n, (status, x, y, note) in enumerate(entries, 1)]
+    with tempfile.TemporaryDirectory() as folder:
+        with Study(config, Path(folder)).editing() as history:
+            for trial in trials:
+                history.put(trial)
+        assert list(Study(config, Path(folder)).read()) == trials
+
+
+def test_what_excel_does_on_its_own_changes_nothing():
+    before, table = list(study().read()), rows()
+    table[0] |= {"x": "0,123456789", "naca": "12", "flap": "WAHR", "lift": "1,234", "drag": "1,23E-05"}
+    table[2] |= {"started": "01.02.2026 10:00"}
+    with CSV.open("w", encoding="utf-8-sig", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows([table[0], *(row.values() for row in reversed(table))])
+    assert list(study().read()) == before
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("locale", [1033, 1031])
+def test_a_round_trip_through_libreoffice_changes_nothing(tmp_path, locale):
+    needs.programs("soffice")
+    before, written = list(study().read()), CSV.read_bytes()
+    office = ["soffice", f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless"]
+    subprocess.run([*office, f"--infilter=CSV:44,34,76,1,,{locale},false,true", "--convert-to", "ods", CSV], check=True)
+    saving = f"csv:Text - txt - csv (StarCalc):59,34,76,1,,{locale},true,true,true"
+    subprocess.run([*office, "--convert-to", saving, "--outdir", CSV.parent, "trials.ods"], check=True)
+    assert CSV.read_bytes() != written
+    assert list(study().read()) == before
+
+
+def test_edits_made_beside_a_live_study_are_kept(capsys):
+    live = study()
+    live.read()
+    header, first, second, _, asked = CSV.read_text().splitlines()
+    lines = [header + ",mine", first.replace("done", "Pending") + ",=A1", second.replace(",0.7,", ",0.9,"), asked]
+    CSV.write_text("\n".join([*lines, ",,3,12,TRUE", ",,4,2412,false,1,2"]))
+    live.trial_folder(8).mkdir(parents=True)
+    live.tell(4, None)
+    expected = {"1": "pending", "2": "done", "4": "failed", "9": "pending", "10": "done"}
+    assert {row["trial"]: row["status"] for row in rows()} == expected
+    assert (rows()[0]["mine"], float(rows()[1]["ratio"])) == ("=A1", pytest.approx(27))
+    assert "removed trial 3" in capsys.readouterr().out
+
+
+def test_an_edit_saved_in_the_middle_of_a_write_is_kept():
+    with study().editing() as history:
+        edit(CSV, ",0.7,", ",0.9,")
+        history.put(replace(history.get(4), status=Status.FAILED))
+    assert (rows()[1]["lift"], rows()[3]["status"]) == ("0.9", "failed")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("2,done", "2,dnoe", "Did you mean 'done'"),
+        ("2,done", "1,done", "also on line 2"),
+        (",0.7,", ",much,", "not a number"),
+        (",0.7,", ",0,7,0,", "cells"),
+        (",0.7,", ',"0.7,', "quotes"),
+        ("7,2412", "7,2413", "one of 0012, 2412"),
+        (",21,", ",50,", "is derived"),
+        (",21,import,,,", "", "cut short"),
+    ],
+)
+def test_a_damaged_row_is_named_and_never_overwritten(old, new, words):
+    edit(CSV, old, new)
+    damaged = CSV.read_bytes()
+    with pytest.raises(InputError, match=rf"trials\.csv:3: .*{words}"):
+        study().add(POINT, None)
+    assert CSV.read_bytes() == damaged
+
+
+def test_a_disk_without_room_leaves_the_file_intact():
+    opened, before, limits = study(), CSV.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        with pytest.raises(BocliError, match="cannot write"):
+            opened.tell(4, None)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert CSV.read_bytes() == before
+    assert opened.tell(4, None).status == "failed"
+
+
+def test_a_new_parameter_needs_was_and_a_removed_one_keeps_its_column(capsys):
+    edit(CONFIG, "flap: {choices: [true, false]}", "gap: {min: 0, max: 2}")
+    with pytest.raises(InputError, match="was: VALUE"):
+        study().read()
+    edit(CONFIG, "max: 2}", "max: 2, was: 1.5}")
+    study().adopt_config()
+    assert (rows()[0]["gap"], rows()[0]["flap"]) == ("1.5", "true")
+    assert "added gap (0 to 2); removed flap" in capsys.readouterr().out
+
+
+def test_narrower_bounds_and_a_new_command(capsys):
+    edit(CONFIG, "min: 0, max: 10}", "min: 1, max: 10}")
+    edit(CONFIG, "search:", "command: solve\nsearch:")
+    study().adopt_config()
+    assert [trial.id for trial in study().best()] == [2]
+    said = capsys.readouterr().out
+    assert "x is now 1 to 10 (was 0 to 10)" in said and "may no longer apply" in said
+    assert study().config_changes() == []
+
+
+def test_a_value_from_an_old_formula_is_not_believed():
+    edit(CONFIG, "lift / drag", "thrust / drag")
+    assert study().best() == []
+    study().adopt_config()
+    assert study().best() == []
+
+
+def test_the_driver_lock_names_its_holder():
+    with study().driver.held(), pytest.raises(BocliError, match=r"process \d+ on"), study().driver.held():
+        pass
+    assert study().driver.holder() is None
