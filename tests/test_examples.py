@@ -56,8 +56,8 @@ def test_xfoil_front_trades_lift_against_drag(tmp_path):
 @pytest.mark.slow
 def test_openfoam(tmp_path):
     needs.programs("simpleFoam")
-    (best,), _ = run("openfoam", tmp_path, 15)
-    assert 0.06 < best["cp"] < 0.12 and best["iterations"] < 600
+    (best,), _ = run("openfoam", tmp_path, 30)
+    assert 0.08 < best["cp"] < 0.12 and best["iterations"] < 600
 
 
 @pytest.mark.slow

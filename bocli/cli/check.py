@@ -28,13 +28,14 @@ def command(study: "Study", run: bool) -> None:
     config, runner, trial = study.config, Runner(study.config, study.folder), sample_trial(study)
     if run or config.simulator.command:
         runner.check_files()
-    warnings = [*runner.check_executor(), *rounding_warnings(config, runner.template), *study.config_changes()]
     _show(problem_lines(config))
     try:
         if config.simulator.command:
             _show(filled_lines(config, runner.template, trial, runner.workplace(trial, study.trial_folder(trial.id))))
-        for warning in warnings:
-            cli.notify(warning if warning.startswith("Warning") else f"Warning: {warning}")
+        for line in study.config_changes():
+            cli.notify(line)
+        for warning in (*rounding_warnings(config, runner.template), *runner.check_executor()):
+            cli.notify(f"Warning: {warning}")
         if run:
             _rehearse(study, runner, trial)
     except EvaluationError as error:
@@ -46,12 +47,13 @@ def _rehearse(study: "Study", runner: "Runner", trial: "Trial") -> None:
     """The folder is beside the study, where a cluster's nodes can see it, and stays only if the trial fails."""
     from bocli.display.preview import output_lines
     from bocli.display.words import duration, failure_details
-    from bocli.driver.rehearsal import rehearse
+    from bocli.driver.rehearsal import check_no_clash, rehearse
     from bocli.driver.rows import as_ended
     from bocli.execution.folders import disk_errors
     from bocli.execution.template import REHEARSAL_PREFIX
     from bocli.execution.verdict import judge, workplace_after
 
+    check_no_clash(study)
     with disk_errors(study.folder.parent):
         study.folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=REHEARSAL_PREFIX, dir=study.folder.parent))

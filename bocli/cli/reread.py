@@ -22,6 +22,8 @@ def command(study: "Study") -> None:
     for old, new in result.changes:
         click.echo(printable(f"trial {old.id}: {'; '.join(differences(old, new))}"))
     click.echo(f"Read {result.read} again, and changed {len(result.changes)}.")
+    for name, numbers in result.lacking.items():
+        click.echo(f"No {name} was found for {trial_numbers(numbers)}; `bocli check --run` shows how it is read.")
     if result.without_files:
         click.echo(f"Left as they are, for want of their own files: {trial_numbers(result.without_files)}.")
     if result.backup:

@@ -50,6 +50,7 @@ class LiveView:
         if self._console.is_interactive:
             self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
             self._live.start()
+            self._console.show_cursor()  # a driver that is killed could not bring it back
             self._draw({})
         try:
             yield

@@ -8,7 +8,7 @@ from bocli.driver.signals import listening
 from bocli.errors import BocliError
 from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
-from bocli.execution.runner import Runner
+from bocli.execution.runner import Runner, is_shared, result_files
 from bocli.execution.template import Template
 from bocli.problem.expression import EvaluationError
 from bocli.problem.parameters import Choice, Parameter, is_number, rounded
@@ -25,6 +25,14 @@ def sample_trial(study: Study) -> Trial:
     points: list[Point] = [*study.config.start, {each.name: _at(each, 0.5) for each in problem.parameters}]
     point = next(filter(problem.allows, points), None) or study.strategy.propose(History(), 1).parameters
     return Trial(study.next_number(study.read()), Status.RUNNING, point)
+
+
+def check_no_clash(study: Study) -> None:
+    shared = [file.source for file in result_files(study.config) if is_shared(file, study.config)]
+    if shared and (running := study.read().having(Status.RUNNING)):
+        raise BocliError(
+            f"this trial would share {shared[0]} with trial {running[0].id}. Let the study finish, or stop it."
+        )
 
 
 def rehearse(job: Job, runner: Runner) -> State:

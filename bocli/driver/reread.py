@@ -6,7 +6,6 @@ from pathlib import Path
 
 from bocli.config.settings import FailurePattern
 from bocli.driver.rows import ran_at
-from bocli.execution import folders
 from bocli.execution.job import Job
 from bocli.execution.outputs.read import read_outputs
 from bocli.execution.runner import Runner, is_shared
@@ -21,9 +20,12 @@ _READING_FAULTS = ("fail_if", " is missing", " is not ", " is ambiguous", " has 
 
 @dataclass
 class Rereading:
+    """`lacking` has, by output, the done trials whose files do not hold it."""
+
     changes: list[tuple[Trial, Trial]] = field(default_factory=list)
     read: int = 0
     without_files: list[int] = field(default_factory=list)
+    lacking: dict[str, list[int]] = field(default_factory=dict)
     backup: Path | None = None
 
 
@@ -36,6 +38,9 @@ def reread(study: Study) -> Rereading:
             result.without_files.append(trial.id)
             continue
         result.read += 1
+        for name in study.config.problem.outputs:
+            if again.status is Status.DONE and name not in again.outputs:
+                result.lacking.setdefault(name, []).append(trial.id)
         if again != trial:
             result.changes.append((trial, again))
     with study.editing() as history:
@@ -59,25 +64,26 @@ def _read_again(trial: Trial, study: Study, runner: Runner) -> Trial | None:
     config, job = study.config, Job.find(study.trial_folder(trial.id))
     if job is None or (record := job.record()) is None or record.ending == "terminated" or not ran_at(job, trial):
         return None
-    place, emptied = workplace_after(job, trial, runner), folders.was_emptied(job.folder)
+    place, simulator = workplace_after(job, trial, runner), config.simulator
     # A file that all trials share holds the latest one's results, and a deleted file says nothing against a trial.
-    gone = {
-        output.name
-        for output in config.simulator.outputs
-        if is_shared(output.file, config)
-        or (not place.fresh(output.file) and (emptied or output.name in trial.outputs))
-    }
-    if gone and len(gone) == len(config.simulator.outputs):
+    readable = [each for each in simulator.outputs if not is_shared(each.file, config) and place.fresh(each.file)]
+    if simulator.outputs and not readable:
         return None
-    outputs = read_outputs((each for each in config.simulator.outputs if each.name not in gone), place)
+    patterns = [each for each in simulator.fail_if if isinstance(each, FailurePattern)]
+    checkable = tuple(each for each in patterns if not is_shared(each.file, config))
+    outputs = read_outputs(readable, place)
+    if trial.status is Status.DONE:  # the solver was not asked for a new output then
+        for name in [name for name, fault in outputs.faults.items() if fault.startswith(f"{name} is missing")]:
+            if name not in trial.outputs:
+                del outputs.faults[name]
+
+    gone = {each.name for each in simulator.outputs if each not in readable}
     kept = {name: value for name, value in trial.outputs.items() if name in gone and is_number(value)}
-    patterns = [each for each in config.simulator.fail_if if isinstance(each, FailurePattern)]
-    simulator = replace(config.simulator, fail_if=tuple(each for each in patterns if not is_shared(each.file, config)))
     ending = bad_ending(record, job, simulator)
-    again = study.conclude(trial, {**kept, **outputs.values}, ending or unfit_results(outputs, simulator, place))
-    unsure = gone or len(simulator.fail_if) < len(patterns)
-    if trial.status is Status.FAILED:
-        stands = ending or unsure or not any(fault in trial.note for fault in _READING_FAULTS)
+    failure = ending or unfit_results(outputs, replace(simulator, fail_if=checkable), place)
+    again = study.conclude(trial, {**kept, **outputs.values}, failure)
+    if trial.status is Status.DONE:
+        stands = not failure and again.note.endswith(" is missing")
     else:
-        stands = ending or any(again.note.startswith(f"{name} ") for name in (*gone, *config.problem.derived) if gone)
-    return replace(again, status=trial.status, note=trial.note) if stands else again
+        stands = bool(gone) or len(checkable) < len(patterns) or not any(each in trial.note for each in _READING_FAULTS)
+    return replace(again, status=trial.status, note=trial.note) if stands or ending else again

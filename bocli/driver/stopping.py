@@ -37,7 +37,8 @@ class Rules:
     def reason(self, history: History) -> str:
         """The rule that holds, if one does."""
         exhausted = self.exhausted if self.exhausted and not history.having(Status.PENDING) else ""
-        return self._judge(history)[1] or exhausted or "the time is up" * (time.monotonic() >= self._deadline)
+        late = "the time is up" if time.monotonic() >= self._deadline else ""
+        return self._judge(history)[1] or exhausted or late
 
     def raise_false_start(self) -> None:
         """First trials that all fail alike speak of the setup and not of the design, so they are taken back."""

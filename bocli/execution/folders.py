@@ -29,7 +29,7 @@ def set_aside(folder: Path, study: Path) -> Path | None:
 
 def empty(folder: Path, study: Path) -> None:
     """Delete all but the logs and the parameters. A link is removed, never followed."""
-    if not (folder / CONTROL).is_dir() or was_emptied(folder):
+    if not (folder / CONTROL).is_dir() or (folder / _EMPTIED).exists():
         return
     if folder.resolve() != study.resolve() / folder.absolute().relative_to(study.absolute()):
         return
@@ -42,10 +42,6 @@ def empty(folder: Path, study: Path) -> None:
         else:
             path.unlink()
     (folder / _EMPTIED).touch()
-
-
-def was_emptied(folder: Path) -> bool:
-    return (folder / _EMPTIED).exists()
 
 
 def check_room(folder: Path) -> None:

@@ -47,7 +47,7 @@ class LocalExecutor:
         """A solver that outlived its supervisor has no timeout and no log, and nobody would learn how it ended."""
         from bocli.execution.processes import end_all
 
-        if not job.is_copy():
+        if not job.is_copy() and job.record() is None:
             end_all(f"BOCLI_TRIAL_{job.order.token}")
         return not job.is_locked("solver.lock")
 
@@ -55,7 +55,7 @@ class LocalExecutor:
         from bocli.execution.processes import send, tagged
 
         send(tagged({_supervisor_tag(job) for job in jobs if not job.is_copy()}), signal.SIGTERM, signal.SIGCONT)
-        deadline = time.monotonic() + CANCEL_SECONDS
+        deadline = time.monotonic() + CANCEL_SECONDS + len(jobs) / 2
         while (jobs := [job for job in jobs if self._is_alive(job)]) and time.monotonic() < deadline:
             time.sleep(0.02)
 

@@ -29,10 +29,16 @@ def send(processes: Iterable[psutil.Process], *signals: int) -> None:
                 process.send_signal(number)
 
 
-def end_all(tag: str, session: int | None = None, parent: int | None = None) -> None:
+def end_all(
+    tag: str, session: int | None = None, parent: int | None = None, signalled_group: int | None = None
+) -> None:
     """TERM, so that they can clean up, and then KILL. A process that starts meanwhile is found by a later scan."""
     found = _members(tag, session, parent)
-    send(found, signal.SIGTERM, signal.SIGCONT)
+    for process in found:
+        with suppress(OSError):  # a second TERM would cut a clean-up short
+            if os.getpgid(process.pid) != signalled_group:
+                send([process], signal.SIGTERM)
+    send(found, signal.SIGCONT)
     deadline = time.monotonic() + GRACE_SECONDS
     while (found := _living(found) or _members(tag, session, parent)) and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
 
-from bocli.config.settings import Config, FailurePattern
+from bocli.config.settings import Config, FailurePattern, Output
 from bocli.errors import InputError
 from bocli.execution.executor import Executor, State
 from bocli.execution.job import CONTROL, LOGS, Job, Order
@@ -98,8 +98,8 @@ class Runner:
 
 
 def result_files(config: Config) -> list[Text]:
-    patterns = [each for each in config.simulator.fail_if if isinstance(each, FailurePattern)]
-    return [file for file in [each.file for each in config.simulator.outputs] + [p.file for p in patterns] if file]
+    readers = (*config.simulator.outputs, *config.simulator.fail_if)
+    return [each.file for each in readers if isinstance(each, Output | FailurePattern) and each.file]
 
 
 def is_shared(file: Text | None, config: Config) -> bool:

@@ -55,6 +55,9 @@ class Supervisor:
         self.order = order
         self.tag = f"BOCLI_TRIAL_{order['token']}"
         self.logs = [Log("stdout.log"), Log("stderr.log")]
+        self.adopts_orphans = (
+            sys.platform == "linux" and ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0) == 0
+        )
         self.shell = 0
         self.code: int | None = None
         self.terminated = False
@@ -93,8 +96,6 @@ class Supervisor:
         )
 
     def _spawn(self) -> None:
-        if sys.platform == "linux":  # orphans become our children, so none can hide
-            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
         lock = os.open("solver.lock", os.O_RDWR | os.O_CREAT, 0o666)
         with suppress(OSError):  # some clusters' file systems have no locks; only local trials need this one
             fcntl.flock(lock, fcntl.LOCK_EX)
@@ -152,7 +153,12 @@ class Supervisor:
 
     def _end_the_rest(self, patiently: bool) -> None:
         """A `tee` in the background gets a moment to finish; then nothing of the trial is left running."""
-        deadline = time.monotonic() + STRAGGLER_SECONDS * patiently
+        # Where orphans become our children, we can see that a signal to the group was enough, with no slow scan.
+        signalled = self.adopts_orphans and not patiently
+        if signalled:
+            with suppress(OSError):
+                os.killpg(self.shell, signal.SIGTERM)
+        deadline = time.monotonic() + (STRAGGLER_SECONDS if patiently else SIGNAL_RACE_SECONDS * signalled)
         while remains := self._has_children() or any(log.open for log in self.logs):
             if time.monotonic() >= deadline:
                 break
@@ -162,7 +168,7 @@ class Supervisor:
 
             sys.path.append(sys.argv[3])
             end_all = runpy.run_path(os.path.join(os.path.dirname(__file__), "processes.py"))["end_all"]
-            end_all(self.tag, session=self.shell, parent=os.getpid())
+            end_all(self.tag, session=self.shell, parent=os.getpid(), signalled_group=self.shell if signalled else None)
             self._has_children()
             deadline = time.monotonic() + STRAGGLER_SECONDS
             while self._pump(0) and time.monotonic() < deadline:

@@ -112,7 +112,8 @@ class _Reader:
 
     def table_of(self, line: str, cells: list[str]) -> Table:
         """The table that this row continues or begins."""
-        if self.table is None or self.headings or self.parted:
+        outgrown = self.table and not self.table.names and len(cells) > self.table.width  # as by a line with a count
+        if self.table is None or self.headings or self.parted or outgrown:
             self.table = self.by_width[len(cells)] = self._table_after_gap(line, cells)
             self.headings.clear()
             self.ruled = self.parted = self.after_blank = False

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+from tests.driver.bench import GATED
+
 
 def test_check_shows_the_filled_trial_and_writes_nothing(bench):
     bench.write("case/input", "first\nx = {{x:.1f}}\n")
@@ -64,6 +66,21 @@ def test_reread_holds_nothing_against_an_emptied_folder(bench):
     bench.call("reread")
     assert bench.column("status") == ["done", "done", "done", "failed"]
     assert bench.column("b") == ["10", "", "", "40"]
+
+
+def test_a_new_output_that_old_runs_never_printed_costs_none_of_them(bench):
+    configure(bench, ONE)
+    bench.call("run")
+    configure(bench, {"a": {}, "c": {}, "d": {"file": "absent"}}, constraints=["c > 0"])
+    assert "No c was found for trials 1, 2, 3" in bench.call("reread")
+    assert bench.column("status") == ["done", "done", "done", "failed"]
+
+
+def test_check_does_not_run_over_a_live_trials_files(bench):
+    bench.configure(GATED, [1], outputs={"value": {"file": "result"}})
+    bench.spawn()
+    bench.await_starts(1)
+    assert "would share" in bench.call("check", "--run", code=1)
 
 
 def test_reread_of_a_copied_study_still_knows_the_templates_files(bench):

@@ -17,6 +17,7 @@ _JSON_START = re.compile(
     r'\A\s*+(?=\[\s*+(?:[\["]|[-+0-9.eE]++\s*+,))|^[ \t]*+(?=\{\s*+"|\[\s*+\{|\[[-+0-9.eE, ]++\]$)', re.MULTILINE
 )
 _BRACED_LINE = re.compile(r"[ \t]*+\{.*")
+_WORD_BEFORE = re.compile(r"(?<=[A-Za-z] )")
 _ABSENT = object()
 
 
@@ -41,7 +42,7 @@ def by_name(block: Block, name: str, bare: bool) -> Iterator[Reading]:
     """`name = 1.2`, `name: 1.2` or a JSON line's field. With `bare`, a text of one number a line will do too."""
     for spelling in _spellings(block, name):
         reading = None
-        for reading in _named(block, spelling):
+        for reading in by_exact_name(block, spelling):
             yield reading
         if reading:
             return
@@ -73,18 +74,18 @@ def _assignment(name: str, flags: int = 0) -> re.Pattern[str]:
     return re.compile(rf"(?P<name>{whole_word}){_ASSIGNED}", flags)
 
 
-def _named(block: Block, name: str) -> Iterator[Reading]:
-    json_line = 0
+def by_exact_name(block: Block, name: str) -> Iterator[Reading]:
+    """May give nothing. `value` is a common word, so after another ("Initial value: 3") it counts only at the end."""
+    last_line = block.last_line()[0] if name.lower() == LONE_NAME else None
+    seen, fields = 0, None
     for match, _, line in block.find(_assignment(name)):
-        if line == json_line:
-            continue
-        fields = _json_around(match)
-        if fields is None:
-            yield Reading(line, match["text"].removesuffix("."))
-        else:
-            json_line = line
-            if name in fields:
+        if line != seen:
+            seen, fields = line, _json_around(match)
+            if fields is not None and name in fields:
                 yield _json_reading(line, fields[name])
+        in_prose = last_line not in (None, line) and _WORD_BEFORE.match(match.string, match.start())
+        if fields is None and not in_prose:
+            yield Reading(line, match["text"].removesuffix("."))
 
 
 def _json_around(match: re.Match[str]) -> dict[str, Any] | None:

@@ -106,11 +106,12 @@ def _readings(output: Output, block: Block, place: Workplace) -> Iterator[Readin
 
 
 def _in_tail(output: Output, block: Block) -> list[Reading]:
-    """The last matches of a regex, where a huge log's end has them. Its first may begin in mid-line, so is spare."""
-    needed = output.last or (output.reduce == "last")
-    if output.regex is not None and needed and block.tail() != block:
-        with suppress(UnreadableError):
-            readings = deque(printed.by_regex(block.tail(), output.regex), maxlen=needed + 1)
-            if len(readings) > needed:
-                return list(readings)[1:]
+    """The last matches, where a huge log's end has them. The first there may begin in mid-line, so it is spare."""
+    needed, tail = output.last or (output.reduce == "last"), block.tail()
+    if not needed or tail == block:
+        return []
+    with suppress(UnreadableError):
+        found = printed.by_regex(tail, output.regex) if output.regex else printed.by_exact_name(tail, output.name)
+        if len(readings := deque(found, maxlen=needed + 1)) > needed:
+            return list(readings)[1:]
     return []
