@@ -16,6 +16,7 @@ from bocli.trial import Value
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
+_MOST_OPEN_BRACKETS = 1000  # far above MAX_DEPTH, since those in text count too
 
 Key = str | int
 
@@ -104,6 +105,7 @@ class _Composer:
         self._anchors: dict[str, Node] = {}
 
     def document(self) -> Node:
+        self._limit_brackets()
         try:
             roots = [self._node(event, 0) for event in self._events if isinstance(event, yaml.NodeEvent)]
         except yaml.MarkedYAMLError as error:
@@ -115,6 +117,15 @@ class _Composer:
         if len(roots) > 1:
             raise self._error("a second YAML document starts here. Remove the --- above it.", roots[1].line)
         return roots[0] if roots else Node({}, line=1)
+
+    def _limit_brackets(self) -> None:
+        """The scanner reads ahead through open brackets in quadratic time, before any event shows their depth."""
+        depth = 0
+        for bracket in re.finditer(rb"[][{}]", self._source):
+            depth = depth + 1 if bracket[0] in b"[{" else max(depth - 1, 0)
+            if depth > _MOST_OPEN_BRACKETS:
+                line = self._source.count(b"\n", 0, bracket.start()) + 1
+                raise self._error(f"a config is limited to {MAX_DEPTH} levels of nesting.", line)
 
     def _node(self, event: Any, depth: int) -> Node:
         line = event.start_mark.line + 1

@@ -82,7 +82,7 @@ class Expression:
     @classmethod
     def parse(cls, text: str) -> Self:
         """Raises InputError, without a place, for anything but arithmetic."""
-        text = text.strip().replace("\n", " ")
+        text = text.strip().replace("\n", " ").replace("\xa0", " ")
         if len(text) > MAX_LENGTH:
             raise InputError(f"an expression is limited to {MAX_LENGTH} characters; split it over `derived` names.")
         try:

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from bocli.problem.expression import EvaluationError, Expression
 from bocli.problem.limits import Limit
-from bocli.problem.parameters import Parameter, is_number
+from bocli.problem.parameters import Choice, Parameter, is_number
 from bocli.trial import Point, Status, Trial, Value
 
 Estimates = Mapping[int, Mapping[str, float]]
@@ -45,6 +45,11 @@ class Problem:
     @cached_property
     def optimized(self) -> tuple[Objective, ...]:
         return tuple(objective for objective in self.objectives if objective.goal is not Goal.LEARN)
+
+    @cached_property
+    def unordered(self) -> frozenset[str]:
+        """The parameters whose values are no numbers."""
+        return frozenset(each.name for each in self.parameters if isinstance(each, Choice) and not each.ordered)
 
     @cached_property
     def known_limits(self) -> tuple[Limit, ...]:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
 
 from bocli.errors import InputError
+from bocli.tables.cells import POINT, Notation
 from bocli.tables.sheet import Row, Sheet
 
 # A spreadsheet shows at least six digits unless it turns to an exponent, or a format rounds whole columns.
@@ -16,19 +17,20 @@ _MANY_CELLS = 3
 
 @dataclass
 class Edits:
-    """`changed` has the names of the cells that the user changed, by line."""
+    """`changed` has the names of the cells that the user changed, by line. `notation` is the saved file's."""
 
+    notation: Notation = POINT
     changed: dict[int, set[str]] = field(default_factory=dict)
     deleted: list[str] = field(default_factory=list)
 
 
-def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str]) -> Edits:
+def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], notation: Notation) -> Edits:
     """Puts back, in `sheet`, each cell that was only shortened or respelt."""
     now, then = sheet.columns(names), written.columns(names)
     if "trial" not in now or "trial" not in then:
-        return Edits()
+        return Edits(notation)
     earlier = {row.cells[then["trial"]]: row.cells for row in written.rows}
-    edits, roundings = Edits(), []
+    edits, roundings = Edits(notation), []
     for row in sheet.rows:
         old = earlier.pop(re.sub(r"^0+|[.,]0*$", "", row.cells[now["trial"]].strip()), None)
         if old is None:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
-from bocli.problem.parameters import Choice
 from bocli.problem.values import parse_value
 from bocli.tables.cells import Notation, parse_number
 from bocli.tables.files import read_sheet
@@ -72,8 +71,7 @@ class _Converter:
         self._state = self._columns.pop("status", None)
         self._results = [name for name in self._problem.results if name in self._columns]
         self._require_columns()
-        words = {each.name for each in self._problem.parameters if isinstance(each, Choice) and not each.ordered}
-        numeric = [index for name, index in self._columns.items() if name not in words]
+        numeric = [index for name, index in self._columns.items() if name not in self._problem.unordered]
         self._notation = Notation.of_mark(reading.decimal) if reading.decimal else sheet.notation(numeric)
 
     def _find_columns(self, renames: Mapping[str, str]) -> dict[str, int]:

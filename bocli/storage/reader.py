@@ -15,7 +15,7 @@ from bocli.problem.parameters import Choice, Parameter, Stepped, is_number, roun
 from bocli.problem.values import describe, parse_value
 from bocli.storage.edits import Edits
 from bocli.storage.writer import Extras, column_names
-from bocli.tables.cells import Notation, parse_number, unguard
+from bocli.tables.cells import parse_number, unguard
 from bocli.tables.sheet import Row, Sheet
 from bocli.trial import History, Origin, Status, Trial, Value
 
@@ -23,19 +23,16 @@ Word = TypeVar("Word", bound=StrEnum)
 
 
 class Reader:
-    """`edits` is None for a file as bocli wrote it. The recorded values of `outdated` names are not believed."""
+    """The recorded values of `outdated` names are not believed."""
 
-    def __init__(self, config: Config, sheet: Sheet, edits: Edits | None, outdated: Collection[str]) -> None:
+    def __init__(self, config: Config, sheet: Sheet, edits: Edits, outdated: Collection[str]) -> None:
         self._problem, self._was, self._sheet = config.problem, config.was, sheet
-        self._changed = edits.changed if edits else {}
+        self._changed, self._notation = edits.changed, edits.notation
         problem = config.problem
         self._columns = columns = sheet.columns(column_names(problem))
         self._require_columns()
         self._results = [name for name in problem.outputs if name in columns]
         self._derived = [name for name in problem.derived if name in columns and name not in outdated]
-        numeric = [each.name for each in problem.parameters if not isinstance(each, Choice) or each.ordered]
-        numeric = [name for name in (*numeric, *self._results, "seconds") if name in columns]
-        self._notation = sheet.notation(columns[name] for name in numeric) if edits else Notation()
 
     def read(self, last_folder: int) -> tuple[History, Extras]:
         """A row with no number gets the next one that is free."""
@@ -142,7 +139,7 @@ class Reader:
         for each in problem.parameters:
             value = trial.parameters[each.name]
             discrete = isinstance(each, Choice) or (isinstance(each, Stepped) and each.integer and value != int(value))
-            typed = each.name in changed and trial.origin is not Origin.IMPORT
+            typed = each.name in changed and ("trial" not in changed or trial.origin is not Origin.IMPORT)
             if typed and discrete and not each.contains(value) and (isinstance(value, str) or not trial.status.ended):
                 raise InputError(f"{each.name} is '{spell(value)}', but it must be {describe(each)}.")
         if "trial" not in changed:

@@ -108,7 +108,9 @@ class FolderStore:
                 edits = self._compare(sheet, written)
             manifest = Manifest.read(self.manifest)
             outdated = manifest.outdated(self._config.problem) if manifest else ()
-            history, extras = Reader(self._config, sheet, edits, outdated).read(max(self.last_folder(), last_number))
+            history, extras = Reader(self._config, sheet, edits or Edits(), outdated).read(
+                max(self.last_folder(), last_number)
+            )
         self._bytes, self._history, self._edits = data, history, edits
         self._writer = Writer(self._config.problem, extras)
 
@@ -121,11 +123,15 @@ class FolderStore:
         return Sheet.of_text(text, str(path), column_names(self._config.problem))
 
     def _compare(self, sheet: Sheet, written: bytes | None) -> Edits:
+        problem = self._config.problem
+        columns = sheet.columns(column_names(problem))
+        numeric = (index for name, index in columns.items() if name not in problem.unordered and name != "note")
+        notation = sheet.notation(numeric)  # before any cell is put back, with a decimal point
         try:
             earlier = self._sheet(written or b"", self._copy)
         except InputError:
-            return Edits()
-        return undo_respelling(sheet, earlier, column_names(self._config.problem))
+            return Edits(notation)
+        return undo_respelling(sheet, earlier, column_names(problem), notation)
 
     def _save(self, before: History, after: History) -> None:
         while True:

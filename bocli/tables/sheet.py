@@ -15,10 +15,11 @@ from bocli.tables.cells import Notation, unguard
 HEADER_SEARCH_LINES = 100
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
+_SPLIT_NUMBER = re.compile(r"(?:^|,)-?\d+,\d+,")  # perhaps a decimal comma without quotes
 
 
 class Row(NamedTuple):
-    """`cells` is as long as the header; `length` is how many of them the line had."""
+    """`cells` is as long as the header; `length` is how many the line had."""
 
     line: int
     cells: list[str]
@@ -56,13 +57,14 @@ class Sheet:
         for line, cells in records:
             if not "".join(cells).strip() or cells == header or _is_comment(cells, separator):
                 continue
-            length = len(cells)
+            length, usual = len(cells), rows[0].length if rows else 0
             if length != width:
-                if "".join(cells[width:]).strip() or separator == " ":
+                shifted = separator == "," and length > width == usual and _SPLIT_NUMBER.search(",".join(cells))
+                if "".join(cells[width:]).strip() or separator == " " or shifted:
                     hint = " Put quotes around a cell that has a comma in it." * (separator == "," and length > width)
                     raise InputError(f"this row has {length} cells, but the header {width}.{hint}", f"{file}:{line}")
                 cells = cells[:width] + [""] * (width - length)
-            rows.append(Row(line, cells, min(length, width)))
+            rows.append(Row(line, cells, length))
         return cls(file, [unguard(name.strip()) for name in header], header_line, rows, separator)
 
     def where(self, line: int | None = None) -> str:

@@ -82,6 +82,15 @@ def test_what_excel_does_on_its_own_changes_nothing():
     assert list(study().read()) == before
 
 
+def test_thousands_marks_are_read_by_the_saved_files_notation():
+    study().add(POINT, {"lift": 3000, "drag": 1234.5})
+    table = [{name: cell.replace(".", ",") for name, cell in row.items()} for row in rows()]
+    table[4] |= {"lift": "3.000", "drag": "1.234,5"}
+    with CSV.open("w", newline="") as stream:
+        csv.writer(stream, delimiter=";").writerows([table[0], *(row.values() for row in table)])
+    assert study().read().get(5).outputs["lift"] == 3000
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("locale", [1033, 1031])
 def test_a_round_trip_through_libreoffice_changes_nothing(tmp_path, locale):
