@@ -39,7 +39,9 @@ class Real:
     log: bool = False
 
     def contains(self, value: Value) -> bool:
-        return is_number(value) and rounded(self.low) <= rounded(value) <= rounded(self.high)
+        if not is_number(value):
+            return False
+        return self.low <= value <= self.high or rounded(self.low) <= rounded(value) <= rounded(self.high)
 
     def nearest(self, value: float) -> float:
         return rounded(min(max(value, self.low), self.high))

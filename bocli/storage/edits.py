@@ -41,7 +41,8 @@ def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], notati
                 message = "this row is cut short. Complete it, or delete it."
                 raise InputError(message, sheet.where(row.line))
             cell = row.cells[now[name]].strip()
-            if (name == "started" and was and cell and not _is_exact_time(cell)) or _respelt(cell, was):
+            redated = name == "started" and was and cell and not _is_exact_time(cell)
+            if redated or _respelt(cell, was, sheet.separator):
                 row.cells[now[name]] = _unmistakable(was)
             elif _rounds(cell, was):
                 roundings.append((row, name, was))
@@ -71,11 +72,11 @@ def _is_exact_time(cell: str) -> bool:
     return bool(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+[-+]\d\d:\d\d", cell))
 
 
-def _respelt(cell: str, was: str) -> bool:
+def _respelt(cell: str, was: str, separator: str) -> bool:
     if cell == was.strip():
         return True
-    if cell.count(".") > 1 and cell.replace(".", "") == was.replace(".", ""):
-        return True  # with decimal commas, a spreadsheet takes 1.234567 for 1.234.567
+    if separator == ";" and re.fullmatch(r"-?[1-9]\d*\.\d{3,}", was) and cell.replace(".", "") == was.replace(".", ""):
+        return True  # set to decimal commas, a spreadsheet takes the point of 1.234 for a thousands mark
     if not _rounds(cell, was):
         return False
     return "E" in cell or math.isclose(float(_decimal(cell) or 0), float(was), rel_tol=_SIX_DIGITS)

@@ -108,9 +108,8 @@ class FolderStore:
                 edits = self._compare(sheet, written)
             manifest = Manifest.read(self.manifest)
             outdated = manifest.outdated(self._config.problem) if manifest else ()
-            history, extras = Reader(self._config, sheet, edits or Edits(), outdated).read(
-                max(self.last_folder(), last_number)
-            )
+            reader = Reader(self._config, sheet, edits or Edits(), outdated)
+            history, extras = reader.read(max(self.last_folder(), last_number))
         self._bytes, self._history, self._edits = data, history, edits
         self._writer = Writer(self._config.problem, extras)
 

@@ -53,7 +53,7 @@ class Sheet:
     def of_records(cls, records: Iterator[tuple[int, list[str]]], file: str, separator: str = ",") -> Self:
         """From each line's number and cells, the header first. Blank rows, comments and repeated headers go."""
         header_line, header = next(records)
-        width, rows = len(header), []
+        width, rows = len(header), list[Row]()
         for line, cells in records:
             if not "".join(cells).strip() or cells == header or _is_comment(cells, separator):
                 continue
