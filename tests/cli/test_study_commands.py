@@ -179,3 +179,10 @@ def test_help_and_tell_load_no_numpy():
     for words in (["--help"], ["tell", "c.yaml", "1", "f=1"]):
         call = [sys.executable, "-X", "importtime", "-m", "bocli", *words]
         assert "numpy" not in subprocess.run(call, check=True, capture_output=True, text=True).stderr
+
+
+@pytest.mark.parametrize(("a", "note"), [(0, "has no value"), (9, "fail_if: a > 5")])
+def test_a_told_result_fails_on_an_expression_and_keeps_its_outputs(a, note):
+    trial = Optimizer(X | {"derived": {"f": "1 / a"}, "fail_if": ["a > 5"]}).add({"x": 0.5}, {"a": a})
+    assert (trial.status, trial.outputs["a"]) == ("failed", a)
+    assert note in trial.note

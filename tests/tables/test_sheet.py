@@ -66,3 +66,8 @@ def test_the_limits(tmp_path):
     os.truncate(path, MAX_BYTES + 1)
     with pytest.raises(InputError, match="200 MB"):
         read_sheet(path, ["a"])
+
+
+def test_an_unquoted_decimal_comma_does_not_shift_into_an_empty_column():
+    with pytest.raises(InputError, match=r"t\.csv:3: this row has 4 cells"):
+        Sheet.of_text("a,b,note\n0.1,2,ok\n0,5,3,\n", "t.csv", ["a", "b"])
