@@ -1,6 +1,6 @@
 """The terms of an acquisition. Levels and bounds are on each posterior's warped scale."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -34,11 +34,16 @@ def beyond_front(
 ) -> Term:
     """Σ_boxes Π_objectives (G(upper) − G(lower)), over the boxes that would improve on the front.
 
-    With the gain of expected improvement, that is exactly the expected hypervolume improvement of independent outputs.
+    With the gain of expected improvement, that is exactly the expected hypervolume improvement of independent,
+    unwarped outputs.
     """
     lower, upper = open_boxes(front, reference)
     if len(posteriors) == 1:
         return below(posteriors[0], upper[0, 0], gain, daring)
+    # Volume counts in the user's units, so each box is weighted by dy/dz at its middle, or at its one finite end.
+    middles = np.where(np.isfinite(lower), (lower + upper) / 2, upper).T
+    stretch = -np.sum([p.warp.log_slope(p.warp.inverse(z)) for p, z in zip(posteriors, middles, strict=True)], axis=0)
+    stretch -= stretch.max()
     # Thousands of boxes share a few hundred levels, and far fewer sides than boxes.
     sides = []
     for ends in np.stack([lower, upper]).transpose(2, 1, 0):
@@ -47,7 +52,7 @@ def beyond_front(
         sides.append((levels[1:], of_end.reshape(-1, 2).T, of_box.ravel()))  # the lowest level is −inf
 
     def term(u: Array) -> Scored:
-        logs, parts = np.zeros((len(u), len(lower))), []
+        logs, parts = np.tile(stretch, (len(u), 1)), []
         for posterior, (levels, (low, high), of_box) in zip(posteriors, sides, strict=True):
             mean, deviation, pullback = posterior.moments(u)
             gains = np.zeros((3, len(u), len(levels) + 1))
@@ -83,6 +88,17 @@ def within(posterior: Posterior, low: float, high: float, power: float = 1.0) ->
         return power * value, lambda: power * pullback(-side * by_gap, by_deviation)
 
     return term
+
+
+def fenced(term: Term, reach: Callable[[Array], tuple[Array, Array]]) -> Term:
+    """A term that falls away steeply where `reach`, which gives its own gradient too, exceeds 1."""
+
+    def inside(u: Array) -> Scored:
+        (value, gradient), (distance, slope) = term(u), reach(u)
+        excess = np.maximum(distance - 1, 0)
+        return value - 20 * excess**2, lambda: gradient() - 40 * excess[:, None] * slope
+
+    return inside
 
 
 def variance_reduction(posterior: Posterior, references: Array, weights: Array) -> Term:

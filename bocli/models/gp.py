@@ -1,6 +1,7 @@
 """The marginal likelihood of a warped Gaussian process, as a function of its hyperparameters."""
 
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 
 import numpy as np
@@ -10,6 +11,18 @@ from bocli.models.kernel import Differentiable, Kernel
 from bocli.models.posterior import EXACT, Covariance, Posterior
 from bocli.models.priors import Hyper, Prior
 from bocli.models.warp import LogitWarp, Warp
+
+_MISFIT = Hyper("misfit", 1e-3, 16.0, 1e-12, 10.0, start=1e-2)
+
+
+class Form(Enum):
+    """How a process copes with values far above the best."""
+
+    PLAIN = auto()
+    WARPED = auto()
+    """It models a learnt monotone function of y."""
+    LENIENT = auto()
+    """It keeps the shape of y, and allows an extra variance in proportion to y − min y, as a coarse mesh causes."""
 
 
 @dataclass(frozen=True)
@@ -23,19 +36,23 @@ class _Profile:
 
 
 class GaussianProcess:
-    """warp(y) ~ N(mean, scale · (K + noise · I)), with theta = (kernel's, log noise, warp's).
+    """warp(y) ~ N(mean, scale · (K + noise · I)), with theta = (kernel's, log noise, the form's).
 
     The mean and the scale are profiled out in closed form. A known noise `deviation`, in the units of y, ties the
     scale to the noise ratio instead; under a warp it holds at the lowest y, where it matters most.
     """
 
-    def __init__(self, kernel: Kernel, x: Array, y: Array, warped: bool, deviation: float | None = None) -> None:
+    def __init__(self, kernel: Kernel, x: Array, y: Array, form: Form, deviation: float | None = None) -> None:
         self.kernel, self.x, self.y, self._deviation = kernel, x, y, deviation
         distinct = len(np.unique(y))
         self.constant = distinct == 1
-        self._warp = LogitWarp.over(y) if warped and distinct > 3 else Warp.over(y)
-        self._lowest, self._split = int(y.argmin()), kernel.size
-        self.prior = Prior([*kernel.hypers, self._noise_hyper(), *self._warp.hypers(y)])
+        self._warp = LogitWarp.over(y) if form is Form.WARPED and distinct > 3 else Warp.over(y)
+        self._lowest, self._split, self._lenient = int(y.argmin()), kernel.size, form is Form.LENIENT
+        above = self._warp.forward(y)
+        self._excess = above / (above.mean() or 1.0) if self._lenient else np.zeros(len(y))
+        self.prior = Prior(
+            [*kernel.hypers, self._noise_hyper(), *([_MISFIT] if self._lenient else self._warp.hypers(y))]
+        )
 
     def _noise_hyper(self) -> Hyper:
         if self._deviation is None:
@@ -50,8 +67,10 @@ class GaussianProcess:
     def _gram(self) -> Differentiable:
         return self.kernel.gram(self.x)
 
-    def _unpack(self, theta: Array) -> tuple[Array, float, Warp]:
-        return theta[: self._split], float(np.exp(theta[self._split])), self._warp.at(theta[self._split + 1 :])
+    def _unpack(self, theta: Array) -> tuple[Array, float, Array, Warp]:
+        """The kernel's theta, the noise, each observation's misfit, and the warp."""
+        noise, misfits = float(np.exp(theta[self._split])), np.exp(theta[-1]) * self._excess
+        return theta[: self._split], noise, misfits, self._warp.at(theta[self._split + 1 :])
 
     def _profile(self, factor: Array, noise: float, warp: Warp) -> _Profile:
         n, log_slopes = len(self.y), warp.log_slope(self.y)
@@ -68,15 +87,15 @@ class GaussianProcess:
 
     def log_likelihood(self, theta: Array) -> float:
         """log p(y | theta), with the warp's Jacobian."""
-        of_kernel, noise, warp = self._unpack(theta)
-        factor = cholesky(self._gram(of_kernel)[0] + noise * np.eye(len(self.y)))
+        of_kernel, noise, misfits, warp = self._unpack(theta)
+        factor = cholesky(self._gram(of_kernel)[0] + np.diag(noise + misfits))
         return self._profile(factor, noise, warp).log_likelihood
 
     def log_likelihood_and_gradient(self, theta: Array) -> tuple[float, Array]:
         """∂/∂θ = ½ tr((α αᵀ / scale − K⁻¹) ∂K/∂θ); the profiled mean and scale add nothing, being at their optimum."""
-        of_kernel, noise, warp = self._unpack(theta)
+        of_kernel, noise, misfits, warp = self._unpack(theta)
         matrix, pullback = self._gram(of_kernel)
-        factor = cholesky(matrix + noise * np.eye(len(self.y)))
+        factor = cholesky(matrix + np.diag(noise + misfits))
         profile = self._profile(factor, noise, warp)
         alpha = solve_lower(factor, profile.residual, transposed=True)
         weights = (alpha / profile.scale)[:, None] * alpha - inverse_from(factor)
@@ -87,11 +106,12 @@ class GaussianProcess:
             by_log_scale = 0.5 * (profile.residual @ profile.residual / profile.scale - len(self.y))
             by_noise -= by_log_scale
             by_warp += 2 * by_log_scale * of_log_slope[:, self._lowest]
-        return profile.log_likelihood, np.concatenate([0.5 * pullback(weights), [by_noise], by_warp])
+        by_form = np.array([0.5 * weights.diagonal() @ misfits]) if self._lenient else by_warp
+        return profile.log_likelihood, np.concatenate([0.5 * pullback(weights), [by_noise], by_form])
 
     def posterior(self, theta: Array) -> Posterior:
-        of_kernel, noise, warp = self._unpack(theta)
+        of_kernel, noise, misfits, warp = self._unpack(theta)
         covariance = Covariance(self.kernel, of_kernel)
-        factor = covariance.factor(self.x, noise)
+        factor = covariance.factor(self.x, noise + misfits)
         profile = self._profile(factor, noise, warp)
         return Posterior(covariance, warp, self.x, warp.forward(self.y), profile.mean, profile.scale, noise, factor)

@@ -9,34 +9,46 @@ import numpy as np
 from bocli.models.arrays import Array
 from bocli.models.kernel import Kernel, Weighted
 from bocli.models.priors import Hyper
-from bocli.models.stationary import Periodic, Stationary, exponential, matern32, matern52, rbf
+from bocli.models.stationary import (
+    Periodic,
+    SmoothAndRough,
+    Stationary,
+    exponential,
+    length_scales,
+    matern32,
+    matern52,
+    rbf,
+)
 from bocli.models.trends import Additive, Linear, Quadratic
 
 _PROFILES = {"matern52": matern52, "matern32": matern32, "rbf": rbf, "exponential": exponential}
 
 
-def kernel_for(formula: Sequence[Sequence[str]] | None, owners: Array, ard: bool = True) -> Kernel:
-    """A sum of products of named kernels, or the default for None. `owners` is each column's parameter."""
-    groups = owners if ard else np.zeros_like(owners)
-    length = 0.35 * np.sqrt(owners.max() + 1)  # distances in the cube grow as √d
-    if formula is None:
-        return _automatic(groups, length)
-    first, *others = (reduce(operator.mul, (_named(name, groups, length) for name in term)) for term in formula)
+def named_kernel(formula: Sequence[Sequence[str]], groups: Array, parameters: int) -> Kernel:
+    """A sum of products of textbook kernels; each term after the first has a weight."""
+    first, *others = (reduce(operator.mul, (_named(name, groups, parameters) for name in term)) for term in formula)
     weighted = (Weighted(_weight("*".join(term), 1.0), k) for term, k in zip(formula[1:], others, strict=True))
     return sum(weighted, start=first)
 
 
-def _named(name: str, groups: Array, length: float) -> Kernel:
+def automatic_kernel(groups: Array, parameters: int, trend_first: bool = False) -> Kernel:
+    """With `trend_first` the fit starts from a dominant quadratic, a peak of the likelihood that it can miss."""
+    length = _typical_length(parameters)
+    local = SmoothAndRough(groups, length_scales("rbf", groups, length, start=2 * length if trend_first else None))
+    trend = Weighted(_weight("quadratic", 1 / np.e, start=20.0 if trend_first else None), Quadratic())
+    return local + trend + Weighted(_weight("additive", 1 / np.e), Additive())
+
+
+def _named(name: str, groups: Array, parameters: int) -> Kernel:
     if name in _PROFILES:
-        return Stationary(_PROFILES[name], groups, length)
+        return Stationary(_PROFILES[name], groups, length_scales(name, groups, _typical_length(parameters)))
     return Periodic(groups) if name == "periodic" else Linear(groups)
 
 
-def _weight(name: str, median: float) -> Hyper:
-    return Hyper(f"{name} weight", median, 9.0, 1e-6, 1e5)
+def _typical_length(parameters: int) -> float:
+    """Distances in the cube grow as √d."""
+    return float(0.35 * np.sqrt(parameters))
 
 
-def _automatic(groups: Array, length: float) -> Kernel:
-    trend = Weighted(_weight("quadratic", 1 / np.e), Quadratic())
-    additive = Weighted(_weight("additive", 1 / np.e), Additive())
-    return Stationary(matern52, groups, length) + trend + additive
+def _weight(name: str, median: float, start: float | None = None) -> Hyper:
+    return Hyper(f"{name} weight", median, 9.0, 1e-6, 1e5, start=start)

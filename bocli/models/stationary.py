@@ -44,28 +44,32 @@ def exponential(squared: Array) -> tuple[Array, Array]:
     return values, -0.5 * values / np.where(r > 1e-9, r, np.inf)
 
 
-def length_scales(name: str, groups: Array, median: float) -> Hyper:
-    return Hyper(f"{name} length scale", median, 2.0, 1e-3, 1e3, size=int(groups.max()) + 1)
+def length_scales(name: str, groups: Array, median: float, start: float | None = None) -> Hyper:
+    return Hyper(f"{name} length scale", median, 2.0, 1e-3, 1e3, size=int(groups.max()) + 1, start=start)
 
 
 class Stationary(Kernel):
     """profile(r²), with r² = Σ ((u_i − x_i) / ℓ_i)²"""
 
-    def __init__(self, profile: Profile, groups: Array, median: float) -> None:
-        self.profile, self.groups = profile, groups
-        self.hypers = (length_scales(profile.__name__, groups, median),)
+    def __init__(self, profile: Profile, groups: Array, scales: Hyper) -> None:
+        self.profile, self.groups, self.hypers = profile, groups, (scales,)
+
+    def _shape(self, squared: Array, theta: Array) -> tuple[Array, Array, Pullback]:
+        """k, dk/dr², and the pullback to any hyperparameters that follow the length scales."""
+        return *self.profile(squared), lambda weights: theta[:0]
 
     def gram(self, x: Array) -> Differentiable:
         centred = x - x.mean(axis=0)
 
         def at(theta: Array) -> tuple[Array, Pullback]:
             z = centred * np.exp(-theta)[self.groups]
-            values, slope = self.profile(cdist(z, z, "sqeuclidean"))
+            values, slope, to_shape = self._shape(cdist(z, z, "sqeuclidean"), theta)
 
             def pullback(weights: Array) -> Array:
                 # Σ_ab G_ab (z_a − z_b)² = 2 Σ_a z_a (z_a Σ_b G_ab − (G z)_a), for symmetric G
                 g = weights * slope
-                return -4 * np.bincount(self.groups, (z * (z * g.sum(axis=1)[:, None] - g @ z)).sum(axis=0))
+                by_column = -4 * (z * (z * g.sum(axis=1)[:, None] - g @ z)).sum(axis=0)
+                return np.concatenate([np.bincount(self.groups, by_column), to_shape(weights)])
 
             return values, pullback
 
@@ -77,7 +81,7 @@ class Stationary(Kernel):
 
         def at(u: Array) -> tuple[Array, Pullback]:
             v = u * rates
-            values, slope = self.profile(cdist(v, z, "sqeuclidean"))
+            values, slope, _ = self._shape(cdist(v, z, "sqeuclidean"), theta)
 
             def pullback(weights: Array) -> Array:
                 g = weights * slope
@@ -86,6 +90,32 @@ class Stationary(Kernel):
             return values, pullback
 
         return at
+
+
+class SmoothAndRough(Stationary):
+    """rbf(r²) + w · matern52(r² / ρ²), on shared length scales.
+
+    As w fades it has the RBF's fast convergence on smooth functions; on others the rough part takes the ripples and
+    kinks, which would otherwise shrink the length scales until the model saw no trend.
+    """
+
+    def __init__(self, groups: Array, scales: Hyper) -> None:
+        super().__init__(rbf, groups, scales)
+        self.hypers = (scales, Hyper("rough weight", 0.1, 9.0, 1e-9, 1e2), Hyper("rough ratio", 1.0, 0.5, 0.02, 3.0))
+
+    def _shape(self, squared: Array, theta: Array) -> tuple[Array, Array, Pullback]:
+        weight, rate = np.exp(theta[-2]), np.exp(-2 * theta[-1])
+        (smooth, smooth_slope), (rough, rough_slope) = rbf(squared), matern52(rate * squared)
+        rough *= weight
+        rough_slope *= weight * rate
+        return (
+            smooth + rough,
+            smooth_slope + rough_slope,
+            lambda weights: np.array([np.vdot(weights, rough), -2 * np.vdot(weights, rough_slope * squared)]),
+        )
+
+    def diagonal(self, theta: Array, u: Array) -> tuple[float, float]:
+        return 1 + float(np.exp(theta[-2])), 0.0
 
 
 class Periodic(Kernel):

@@ -10,6 +10,8 @@ from bocli.models.arrays import Array
 from bocli.search.region import Region
 from bocli.surrogate.space import Space
 
+NEAR_CENTRE = 0.05
+
 
 def default_size(parameters: int) -> int:
     """Small, since a point that the model picks teaches more than one picked blind."""
@@ -27,7 +29,14 @@ def design_points(kind: Design, size: int, space: Space, seed: int) -> Array:
 
     if kind == "lhs":
         return space.spread(qmc.LatinHypercube(dimensions, rng=rng).random(size))
-    return space.spread(qmc.Sobol(dimensions, rng=rng).random_base2(math.ceil(math.log2(size)))[:size])
+    points = qmc.Sobol(dimensions, rng=rng).random_base2(math.ceil(math.log2(size)))[:size]
+    return space.spread(_starting_at(rng.uniform(0.5 - NEAR_CENTRE, 0.5 + NEAR_CENTRE, dimensions), points))
+
+
+def _starting_at(first: Array, points: Array) -> Array:
+    """A digital shift, which keeps a Sobol net a net. People put their bounds around what they expect to work."""
+    digits = (np.vstack([first, points]) * 2**30).astype(np.int64)
+    return np.asarray((digits[1:] ^ digits[1] ^ digits[0]) / 2**30)
 
 
 def _grid(size: int, space: Space) -> Array:

@@ -8,17 +8,18 @@ import numpy as np
 from bocli.acquisition.acquisition import Acquisition, Term, averaged
 from bocli.acquisition.boxes import non_dominated
 from bocli.acquisition.gains import Gain, confidence_bound, expected_improvement, probability_below
-from bocli.acquisition.terms import beyond_front, variance_reduction, within
+from bocli.acquisition.terms import beyond_front, fenced, variance_reduction, within
 from bocli.models.arrays import Array
-from bocli.models.posterior import Posterior
+from bocli.models.posterior import EXACT, Posterior
 from bocli.problem.problem import Goal
 from bocli.search.candidates import perturbed
+from bocli.search.outlook import Outlook, whole
 from bocli.search.region import Region
 from bocli.surrogate.model import Model
 from bocli.surrogate.surrogate import CRASH_LEVEL, Surrogate
 
 CRASH_POWER = 3.0
-REFERENCE_MARGIN = 0.1
+REFERENCE_MARGIN = 0.35
 _REFERENCE_POINTS = 500
 _DRAWN_POINTS = 150
 
@@ -26,9 +27,17 @@ _DRAWN_POINTS = 150
 class Step:
     """`daring` scales the objectives' σ: below 1, the step trusts the mean and explores less."""
 
-    def __init__(self, surrogate: Surrogate, region: Region, rng: np.random.Generator, daring: float = 1.0) -> None:
+    def __init__(
+        self,
+        surrogate: Surrogate,
+        region: Region,
+        rng: np.random.Generator,
+        outlook: Outlook | None = None,
+        daring: float = 1.0,
+    ) -> None:
         self.surrogate, self.region, self.rng, self.daring = surrogate, region, rng, daring
         self.problem, self.settings = surrogate.problem, surrogate.settings.acquisition
+        self.outlook = outlook or whole(surrogate)
 
     def acquisition(self) -> Acquisition:
         learnt = [objective.name for objective in self.problem.objectives if objective.goal is Goal.LEARN]
@@ -40,17 +49,16 @@ class Step:
 
     @cached_property
     def _objectives(self) -> list[Model]:
-        return [self._believing(self.surrogate.model(objective.name)) for objective in self.problem.optimized]
+        return [self._believing(model) for model in self.outlook.models]
 
     @cached_property
     def _feasible(self) -> Array:
-        """The done trials that are feasible, and the running ones that are expected to be."""
-        surrogate = self.surrogate
-        done = surrogate.done_x[[self.problem.is_feasible(trial) for trial in surrogate.done]]
-        waiting = surrogate.waiting_x
+        """The done trials that are feasible, and the running ones that are expected to be, within the outlook."""
+        surrogate, waiting, fence = self.surrogate, self.surrogate.waiting_x, self.outlook.fence
         if len(waiting):
             waiting = waiting[surrogate.feasible_chance_at(waiting) * surrogate.survival_chance_at(waiting) > 0.5]
-        return np.vstack([done, waiting])
+        points = np.vstack([surrogate.done_x[surrogate.feasible_rows], waiting])
+        return points[fence.reach(points)[0] <= 1] if fence else points
 
     @cached_property
     def leaders(self) -> Array:
@@ -68,18 +76,25 @@ class Step:
 
     def _improvement(self) -> list[Term]:
         models = self._objectives
-        if not models or not (len(self._feasible) or self.surrogate.bands == []):
+        if not models or (self.surrogate.bands and not len(self._feasible)):
             return []
         count = max(len(model.members) for model in models)
         samples = [[model.members[index % len(model.members)] for model in models] for index in range(count)]
         if self.settings.type == "thompson":
             samples = [samples[self.rng.integers(count)]]
-        return [averaged([self._improvement_under(sample) for sample in samples])]
+        term = averaged([self._improvement_under(sample) for sample in samples])
+        return [fenced(term, self.outlook.fence.reach) if self.outlook.fence else term]
 
     def _improvement_under(self, posteriors: Sequence[Posterior]) -> Term:
         """Against the best fitted values, which are the observed ones unless there is noise."""
         points = self._feasible if len(self._feasible) else self.surrogate.done_x
-        front = non_dominated(np.column_stack([posterior.means(points) for posterior in posteriors]))
+        fitted = np.column_stack([posterior.means(points) for posterior in posteriors])
+        front = non_dominated(fitted)
+        # Under noise, what counts is how a point may differ from the best one; else that one is run again and again.
+        posteriors = [
+            each.given(points[[means.argmin()]], means.min(keepdims=True), EXACT) if each.noise > 100 * EXACT else each
+            for each, means in zip(posteriors, fitted.T, strict=True)
+        ]
         spreads = np.array([posterior.z.std() or 1.0 for posterior in posteriors])
         if not len(self._feasible):  # every trial lies outside today's bounds
             front = np.array([[posterior.z.max() for posterior in posteriors]])
@@ -92,15 +107,18 @@ class Step:
         return beyond_front(posteriors, front, reference, self._gain(spreads.min()), self.daring)
 
     def _reference(self, posteriors: Sequence[Posterior], front: Array, spreads: Array) -> Array:
-        """A little beyond the front's worst corner, or at the constraint on an objective that has one."""
-        extent = np.ptp(front, axis=0)
-        reference: Array = front.max(axis=0) + REFERENCE_MARGIN * np.where(extent > 0, extent, spreads)
+        """Beyond the front's worst corner, so that its ends can grow, or at the constraint on an objective."""
+        reference = front.max(axis=0) + REFERENCE_MARGIN * spreads
         for index, (objective, model) in enumerate(zip(self.problem.optimized, self._objectives, strict=True)):
+            warp = posteriors[index].warp
+            values = warp.inverse(front[:, index])
+            if np.ptp(values) > 1e-12 * warp.span:
+                reference[index] = warp.forward(values.max() + REFERENCE_MARGIN * np.ptp(values))
             for band in self.surrogate.bands:
                 limit = model.bounds(posteriors[index], band.low, band.high)[1]
                 if band.quantity.text == objective.name and np.isfinite(limit):
                     reference[index] = limit
-        return reference
+        return np.asarray(reference)
 
     def _gain(self, spread: float) -> Gain:
         if self.settings.type == "ei":

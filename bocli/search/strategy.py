@@ -14,12 +14,15 @@ from bocli.problem.problem import Problem
 from bocli.search.design import default_size, design_points, farthest_first
 from bocli.search.goal import Step
 from bocli.search.maximize import Maximizer
+from bocli.search.outlook import Outlook, close_up, is_settled, other_basins, trend, whole
 from bocli.search.region import Region
 from bocli.surrogate.space import Space
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History, Origin, Value
 
-GREEDY_DARING = 0.15
+GREEDY = 0.15
+# No one model suits every function, so steps take turns among three; they all learn from each other's trials.
+CYCLE = ((whole, 1.0), (trend, 1.0), (close_up, GREEDY), (whole, 1.0), (trend, GREEDY), (close_up, 1.0))
 _SAME_POINT = 1e-9
 
 
@@ -34,7 +37,8 @@ class Strategy:
         self.problem, self.settings, self.seed, self.budget = problem, settings, seed, budget
         self.space = Space(problem.parameters)
         self.region = Region(problem, self.space)
-        self.design_size = settings.design_size or default_size(len(problem.parameters))
+        size = settings.design_size
+        self.design_size = default_size(len(problem.parameters)) if size is None else size
 
     def check(self) -> None:
         """Raises InputError, naming the constraint, if those on the parameters leave no point."""
@@ -70,9 +74,7 @@ class Strategy:
             remaining = remaining[_fresh(remaining, tried)]
             yield Origin.DESIGN, remaining
         elif all(len(surrogate.data(objective.name).y) > 1 for objective in self.problem.objectives):
-            step = Step(surrogate, self.region, rng, self._daring(history))
-            maximizer = Maximizer(step.acquisition(), self.region, lambda points: _fresh(points, taken))
-            yield Origin.MODEL, maximizer.ranked(step.leaders, rng)
+            yield Origin.MODEL, self._by_model(history, surrogate, taken, rng)
         for _ in range(3):
             yield Origin.DESIGN, farthest_first(self.region, tried, rng)
 
@@ -82,15 +84,28 @@ class Strategy:
 
     def _designing(self, history: History, tried: int, designed: int) -> bool:
         """Trials from elsewhere stand in for design points, but at half their number, since they tend to cluster."""
-        if self.settings.design == "grid":
+        if self.settings.design == "grid" and self.design_size:
             return designed < len(self.region.inside(self._design)) and tried - designed < 2 * self.design_size
         return designed + (tried - designed) // 2 < self.design_size
 
-    def _daring(self, history: History) -> float:
-        """Every fourth step, and in the last tenth of the budget, cash in on what the model knows."""
+    def _by_model(self, history: History, surrogate: Surrogate, taken: Array, rng: np.random.Generator) -> Array:
         spent = sum(trial.origin is not Origin.IMPORT for trial in history)
+        single = len(self.problem.objectives) == len(self.problem.optimized) == 1
+        look, daring = CYCLE[spent % len(CYCLE)] if single else (whole, 1.0)
         closing = self.budget is not None and 0.9 * self.budget <= spent < self.budget
-        return GREEDY_DARING if closing or spent % 4 == 3 else 1.0
+
+        def search(outlook: Outlook, daring: float) -> Array:
+            step = Step(surrogate, self.region, rng, outlook, daring)
+            return Maximizer(step.acquisition(), self.region, lambda u: _fresh(u, taken)).ranked(step.leaders, rng)
+
+        outlook = look(surrogate) if self.settings.kernel is None else whole(surrogate)
+        ranked = search(outlook, GREEDY if closing else daring)
+        if single and not closing and len(ranked):
+            for basin, enough in other_basins(surrogate, outlook, ranked[0]):
+                there = search(basin, 1.0)
+                if len(there) and basin.fence and not is_settled(basin, basin.fence.centre, there[0], enough):
+                    return there
+        return ranked
 
 
 def _fresh(points: Array, taken: Array) -> Array:

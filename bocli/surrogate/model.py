@@ -9,10 +9,11 @@ from scipy.special import ndtr
 
 from bocli.config.settings import SearchSettings
 from bocli.models.arrays import Array
-from bocli.models.gp import GaussianProcess
+from bocli.models.gp import Form, GaussianProcess
 from bocli.models.inference import Inferred, infer
+from bocli.models.kernel import Zoomed
 from bocli.models.posterior import Posterior
-from bocli.models.recipes import kernel_for
+from bocli.models.recipes import automatic_kernel, named_kernel
 
 REFIT_EVERY_TRIAL_UP_TO = 128
 MOST_FOR_HYPERPARAMETERS = 256
@@ -72,10 +73,11 @@ class Model:
         ends = member.warp.forward(np.sort(self.sign * np.array([low, high])))
         return float(ends[0]), float(ends[1])
 
-    def chance_within(self, u: Array, low: float, high: float) -> Array:
+    def chance_within(self, u: Array, low: float, high: float, with_noise: bool = False) -> Array:
         chances = []
         for member in self.members:
             (mean, deviation), (bottom, top) = member.predict(u), self.bounds(member, low, high)
+            deviation = np.sqrt(deviation**2 + with_noise * member.scale * member.noise)
             chances.append(ndtr((top - mean) / deviation) - ndtr((bottom - mean) / deviation))
         return np.asarray(np.mean(chances, axis=0))
 
@@ -106,15 +108,26 @@ class Model:
 
 @dataclass(frozen=True)
 class Recipe:
-    """Everything but the data that decides a fit. `settings.noise` is that of this quantity."""
+    """Everything but the data that decides a fit. `settings.noise` is that of this quantity.
+
+    `form` and `window` (a centre and widths) vary the default model; a named kernel is always the textbook one.
+    """
 
     settings: SearchSettings
     owners: tuple[int, ...]
     seed: int
+    form: Form = Form.WARPED
+    window: tuple[tuple[float, ...], ...] = ()
 
     def process(self, x: Array, y: Array) -> GaussianProcess:
-        kernel = kernel_for(self.settings.kernel, np.array(self.owners), self.settings.ard)
-        return GaussianProcess(kernel, x, y, warped=self.settings.kernel is None, deviation=self.settings.noise)
+        settings, parameters = self.settings, self.owners[-1] + 1
+        groups = np.array(self.owners) * settings.ard
+        if settings.kernel is not None:
+            return GaussianProcess(named_kernel(settings.kernel, groups, parameters), x, y, Form.PLAIN, settings.noise)
+        kernel = automatic_kernel(groups, parameters, trend_first=self.form is Form.LENIENT)
+        if self.window:
+            kernel = Zoomed(kernel, *np.array(self.window))
+        return GaussianProcess(kernel, x, y, self.form, settings.noise)
 
 
 def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False) -> Model:

@@ -10,6 +10,8 @@ from bocli.models.arrays import Array
 from bocli.problem.parameters import Choice, Parameter, Real, Stepped, is_number
 from bocli.trial import Point, Value
 
+_AT_BOUND = 1e-13  # nearer than this is a rounding error, and 4e-21 for 0 would puzzle a solver
+
 
 class Axis(ABC):
     """One parameter's columns. `count` is how many values it has."""
@@ -50,7 +52,7 @@ def _numbers(values: Sequence[Value | None]) -> Array:
 
 class _Scale:
     def __init__(self, low: float, high: float, log: bool) -> None:
-        self._log, self._ends = log, (low, high)
+        self._log = log
         self._low, high = (math.log(low), math.log(high)) if log else (low, high)
         self._span = high - self._low or 1.0
 
@@ -71,6 +73,8 @@ class RealAxis(Axis):
         return self._scale.to_unit(_numbers(values))
 
     def decode(self, columns: Array) -> Value:
+        if not _AT_BOUND < columns[0] < 1 - _AT_BOUND:
+            return self._parameter.nearest(math.copysign(math.inf, columns[0] - 0.5))
         return self._parameter.nearest(float(self._scale.from_unit(columns)[0]))
 
     def values(self, columns: Array) -> Array:
@@ -186,7 +190,7 @@ class OneHotAxis(DiscreteAxis):
         return np.asarray(np.array(self._choices, dtype=object)[self.indexes(columns)])
 
     def at(self, indexes: Array) -> Array:
-        return np.where(indexes[:, None] == np.arange(self.count), self._ON, self._OFF)
+        return np.asarray(np.where(indexes[:, None] == np.arange(self.count), self._ON, self._OFF))
 
     def indexes(self, columns: Array) -> Array:
         return np.asarray(columns.argmax(axis=1))

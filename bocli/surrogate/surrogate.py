@@ -18,6 +18,8 @@ from bocli.surrogate.space import Space
 from bocli.trial import History, Point, Status, Trial
 
 CRASH_LEVEL = 0.5
+_NOISE_THAT_MATTERS = 0.005
+_DECISIVE_EVIDENCE = 4.0
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,7 @@ class Surrogate:
 
     def __init__(self, problem: Problem, settings: SearchSettings, history: History, seed: int) -> None:
         self.problem, self.settings, self.space = problem, settings, Space(problem.parameters)
-        self._recipe = Recipe(settings, tuple(self.space.owners.tolist()), seed)
+        self.recipe = Recipe(settings, tuple(self.space.owners.tolist()), seed)
         self.done, self.done_x = self._placed(history.having(Status.DONE))
         self.failed, self.failed_x = self._placed(history.having(Status.FAILED))
         self.waiting_x = self._placed(history.having(Status.PENDING, Status.ASKED, Status.RUNNING))[1]
@@ -62,6 +64,11 @@ class Surrogate:
         derived = [name for name in problem.derived if name in problem.measured]
         names = dict.fromkeys([*(objective.name for objective in problem.objectives), *problem.outputs, *derived])
         return [name for name in names if len(self.data(name).y)]
+
+    @cached_property
+    def feasible_rows(self) -> Array:
+        """Indexes into `done`."""
+        return np.flatnonzero([self.problem.is_feasible(trial) for trial in self.done])
 
     @cached_property
     def bands(self) -> list[Band]:
@@ -87,7 +94,7 @@ class Surrogate:
             if not len(data.y):
                 raise BocliError(f"no trial has a value of {expression.text} yet, so there is nothing to model.")
             objective = next((each for each in self.problem.objectives if each.name == expression.text), None)
-            recipe = self._recipe if objective else replace(self._recipe, settings=replace(self.settings, noise=None))
+            recipe = self.recipe if objective else replace(self.recipe, settings=replace(self.settings, noise=None))
             sign, focused = (objective.sign, objective.goal is not Goal.LEARN) if objective else (1, False)
             with one_thread():
                 self._models[expression] = fit(recipe, data.x, data.y, sign, focused)
@@ -100,7 +107,7 @@ class Surrogate:
             return None
         order = np.argsort([trial.id for trial in self.done + self.failed])
         labels = np.r_[np.zeros(len(self.done)), np.ones(len(self.failed))]
-        recipe = replace(self._recipe, settings=SearchSettings(kernel=(("matern52",),)))
+        recipe = replace(self.recipe, settings=SearchSettings(kernel=(("matern52",),)))
         with one_thread():
             return fit(recipe, np.vstack([self.done_x, self.failed_x])[order], labels[order])
 
@@ -125,7 +132,10 @@ class Surrogate:
         return self.survival_chance_at(self.space.encode(points))
 
     def survival_chance_at(self, u: Array) -> Array:
-        return self.crash_model.chance_within(u, -math.inf, CRASH_LEVEL) if self.crash_model else np.ones(len(u))
+        """The labels' noise counts here: it stands for failures that have nothing to do with the design."""
+        if self.crash_model is None:
+            return np.ones(len(u))
+        return self.crash_model.chance_within(u, -math.inf, CRASH_LEVEL, with_noise=True)
 
     def loo_rmse(self, name: str) -> float | None:
         """The leave-one-out error in the user's units; None with too few trials to tell."""
@@ -150,8 +160,16 @@ class Surrogate:
             return differ
         if len(self.data(name).y) < 10:
             return False
-        member = self.model(name).members[0]
-        return bool(np.sqrt(member.scale * member.noise) > 0.03 * member.z.std() > 0)
+        model = self.model(name)
+        if np.sqrt(model.members[0].scale * model.members[0].noise) <= _NOISE_THAT_MATTERS * model.members[0].z.std():
+            return False
+        # A rough but deterministic function is fitted about as well with no noise at all.
+        with one_thread():
+            exact = fit(
+                replace(self.recipe, settings=replace(self.settings, noise=0.0)), model.process.x, model.process.y
+            )
+            evidence, against = (each.process.log_likelihood(each.inferred.thetas[0]) for each in (model, exact))
+        return evidence - against > _DECISIVE_EVIDENCE
 
     def estimates(self) -> Estimates:
         """The model's mean at each done trial, for the objectives whose noise matters."""

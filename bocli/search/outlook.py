@@ -1,0 +1,119 @@
+"""Ways to look at the objectives: whole, as a trend, close up around the best point, or in another basin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from bocli.models.arrays import Array
+from bocli.models.gp import Form
+from bocli.surrogate.model import Model, fit
+from bocli.surrogate.surrogate import Surrogate
+
+SETTLED = 3e-3
+"""A basin is settled when a step could gain less than this share of its lead over the next basin."""
+_WORTH_CLIMBING = 0.05
+_APART = 0.2
+
+
+@dataclass(frozen=True)
+class Fence:
+    """An ellipsoid that a step stays in."""
+
+    centre: Array
+    rates: Array
+
+    def reach(self, u: Array) -> tuple[Array, Array]:
+        """Σ (rate · (u − centre))², which is 1 at the fence, and its gradient."""
+        scaled = (u - self.centre) * self.rates
+        return (scaled * scaled).sum(axis=1), 2 * scaled * self.rates
+
+
+@dataclass(frozen=True)
+class Outlook:
+    """A model for each objective that is optimized, and where it is to be trusted."""
+
+    models: tuple[Model, ...]
+    fence: Fence | None = None
+
+
+def whole(surrogate: Surrogate) -> Outlook:
+    return Outlook(tuple(surrogate.model(objective.name) for objective in surrogate.problem.optimized))
+
+
+def trend(surrogate: Surrogate) -> Outlook:
+    """An unwarped model that leans on its quadratic, unless it ranks the better trials clearly worse.
+
+    It sees through the terraces and ripples on which a warped model collapses into a spike at the best point.
+    """
+    (objective,) = surrogate.problem.optimized
+    data, usual = surrogate.data(objective.name), surrogate.model(objective.name)
+    lenient = fit(replace(surrogate.recipe, form=Form.LENIENT), data.x, data.y, objective.sign, focused=True)
+    return Outlook((lenient if _concordance(lenient) >= _concordance(usual) - 0.05 else usual,))
+
+
+def _concordance(model: Model) -> float:
+    """Kendall's τ between the better half of the observations and their leave-one-out predictions."""
+    y = model.process.y
+    better = np.argsort(y, kind="stable")[: min(max(len(y) // 2, 5), 300)]
+    observed, predicted = (np.sign(v[better, None] - v[better]) for v in (y, model.members[0].leave_one_out()[0]))
+    return float((observed * predicted).sum() / max(np.abs(observed).sum(), 1))
+
+
+def close_up(surrogate: Surrogate) -> Outlook:
+    """A model of the trials nearest the best one, with length scales, warp and noise of its own.
+
+    With learnt constraints the difficulty lies in those, and a fence only slows the way along their boundary.
+    """
+    (objective,) = surrogate.problem.optimized
+    data, ranked = surrogate.data(objective.name), _ranked(surrogate)[0]
+    count = max(3 * surrogate.space.width + 4, min(int(0.4 * len(data.y)), 80))
+    if len(data.y) <= count + 2 or surrogate.bands or not len(ranked):
+        return whole(surrogate)
+    centre = ranked[0]
+    rows = np.sort(np.argsort(((data.x - centre) ** 2).sum(axis=1), kind="stable")[:count])
+    squares = ((data.x[rows] - centre) ** 2).mean(axis=0)
+    if not squares.any():
+        return whole(surrogate)
+    widths = 4 * np.sqrt(squares + 0.02 * squares.mean())
+    recipe = replace(surrogate.recipe, window=(tuple(centre), tuple(widths)))
+    radius = 1.001 * np.linalg.norm((data.x[rows] - centre) / widths, axis=1).max()
+    return Outlook((fit(recipe, data.x[rows], data.y[rows], objective.sign),), Fence(centre, 1 / (radius * widths)))
+
+
+def other_basins(surrogate: Surrogate, outlook: Outlook, planned: Array) -> Iterator[tuple[Outlook, float]]:
+    """If the planned point would only polish the best one: other basins, best first, each with a gain worth a run.
+
+    A basin's bottom is a trial with no better one near it, in the parameters that matter.
+    """
+    x, y = (each[:500] for each in _ranked(surrogate))
+    if len(y) <= 5 or not is_settled(outlook, x[0], planned, SETTLED * (y[-1] - y[0]) / 4):
+        return
+    (model,) = whole(surrogate).models
+    scales = model.process.prior.named(model.inferred.thetas[0])[0][1]
+    rates = np.broadcast_to(1 / scales, len(surrogate.space.axes))[surrogate.space.owners]
+    rates = np.minimum(rates, np.quantile(rates, 0.9))
+    rates /= np.linalg.norm(rates)
+    to_better = np.where(np.tri(len(y), k=-1, dtype=bool), cdist(x * rates, x * rates), np.inf).min(axis=1)
+    bottoms = np.flatnonzero(to_better > _APART)[1:4]
+    if len(bottoms) and is_settled(outlook, x[0], planned, SETTLED * (y[bottoms[0]] - y[0])):
+        for row in bottoms:
+            fence = Fence(x[row], rates / min(0.6 * to_better[row], 0.3))
+            yield Outlook((model,), fence), _WORTH_CLIMBING * (y[row] - y[0])
+
+
+def is_settled(outlook: Outlook, best: Array, planned: Array, enough: float) -> bool:
+    """Whether the planned point, one σ better than expected, would beat `best` by less than `enough`."""
+    member = outlook.models[0].members[0]
+    means, deviations = member.predict(np.array([best, planned]))
+    held, hoped = member.warp.inverse(means - [0, deviations[1]])
+    return bool(held - hoped < enough)
+
+
+def _ranked(surrogate: Surrogate) -> tuple[Array, Array]:
+    """The feasible trials' points and costs, best first."""
+    rows = surrogate.feasible_rows
+    costs = np.array([surrogate.problem.costs(surrogate.done[row])[0] for row in rows]).clip(-1e300, 1e300)
+    order = np.argsort(costs, kind="stable")
+    return surrogate.done_x[rows[order]], costs[order]
