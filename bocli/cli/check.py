@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 def command(study: "Study", run: bool) -> None:
     """Validate the config, and show the filled command and files."""
     from bocli.display.preview import filled_lines, problem_lines
-    from bocli.driver.rehearsal import rounding_warnings, sample_trial
+    from bocli.driver.rehearsal import config_warnings, sample_trial
     from bocli.execution.runner import Runner
     from bocli.problem.expression import EvaluationError
 
@@ -34,7 +34,7 @@ def command(study: "Study", run: bool) -> None:
             _show(filled_lines(config, runner.template, trial, runner.workplace(trial, study.trial_folder(trial.id))))
         for line in study.config_changes():
             cli.notify(line)
-        for warning in (*rounding_warnings(config, runner.template), *runner.check_executor()):
+        for warning in (*config_warnings(config, runner.template), *runner.check_executor()):
             cli.notify(f"Warning: {warning}")
         if run:
             _rehearse(study, runner, trial)

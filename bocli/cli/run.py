@@ -54,8 +54,8 @@ def _drive(study: "Study", keep_going: bool) -> int:
             workers = Workers(study, runner, view, keep_going)
             reason = loop.run(study, workers, rules, signals)
             workers.tidy()
-    except Detached as detached:
+    except Detached:
         view.note("The trials that are running go on, and the next `bocli run` collects them.")
-        return detached.exit_code
+        raise
     click.echo(printable("\n".join(closing_lines(study, reason, errors))))
     return cli.INTERRUPTED if reason == loop.INTERRUPTED else 0

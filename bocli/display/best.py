@@ -30,9 +30,10 @@ def best_lines(study: Study, history: History, best: Sequence[Trial], estimates:
     problem = study.config.problem
     if len(problem.optimized) > 1:
         yield f"Pareto front: {len(best)} of {len(history.having(Status.DONE))} done trials"
-    for trial in best:
-        yield f"\nTrial {trial.id}" if len(problem.optimized) > 1 else f"Best: trial {trial.id}"
-        yield from _trial_lines(study, trial, estimates)
+        yield from _table([_front_row(study, trial, estimates) for trial in best])
+    else:
+        yield f"Best: trial {best[0].id}"
+        yield from _trial_lines(study, best[0], estimates)
     if estimates:
         yield "\nThe results are noisy, so trials are ranked by the model's mean."
         feasible = [trial for trial in history if problem.is_feasible(trial)]
@@ -58,6 +59,33 @@ def why_none(study: Study, history: History) -> Iterator[str]:
     else:
         yield f"no trial is feasible. The nearest miss is trial {miss.id}:"
         yield from _trial_lines(study, miss, {})
+
+
+def _front_row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, str]]:
+    """Each cell with its heading."""
+    problem, folder = study.config.problem, study.trial_folder(trial.id)
+    values, sides = (
+        problem.values(trial),
+        {name: f" ({side})" for name, side in at_bounds(problem, trial.parameters).items()},
+    )
+    limits = [limit for limit in problem.limits if not (limit.logical or limit.equality)]
+    noisy = [each.name for each in problem.optimized if any(each.name in means for means in estimates.values())]
+    means = {**values, **estimates.get(trial.id, {})}
+    return [
+        ("trial", str(trial.id)),
+        *((each.name, short(values[each.name])) for each in problem.objectives),
+        *((f"mean {name}", short(means[name])) for name in noisy),
+        *((name, short(value) + sides.get(name, "")) for name, value in trial.parameters.items()),
+        *((f"margin({limit.text})", short(limit.margin(values))) for limit in limits),
+        ("folder", near_path(folder) if folder.is_dir() else ""),
+    ]
+
+
+def _table(rows: Sequence[Sequence[tuple[str, str]]]) -> Iterator[str]:
+    lines = [[heading for heading, _ in rows[0]], *([cell for _, cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        yield "  " + "  ".join(map(str.ljust, line, widths)).rstrip()
 
 
 def _trial_lines(study: Study, trial: Trial, estimates: Estimates) -> Iterator[str]:

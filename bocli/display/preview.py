@@ -52,6 +52,16 @@ def filled_lines(config: Config, template: Template, trial: Trial, place: Workpl
         yield from (f"  {name}:{number}: {line}" for number, line in list(lines.items())[:MOST_LINES])
         if len(lines) > MOST_LINES:
             yield f"  {name}: and {len(lines) - MOST_LINES} more lines"
+    if unplaced := _unplaced(config, template):
+        yield f"In no placeholder, so only in parameters.json: {', '.join(unplaced)}"
+
+
+def _unplaced(config: Config, template: Template) -> list[str]:
+    texts = (*config.simulator.command, *config.simulator.env.values(), *template.texts.values())
+    named = {name for text in texts for each in text.placeholders for name in each.expression.mentions}
+    for name, expression in reversed(list(config.problem.derived.items())):
+        named.update(expression.mentions if name in named else ())
+    return [each.name for each in config.problem.parameters if each.name not in named]
 
 
 def _filled_places(text: Text, values: Mapping[str, Value]) -> dict[int, str]:

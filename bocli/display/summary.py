@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from bocli.display.words import assignments, duration, failure_lines, near_path, results, short, standing
+from bocli.display.best import best_lines, why_none
+from bocli.display.words import assignments, duration, failure_lines, near_path, short, standing
 from bocli.driver.overview import Flight, Overview
 from bocli.driver.progress import ModelErrors, failures_by_reason, spent
 from bocli.execution.executor import Phase
@@ -31,20 +32,11 @@ def closing_lines(study: Study, reason: str, errors: ModelErrors) -> Iterator[st
 def _best_lines(study: Study) -> Iterator[str]:
     problem, history = study.config.problem, study.read()
     estimates = study.estimates(history)
-    best = problem.best(history, estimates)
-    if len(problem.optimized) > 1 and best:
-        yield f"The Pareto front has {len(best)} trial{'s' * (len(best) > 1)}; `bocli best` lists it."
-    elif best:
-        trial, folder = best[0], study.trial_folder(best[0].id)
-        means = estimates.get(trial.id)
-        yield f"Best: trial {trial.id}  {assignments(results(problem, trial))}"
-        if means:
-            yield f"  chosen by the model's mean, since the results are noisy: {assignments(means)}"
-        yield f"  {assignments(trial.parameters, most=len(trial.parameters))}"
-        if folder.exists():
-            yield f"  {near_path(folder)}"
-    elif problem.optimized:
-        yield "No trial is feasible yet."
+    if best := problem.best(history, estimates):
+        yield from best_lines(study, history, best, estimates)
+    elif problem.optimized and history.having(Status.DONE):
+        reason, *nearest = why_none(study, history)
+        yield from (reason[0].upper() + reason[1:], *nearest)
 
 
 def status_lines(study: Study, overview: Overview) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """One trial outside the study, to see that a config works before a budget is spent on it."""
 
 import math
+import re
 from collections.abc import Iterator
 
 from bocli.config.settings import Config
@@ -54,7 +55,18 @@ def rehearse(job: Job, runner: Runner) -> State:
     return state
 
 
-def rounding_warnings(config: Config, template: Template) -> Iterator[str]:
+def config_warnings(config: Config, template: Template) -> Iterator[str]:
+    """What is valid, but seldom meant."""
+    yield from _rounding_warnings(config, template)
+    for name, text in config.simulator.env.items():
+        if variable := re.search(r"\$\{?[A-Za-z_]\w*\}?", text.source):
+            yield (
+                f"env: {name} gets {variable[0]} as text. For the variable's value, make "
+                f"`export {name}=...` the command's first step."
+            )
+
+
+def _rounding_warnings(config: Config, template: Template) -> Iterator[str]:
     """A format that gives the solver another value than the one that is recorded and modelled."""
     simulator = config.simulator
     texts = [*(("command", step) for step in simulator.command), *simulator.env.items(), *template.texts.items()]

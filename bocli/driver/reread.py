@@ -1,5 +1,6 @@
 """Reading finished trials' outputs again, by today's config."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -15,7 +16,10 @@ from bocli.study import Study
 from bocli.trial import Status, Trial
 
 # Failures that come of reading; one from a scheduler or typed in by a user stays, whatever the files say.
-_READING_FAULTS = ("fail_if", " is missing", " is not ", " is ambiguous", " has too few", " has no value", "exit code")
+_READING_FAULT = re.compile(
+    r"^(?:fail_if|exit code \d)"
+    r"| (?:is (?:missing|not a number|not finite|ambiguous)|has (?:too few values|no value))(?::|$)"
+)
 
 
 @dataclass
@@ -85,5 +89,5 @@ def _read_again(trial: Trial, study: Study, runner: Runner) -> Trial | None:
     if trial.status is Status.DONE:
         stands = not failure and again.note.endswith(" is missing")
     else:
-        stands = bool(gone) or len(checkable) < len(patterns) or not any(each in trial.note for each in _READING_FAULTS)
+        stands = bool(gone) or len(checkable) < len(patterns) or not _READING_FAULT.search(trial.note)
     return replace(again, status=trial.status, note=trial.note) if stands or ending else again

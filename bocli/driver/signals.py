@@ -12,11 +12,8 @@ SHORTEST_SLEEP, LONGEST_SLEEP = 0.1, 2.0
 SLEEP_PER_WORK = 120
 
 
-class Detached(BaseException):
+class Detached(SystemExit):
     """A hang-up or a TERM. The driver may end at any instant, so it ends at once, and the trials run on."""
-
-    def __init__(self, number: int) -> None:
-        self.exit_code = 128 + number
 
 
 class Signals:
@@ -25,15 +22,19 @@ class Signals:
     def __init__(self, wakeup: int) -> None:
         self.finish = self.abort = False
         self._wakeup, self._worked_until = wakeup, time.thread_time()
+        self._detached: Detached | None = None
 
     def receive(self, number: int, _frame: object) -> None:
         if number in (signal.SIGHUP, signal.SIGTERM):
-            raise Detached(number)
+            self._detached = Detached(128 + number)
+            raise self._detached
         if number != signal.SIGCHLD:
             self.finish, self.abort = True, self.finish or number == STOP_SIGNAL
 
     def wait(self) -> None:
         """Until a signal comes or a supervisor ends; else for long enough that polling costs under 1% of a core."""
+        if self._detached:  # Python drops an exception that is raised within a finalizer
+            raise self._detached
         work = time.thread_time() - self._worked_until
         if select.select([self._wakeup], [], [], min(max(SLEEP_PER_WORK * work, SHORTEST_SLEEP), LONGEST_SLEEP))[0]:
             os.read(self._wakeup, 4096)

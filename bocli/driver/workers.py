@@ -163,7 +163,8 @@ class Workers:
         if trial is None or not awaits(trial, job):
             if trial and trial.status is Status.RUNNING and not self._requeue(trial):
                 return
-            self._watcher.note(f"Trial {number}'s row was edited or deleted while it ran. The edit stands.")
+            if job.record():  # else it is an attempt that never ran, and was only being made sure of
+                self._watcher.note(f"Trial {number}'s row was edited or deleted while it ran. The edit stands.")
         elif state.phase is Phase.FINISHED:
             if not self._record(trial, job, judge(job, trial, self._runner, state.failure)):
                 return

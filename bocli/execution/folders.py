@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 
 from bocli.errors import BocliError
-from bocli.execution.job import CONTROL
+from bocli.execution.job import CONTROL, is_log
 from bocli.execution.runner import PARAMETERS_FILE
 
 _EMPTIED = Path(CONTROL, "emptied")
@@ -34,8 +34,7 @@ def empty(folder: Path, study: Path) -> None:
     if folder.resolve() != study.resolve() / folder.absolute().relative_to(study.absolute()):
         return
     for path in folder.iterdir():
-        is_log = path.is_file() and (path.name.startswith("log.") or path.suffix == ".log")
-        if is_log or path.name in (CONTROL, PARAMETERS_FILE):
+        if is_log(path) or path.name in (CONTROL, PARAMETERS_FILE):
             continue
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path, ignore_errors=True)  # what a solver made undeletable must not stop the study

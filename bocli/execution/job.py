@@ -16,6 +16,10 @@ CONTROL = ".bocli"
 LOGS = ("stdout.log", "stderr.log")
 
 
+def is_log(path: Path) -> bool:
+    return (path.name.startswith("log.") or path.suffix == ".log") and path.is_file()
+
+
 @dataclass(frozen=True)
 class Order:
     """What the supervisor is to do. `token` is unique to the attempt; `folder` is where it was launched.

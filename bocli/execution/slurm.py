@@ -155,8 +155,11 @@ class SlurmExecutor:
 
     def _state(self, job: Job) -> State:
         record, entry = job.record(), self._entry(job)
-        if record and record.ending == "exited" and record.code in self._ok_exit_codes:
-            return State(Phase.FINISHED)
+        succeeded = record is not None and record.ending == "exited" and record.code in self._ok_exit_codes
+        if succeeded and (self._queue.error or entry is None or entry.state != "RUNNING"):
+            # A script may exit 0 although Slurm killed its solver for memory. No other ending can undo a success.
+            failure = _FAILURES["OUT_OF_MEMORY"] if _ending(job, entry) == "OUT_OF_MEMORY" else ""
+            return State(Phase.FINISHED, failure=failure)
         is_current = self._queue.as_of > self._known_since[job]
         if is_current and (entry is None or entry.state in _ENDED) and not self._queue.error:
             return _final_state(job, entry)
@@ -172,13 +175,17 @@ class SlurmExecutor:
         return State(Phase.QUEUED, reason)
 
 
-def _final_state(job: Job, entry: Entry | None) -> State:
+def _ending(job: Job, entry: Entry | None) -> str:
+    """Slurm's word for how the job ended, by the queue or else by the job's log."""
     log = ""
     with suppress(FileNotFoundError):
         log = job.file("supervisor.log").read_text(errors="replace")
     logged = next((state for state, pattern in _LOGGED.items() if re.search(pattern, log)), "")
-    state = entry.state if entry and entry.state in _FAILURES else logged or (entry.state if entry else "")
-    if state in _FAILURES:
+    return entry.state if entry and entry.state in _FAILURES else logged or (entry.state if entry else "")
+
+
+def _final_state(job: Job, entry: Entry | None) -> State:
+    if (state := _ending(job, entry)) in _FAILURES:
         return State(Phase.FINISHED, failure=_FAILURES[state])
     record = job.record()
     if state in _SETBACKS and (record is None or record.code > 128):

@@ -1,28 +1,20 @@
 """What a finished job amounts to: a result, a failure of the design, or a setback that is no fault of the design."""
 
-import re
+import os
 import signal
-from collections import deque
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import Enum, auto
-from pathlib import Path
 
 from bocli.config.settings import FailurePattern, Simulator
+from bocli.execution.error_line import NO_ROOM, error_line
 from bocli.execution.job import LOGS, ExitRecord, Job
-from bocli.execution.outputs.block import Block
 from bocli.execution.outputs.files import Workplace
 from bocli.execution.outputs.read import Outputs, matched_failure, read_outputs
 from bocli.execution.runner import Runner
 from bocli.trial import Trial
 
 NOT_STARTED = {126: "command not executable", 127: "command not found"}
-_ERROR_WORDS = re.compile(
-    r"error\b|fatal|\bfail(?!\w*\W+0\b)|not found|no such file|denied|abort|exception\b(?! trap)|segmentation",
-    re.IGNORECASE,
-)
-_NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
-_SPACE_HINT = "OpenFOAM cannot work in a path that has a space; choose another folder with --study"
 
 
 class Setback(Enum):
@@ -63,11 +55,13 @@ def judge(job: Job, trial: Trial, runner: Runner, scheduler_failure: str = "") -
     outputs = read_outputs(simulator.outputs, place)
     verdict = Verdict(outputs, "", datetime.fromtimestamp(record.started, UTC), round(record.seconds, 4))
     if ending := scheduler_failure or bad_ending(record, job, simulator):
-        line = _error_line(job.folder, or_last=record.ending == "exited")
+        line = error_line(job.folder, place.stale, or_last=record.ending == "exited")
+        step = job.order.steps[record.step - 1]
+        line += _misplaced_file_hint(line, step, place)
         failure = f"{ending}: {line}" if line and not scheduler_failure else ending
-        verdict = replace(verdict, failure=failure, step=job.order.steps[record.step - 1], error_line=line)
+        verdict = replace(verdict, failure=failure, step=step, error_line=line)
     elif failure := unfit_results(outputs, simulator, place):
-        verdict = replace(verdict, failure=failure, error_line=_error_line(job.folder, or_last=False))
+        verdict = replace(verdict, failure=failure, error_line=error_line(job.folder, place.stale, or_last=False))
     if record.altered:
         return replace(verdict, failure=", ".join(record.altered[:5]), setback=Setback.LINK_ALTERED)
     return replace(verdict, setback=None if scheduler_failure else _setback(verdict, record, simulator))
@@ -89,38 +83,24 @@ def bad_ending(record: ExitRecord, job: Job, simulator: Simulator) -> str:
     return f"exit code {record.code}{f' ({names[record.code]})' if record.code in names else ''}{where}"
 
 
+def _misplaced_file_hint(line: str, step: str, place: Workplace) -> str:
+    """For a file that is beside the config, while the command runs in the trial's folder."""
+    beside = str(place.values["config_dir"])
+    for word in step.split() if "No such file" in line or "not found" in line else ():
+        if word in line and os.path.isfile(os.path.join(beside, word)) and not os.path.exists(place.folder / word):
+            return f" (put it in the template, or write {{{{config_dir}}}}/{word.removeprefix('./')})"
+    return ""
+
+
 def _setback(verdict: Verdict, record: ExitRecord, simulator: Simulator) -> Setback | None:
     # A file that a full disk cut off ends at the edge of a block; stdout is never cut off.
     files = [each.path for each in verdict.outputs.sources.values() if each.path.name != LOGS[0]]
     if record.disk_full and (verdict.failure or any(path.stat().st_size % 512 == 0 for path in files)):
         return Setback.DISK_FULL
-    if verdict.failure and _NO_ROOM.search(verdict.error_line):
+    if verdict.failure and NO_ROOM.search(verdict.error_line):
         return Setback.DISK_FULL
     if record.ending != "exited" or record.code in simulator.ok_exit_codes:
         return None
     if record.code in simulator.retry.exit_codes:
         return Setback.RETRY_CODE
     return Setback.NOT_STARTED if record.code in NOT_STARTED else None
-
-
-def _error_line(folder: Path, or_last: bool) -> str:
-    """The last line that reads as an error, from stderr before stdout; failing that, perhaps, the last of all."""
-    stdout, stderr = (_last_lines(folder / name) for name in LOGS)
-    if " " in str(folder) and any("fileName::stripInvalid" in line for line in stderr):
-        return _SPACE_HINT
-    for lines in (stderr, stdout):
-        for index in reversed(range(len(lines))):
-            if _ERROR_WORDS.search(lines[index]):
-                # OpenFOAM's "--> FOAM FATAL ERROR:" is a heading, with the message below it.
-                heading = lines[index].endswith(":") or lines[index].startswith("-->")
-                return " ".join(lines[index : index + 1 + heading])[:300]
-        if lines and or_last:
-            return lines[-1][:300]
-    return ""
-
-
-def _last_lines(path: Path) -> list[str]:
-    if not path.is_file():
-        return []
-    lines = deque((line for _, line in Block(path).tail().lines() if line.strip()), maxlen=40)
-    return [" ".join("".join(each if each.isprintable() else " " for each in line[:400]).split()) for line in lines]

@@ -2,11 +2,13 @@
 
 import csv
 import json
+import signal
 import subprocess
 import sys
 import time
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 import psutil
 from click.testing import CliRunner
@@ -61,11 +63,15 @@ class Bench:
     def status(self):
         return json.loads(self.call("status", "--json"))
 
-    def spawn(self, *arguments, env=None):
+    def spawn(self, *arguments, env=None, nohup=False):
         with (self.folder / "driver.log").open("ab") as log:
             command = [*BOCLI, "run", str(self.config), *arguments]
-            self._drivers.append(subprocess.Popen(command, stdout=log, stderr=log, env=env, start_new_session=True))
-        return self._drivers[-1]
+            hang_up = partial(signal.signal, signal.SIGHUP, signal.SIG_IGN if nohup else signal.SIG_DFL)
+            driver = subprocess.Popen(
+                command, stdout=log, stderr=log, env=env, start_new_session=True, preexec_fn=hang_up
+            )
+        self._drivers.append(driver)
+        return driver
 
     def log(self):
         return (self.folder / "driver.log").read_text()

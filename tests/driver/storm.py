@@ -23,7 +23,7 @@ def strike(bench, chance, longest, env=None):
     time.sleep(chance.uniform(0, longest))
     if driver.poll() is None:
         os.killpg(driver.pid, chance.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGHUP, signal.SIGTERM]))
-    code = driver.wait()
+    code = driver.wait(60)
     assert code in (0, 129, 143) or code < 0, bench.log()
     return code
 

@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.driver.bench import GATED
+from tests.driver.bench import BOCLI, GATED
 
 
 def test_check_shows_the_filled_trial_and_writes_nothing(bench):
@@ -18,6 +18,21 @@ def test_check_shows_the_filled_trial_and_writes_nothing(bench):
 def test_a_format_that_fits_the_step_gets_no_warning(bench):
     bench.configure("echo {{x:.2f}}", parameters={"x": {"min": 0, "max": 9, "step": 0.25}}, budget=3)
     assert "Warning" not in bench.call("check")
+
+
+def test_check_points_out_a_variable_in_env_and_a_parameter_that_no_placeholder_names(bench):
+    keys = {"parameters": {name: {"min": 0, "max": 1} for name in "xyz"}, "derived": {"w": "2 * v", "v": "y"}}
+    bench.configure("solve {x} {{w}}", env={"PATH": "/opt/{{z}}:$PATH"}, budget=3, **keys)
+    output = bench.call("check")
+    assert "only in parameters.json: x\n" in output and "PATH gets $PATH as text" in output
+
+
+def test_a_check_that_is_terminated_ends_its_trial(bench):
+    bench.configure(GATED, [1])
+    with subprocess.Popen([*BOCLI, "check", bench.config, "--run"], stderr=subprocess.PIPE, text=True) as check:
+        bench.await_starts(1)
+        check.terminate()
+        assert (check.stderr.read(), check.wait(), bench.processes()) == ("", 143, [])
 
 
 def test_check_runs_one_trial_outside_the_study(bench):
@@ -50,6 +65,14 @@ def test_reread_fills_a_new_output_and_applies_todays_failure_conditions(bench):
     assert bench.column("status") == ["done", "failed", "done", "failed"]
     assert bench.column("b") == ["10", "20", "", "40"]
     assert before in [path.read_bytes() for path in (bench.study / "backups").iterdir()]
+    assert "changed 0" in bench.call("reread")
+
+
+def test_reread_lets_a_failure_stand_that_a_user_declared(bench):
+    configure(bench, ONE)
+    bench.call("run", "--budget", "1")
+    row = (bench.study / "trials.csv").read_text().splitlines()[1]
+    bench.edit(row, row.replace("done", "failed") + "the mesh is not fine enough")
     assert "changed 0" in bench.call("reread")
 
 

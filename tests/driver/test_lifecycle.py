@@ -39,6 +39,16 @@ def test_trials_outlive_the_driver_and_are_adopted(bench, number):
     bench.assert_each_ran_once(3)
 
 
+def test_under_nohup_a_hang_up_changes_nothing(bench):
+    bench.configure(GATED, [1, 2])
+    driver = bench.spawn(nohup=True)
+    bench.await_starts(1)
+    os.killpg(driver.pid, signal.SIGHUP)
+    bench.write("go", "")
+    assert driver.wait() == 0
+    bench.assert_each_ran_once(2)
+
+
 def test_finished_trials_are_collected_with_their_true_times(bench):
     running(bench).kill()
     bench.write("go", "")
@@ -79,6 +89,8 @@ def test_a_trial_that_is_cut_off_again_and_again_stops_the_study(bench):
     bench.configure("kill -9 $PPID", [1])
     assert "cut off 5 times" in bench.call("run", code=1)
     assert bench.column("status") == ["pending"]
+    bench.configure("echo 1", [1])
+    assert "edited" not in bench.call("run")
 
 
 def test_a_second_driver_is_refused_with_the_holders_name(bench):

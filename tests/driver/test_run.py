@@ -51,6 +51,26 @@ def test_a_failure_shows_the_step_and_keeps_partial_outputs(bench):
     assert (bench.column("a"), bench.column("b")) == (["1"], [""])
 
 
+@pytest.mark.parametrize(
+    ("command", "line"),
+    [
+        ("(echo '[1] --> FOAM FATAL ERROR:'; echo no mesh; echo FOAM aborting) > log.foam; exit 1", "ERROR: no mesh"),
+        ("echo 'Error: old' > log.mesh; sleep 0.02; echo diverged > run.log; exit 1", "diverged"),
+        ("printf 'Time = 9\\n#0  Foam::error::printStack\\n#1  ? in libc\\n----\\n' >&2; exit 1", "Time = 9"),
+        ("echo Time = 9; sh -c 'kill -FPE $$'; exit", "Time = 9"),
+        ("cat solve.sh", "write {{config_dir}}/solve.sh)"),
+        ("exit 1", "exit code 1"),
+    ],
+    ids=["redirected", "the newest log", "stack", "signal", "not in the template", "the template's log"],
+)
+def test_a_failure_gives_the_line_that_says_most(bench, command, line):
+    bench.write("case/log.earlier", "Error: of another day")
+    bench.write("solve.sh", "echo 1")
+    bench.configure(command, [1], template="case")
+    bench.call("run")
+    assert bench.column("note")[0].endswith(line)
+
+
 def test_exit_codes_environment_and_failure_conditions(bench):
     command = "echo y = $Y; [ {{x}} = 2 ] && echo Diverged; exit 4"
     keys = {"ok_exit_codes": [4], "env": {"Y": "{{2 * x}}"}, "fail_if": [{"regex": "^Diverged$"}, "y > 5"]}
@@ -226,9 +246,29 @@ def test_learning_shows_the_error_and_stops_at_its_target(bench):
     assert errors[-1] <= 0.02 < errors[0]
 
 
-def test_several_objectives_show_the_fronts_size(bench):
-    bench.configure("echo a={{x}} b={{x}}", [1, 2, 3], objectives={"a": "minimize", "b": "maximize"})
-    assert "front of 3" in bench.call("run")
+def test_several_objectives_show_the_fronts_size_and_then_its_table(bench):
+    objectives = {"a": "minimize", "b": "maximize"}
+    bench.configure("echo a={{x}} b={{2 * x}}", [0, 2, 3], objectives=objectives, constraints=["b <= 5"])
+    output = bench.call("run")
+    assert "front of 2" in output
+    assert [line.rpartition("  ")[0].split() for line in output.splitlines()[-3:]] == [
+        ["trial", "a", "b", "x", "margin(b", "<=", "5)"],
+        ["1", "0", "0", "0", "(min)", "5"],
+        ["2", "2", "4", "2", "1"],
+    ]
+
+
+def test_with_nothing_feasible_the_summary_shows_the_nearest_miss(bench):
+    bench.configure("echo a={{x}} b={{x}}", [1, 2], objectives={"a": "minimize"}, constraints=["b >= 5"])
+    output = bench.call("run")
+    assert "nearest miss is trial 2" in output and "b >= 5: missed by 3" in output
+
+
+def test_under_noise_the_summary_goes_by_the_mean_and_shows_the_luckiest_too(bench):
+    lucky = "echo {{-1 if trial == 12 else x}}"
+    bench.configure(lucky, [1, 5, 9] * 4, search={"noise": 3})
+    output = bench.call("run")
+    assert "\n  x = 1\n" in output and "Best observed value: -1, in trial 12" in output
 
 
 def test_edits_between_runs(bench):

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import sys
 import time
 from contextlib import ExitStack
 from itertools import pairwise
@@ -103,6 +104,7 @@ def test_a_bad_partition_is_caught_by_check_and_costs_run_no_trial(bench):
     assert bench.column("status") == ["pending"]
     bench.configure("echo $SLURM_JOB_ID", [1], **on_slurm())
     assert "its trial works" in bench.call("check", "--run")
+    assert "edited" not in bench.call("run") and bench.column("status") == ["done"]
 
 
 def test_a_job_that_can_never_start_says_so_and_stop_cancels_it(bench, slurm):
@@ -131,7 +133,9 @@ def test_a_job_cancelled_while_it_waits_runs_again(bench, slurm):
 
 def test_a_failed_node_costs_no_budget(bench, slurm):
     driver = start_one(bench)
-    slurm("scontrol", "update", f"NodeName={slurm('sinfo', '-h', '-o', '%N')}", "State=DOWN", "Reason=test")
+    slurm(
+        "scontrol", "update", f"NodeName={slurm('sinfo', '-h', '-p', 'debug', '-o', '%N')}", "State=DOWN", "Reason=test"
+    )
     until(lambda: "its node failed" in bench.log())
     slurm.up()
     bench.await_starts(2)
@@ -139,29 +143,35 @@ def test_a_failed_node_costs_no_budget(bench, slurm):
     assert (driver.wait(60), bench.column("status")) == (0, ["done"])
 
 
-@pytest.mark.parametrize(
-    ("state", "status", "said"),
-    [
-        ("PREEMPTED", "done", "preempted"),
-        ("OUT_OF_MEMORY", "failed", "out of memory"),
-        ("TIMEOUT", "failed", "time limit"),
-    ],
-)
-def test_how_the_queue_says_that_a_job_ended(bench, slurm, state, status, said):
-    env = wrapped(bench, "squeue", f'real "$@" | sed s/CANCELLED/{state}/')
-    driver = start_one(bench, "trap 'echo 1; exit 0' TERM; " + GATED, env)
-    slurm("scancel", *live_jobs(slurm))
-    until(lambda: said in bench.log())
+def test_a_preempted_job_costs_no_budget(bench, slurm):
+    driver = start_one(bench, "trap 'echo 2; exit 0' TERM; " + GATED)
+    slurm("sbatch", "--partition=urgent", "--exclusive", "--output=/dev/null", "--wrap=true")
+    until(lambda: "it was preempted" in bench.log())
     bench.write("go", "")
-    assert (driver.wait(60), bench.column("status")) == (0, [status])
+    assert (driver.wait(60), bench.column("status"), bench.column("value")) == (0, ["done"], ["1"])
 
 
-@pytest.mark.skipif("BOCLI_TEST_FAULTS" not in os.environ, reason="Slurm's shortest limit takes up to 90 s to fire")
-def test_slurms_own_time_limit_even_once_the_queue_has_forgotten_the_job(bench, slurm):
-    bench.configure("trap 'echo 1; exit 0' TERM; " + GATED, [1], **on_slurm("--time=0:01"))
-    driver = bench.spawn()
-    bench.await_starts(1)
-    driver.kill()
+def test_a_job_over_its_memory_fails_the_trial(bench):
+    hog = f"{sys.executable} -c 'import time; kept = b\"x\" * 200_000_000; time.sleep(60)'; echo 1"
+    bench.configure(hog, [1], **on_slurm("--mem=100M"))
+    bench.call("run")
+    assert bench.column("note")[0].startswith("out of memory")
+
+
+def test_out_of_memory_counts_although_the_script_exits_0(bench):
+    """So it goes where cgroups kill only the solver. This cluster has none, so the queue's answer is rewritten."""
+    seen = bench.write("seen", "")
+    env = wrapped(bench, "squeue", 'real "$@" | sed -E "s/COMPLET(ED|ING)/OUT_OF_MEMORY/" | tee -a seen')
+    driver = start_one(bench, env=env)
+    until(lambda: "|RUNNING|" in seen.read_text())
+    bench.write("go", "")
+    assert driver.wait(60) == 0 and bench.column("note")[0].startswith("out of memory")
+
+
+def test_slurms_time_limit_even_once_the_queue_has_forgotten_the_job(bench, slurm):
+    """The shortest limit takes up to 90 s to fire, so the job's end is brought forward."""
+    start_one(bench, "trap 'echo 1; exit 0' TERM; " + GATED).kill()
+    slurm("scontrol", "update", f"JobId={live_jobs(slurm)[0]}", "EndTime=now+2")
     until(lambda: not live_jobs(slurm), seconds=150)
     assert "time limit" in bench.call("status")
     assert bench.spawn(env=wrapped(bench, "squeue", "true")).wait(60) == 0

@@ -274,6 +274,11 @@ def test_reductions_of_the_last_values(read, reduction, expected):
     check(read(text, regex=r"= (\S+)$", last=6, reduce=reduction), "there are 5, and `last` asks for 6")
 
 
+def test_a_regex_may_take_in_the_comma_after_a_number_but_not_within_it(read):
+    assert read("residual = 1e-05, No Iterations 3\n", regex=r"residual = (\S+)") == 1e-5
+    assert "not a number" in read("residual = 1,5\n", regex=r"residual = (\S+)")
+
+
 def test_blocks(read):
     text = "start\nv 1\nend\nstart here\nv 2\nv 3\n\nv 4\n"
     assert read(text, after="^start", until="^$", regex=r"^v (\d)", reduce="sum") == 5

@@ -27,7 +27,8 @@ def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[Reading]:
         # Of alternatives with a group each, the one that matched.
         group = next((index for index in range(1, pattern.groups + 1) if match[index] is not None), 0)
         spanned = match.string.count("\n", match.start(), match.start(group))
-        yield Reading(line + spanned, match[group] if group or not pattern.groups else "")
+        text = match[group] if group or not pattern.groups else ""
+        yield Reading(line + spanned, text.rstrip(",;"))  # `(\S+)` takes in the comma of "residual = 0.1, ..."
     if not line:
         raise missing(f"nothing matches '{pattern.pattern}'")
 
