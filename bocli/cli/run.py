@@ -1,4 +1,5 @@
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -6,6 +7,7 @@ import click
 from bocli import cli
 
 if TYPE_CHECKING:
+    from bocli.config.settings import Config
     from bocli.study import Study
 
 
@@ -22,35 +24,38 @@ if TYPE_CHECKING:
 def command(study: "Study", keep_going: bool, **overrides: int | None) -> None:
     """Start the study, or resume it."""
     from bocli.config.load import check_parallel
-    from bocli.study import Study
 
     given = {name: value for name, value in overrides.items() if value is not None}
-    if given:
-        study = Study(replace(study.config, **given), study.folder, study.notify)  # type: ignore[arg-type]
-        check_parallel(study.config)
-    raise SystemExit(_drive(study, keep_going))
+    config = replace(study.config, **given)  # type: ignore[arg-type]
+    check_parallel(config)
+    raise SystemExit(_drive(config, study.folder, keep_going))
 
 
-def _drive(study: "Study", keep_going: bool) -> int:
+def _drive(config: "Config", folder: Path, keep_going: bool) -> int:
     from bocli import loop
     from bocli.display.live import LiveView
     from bocli.display.summary import closing_lines
     from bocli.display.words import printable
+    from bocli.driver.overview import announce
     from bocli.driver.progress import ModelErrors
     from bocli.driver.signals import Detached, listening
     from bocli.driver.stopping import Rules
     from bocli.driver.workers import Workers
     from bocli.execution.folders import disk_errors
     from bocli.execution.runner import Runner
+    from bocli.study import Study
 
-    runner, errors = Runner(study.config, study.folder), ModelErrors(study)
-    rules, view = Rules(study, errors, keep_going), LiveView(study, errors)
+    study = Study(config, folder, notify=lambda message: view.note(message))  # above the progress bar, not into it
+    runner, errors = Runner(config, folder), ModelErrors(study)
+    view: LiveView = LiveView(study, errors)
+    rules = Rules(study, errors, keep_going)
     runner.check_files()
     if study.config.problem.known_limits and not study.read():
         study.strategy.check()
     try:
         with disk_errors(study.folder), listening() as signals, study.driver.held(), view.showing():
             study.adopt_config()
+            announce(study)
             workers = Workers(study, runner, view, keep_going)
             reason = loop.run(study, workers, rules, signals)
             workers.tidy()

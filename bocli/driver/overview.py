@@ -1,10 +1,13 @@
 """The truth about a study, whether or not a driver lives. Looking changes nothing."""
 
+import json
 from collections import Counter
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Self
 
+from bocli.config.settings import Config
 from bocli.driver.progress import failures_by_reason, seconds_left, spent
 from bocli.errors import BocliError
 from bocli.execution.executor import Phase, State
@@ -13,6 +16,8 @@ from bocli.execution.runner import Runner
 from bocli.storage.locks import Holder
 from bocli.study import Study
 from bocli.trial import Origin, Status, Trial
+
+_PLAN = ".driver.json"
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,7 @@ class Overview:
     @classmethod
     def of(cls, study: Study) -> Self:
         history, driver = study.read(), study.driver.holder()
+        config = _as_driven(study) if driver else study.config
         flights = _flights(study, history.having(Status.RUNNING), driver is not None)
         counts = Counter(trial.status.value for trial in history if trial.status is not Status.RUNNING)
         counted_as = {Phase.FINISHED: "uncollected", Phase.CUT_OFF: "pending"}
@@ -49,15 +55,27 @@ class Overview:
         ended, starts = spent(history), [each.started for each in flights if each.state.phase is Phase.RUNNING]
         return cls(
             driver=driver,
-            budget=study.config.budget,
+            budget=config.budget,
             spent=len(ended),
             imported=sum(trial.origin is Origin.IMPORT for trial in history),
             counts={name: counts[name] for name in ("done", "failed", "running", "uncollected", "pending", "asked")},
             flights=flights,
-            seconds_left=seconds_left(study.config, ended, starts),
+            seconds_left=seconds_left(config, ended, starts),
             failures=failures_by_reason(history),
             best=study.config.problem.best(history),
         )
+
+
+def announce(study: Study) -> None:
+    """Leave word of the driver's budget and workers, which its flags may have set apart from the config's."""
+    (study.folder / _PLAN).write_text(json.dumps([study.config.budget, study.config.parallel]))
+
+
+def _as_driven(study: Study) -> Config:
+    with suppress(OSError, ValueError):
+        budget, parallel = json.loads((study.folder / _PLAN).read_text())
+        return replace(study.config, budget=budget, parallel=parallel)
+    return study.config
 
 
 def _flights(study: Study, trials: list[Trial], driven: bool) -> list[Flight]:

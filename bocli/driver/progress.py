@@ -37,8 +37,9 @@ def seconds_left(config: Config, ended: list[Trial], starts: Iterable[datetime |
     durations = [trial.seconds for trial in ended[-RECENT_TRIALS:] if trial.seconds is not None]
     if remaining <= 0 or not durations:
         return 0.0 if remaining <= 0 else None
-    typical, now = fmean(durations), datetime.now(UTC)
-    rests = [max(typical - (now - start).total_seconds(), 0) for start in starts if start]
+    ages = [(datetime.now(UTC) - start).total_seconds() for start in starts if start]
+    typical = max(fmean(durations), min(ages, default=0))  # trials may have become slower
+    rests = [max(typical - age, 0) for age in ages]
     waiting = max(remaining - len(rests), 0)
     workers = min(max(config.parallel, len(rests)), remaining)
     return max((math.fsum(rests) + waiting * typical) / workers, *rests, typical * bool(waiting))

@@ -6,14 +6,16 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import Enum, auto
 
-from bocli.config.settings import FailurePattern, Simulator
+from bocli.config.settings import Config, FailurePattern, Simulator
 from bocli.execution.error_line import NO_ROOM, error_line
+from bocli.execution.folders import is_emptied
 from bocli.execution.job import LOGS, ExitRecord, Job
 from bocli.execution.outputs.files import Workplace
 from bocli.execution.outputs.read import Outputs, matched_failure, read_outputs
-from bocli.execution.runner import Runner
+from bocli.execution.runner import Runner, is_shared
 from bocli.trial import Trial
 
+CLOCK_SLACK_SECONDS = 2.0
 NOT_STARTED = {126: "command not executable", 127: "command not found"}
 
 
@@ -22,6 +24,7 @@ class Setback(Enum):
     DISK_FULL = auto()
     NOT_STARTED = auto()
     LINK_ALTERED = auto()
+    RESULTS_GONE = auto()
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,8 @@ def judge(job: Job, trial: Trial, runner: Runner, scheduler_failure: str = "") -
         verdict = replace(verdict, failure=failure, error_line=error_line(job.folder, place.stale, or_last=False))
     if record.altered:
         return replace(verdict, failure=", ".join(record.altered[:5]), setback=Setback.LINK_ALTERED)
+    if (verdict.failure and is_emptied(job.folder)) or _is_overwritten(job, outputs, runner.config):
+        return replace(verdict, setback=Setback.RESULTS_GONE)
     return replace(verdict, setback=None if scheduler_failure else _setback(verdict, record, simulator))
 
 
@@ -81,6 +86,13 @@ def bad_ending(record: ExitRecord, job: Job, simulator: Simulator) -> str:
         return ""
     names = {128 + each.value: f"killed by {each.name}" for each in signal.Signals} | NOT_STARTED
     return f"exit code {record.code}{f' ({names[record.code]})' if record.code in names else ''}{where}"
+
+
+def _is_overwritten(job: Job, outputs: Outputs, config: Config) -> bool:
+    """Whether a file that all trials share was written after this one ended, and so holds another run's results."""
+    shared = {each.name for each in config.simulator.outputs if is_shared(each.file, config)}
+    latest = job.file("exit.json").stat().st_mtime + CLOCK_SLACK_SECONDS
+    return any(source.path.stat().st_mtime > latest for name, source in outputs.sources.items() if name in shared)
 
 
 def _misplaced_file_hint(line: str, step: str, place: Workplace) -> str:

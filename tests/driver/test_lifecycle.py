@@ -98,6 +98,16 @@ def test_a_second_driver_is_refused_with_the_holders_name(bench):
     assert f"process {driver.pid} on" in bench.call("run", code=1)
 
 
+def test_status_goes_by_a_live_drivers_flags(bench):
+    bench.configure(GATED, [1, 2, 3])
+    driver = bench.spawn("--budget", "2")
+    bench.await_starts(1)
+    assert bench.status()["budget"] == 2
+    driver.kill()
+    driver.wait()
+    assert bench.status()["budget"] == 3
+
+
 def test_the_first_interrupt_waits_and_starts_nothing(bench):
     driver = running(bench)
     os.killpg(driver.pid, signal.SIGINT)
@@ -176,6 +186,27 @@ def test_a_live_trials_row_edited_between_runs_runs_again_alone(bench, edited, v
     bench.write("go", "")
     assert driver.wait() == 0
     assert (bench.column("value"), len(bench.ledger("end"))) == ([value], 1)
+
+
+def test_a_shared_file_that_was_written_after_a_trial_ended_is_not_its_result(bench):
+    bench.configure(GATED + " > result", [1], outputs={"value": {"file": "result"}})
+    driver = bench.spawn()
+    bench.await_starts(1)
+    driver.kill()
+    bench.write("go", "")
+    until(lambda: states(bench) == ["finished"])
+    os.utime(bench.write("result", "99"), (time.time() + 60,) * 2)
+    assert "overwritten" in bench.call("run")
+    assert bench.column("value") == ["1"]
+
+
+def test_an_old_copy_of_the_csv_does_not_fail_a_trial_whose_folder_was_emptied(bench):
+    bench.write("case/input", "{{x}}")
+    bench.configure("cp input result", [2, 1], template="case", outputs={"value": {"file": "result"}}, keep="best")
+    bench.call("run")
+    bench.edit("1,done,2,2,", "1,running,2,,")
+    bench.call("run")
+    assert (bench.column("status"), bench.column("value")) == (["done"] * 2, ["2", "1"])
 
 
 def test_a_slip_in_the_csv_pauses_a_live_driver_until_it_is_put_right(bench):
