@@ -64,23 +64,27 @@ def status(folder: Path) -> None:
 
 
 def log(folder: Path) -> None:
+    """The engine is loaded, as in a real study. One emoji makes Python keep four bytes for every character."""
     solving = "smoothSolver:  Solving for Ux, Initial residual = 0.001, Final residual = 1e-05, No Iterations 3\n"
-    (folder / "step").write_text(("Time = 7\n" + solving * 4 + "drag = 1.5\n") * 2500)
+    step = "Time = 7\n" + solving * 4 + 'drag = 1.5\n{"lift": 2.5}\n'
+    (folder / "step").write_bytes(("\N{ROCKET}\n" + step * 2500).encode() + b"\xff\n")
     copies = -(-(1 << 30) // (folder / "step").stat().st_size)
     outputs = {
         "drag": {},
+        "lift": {"json": "lift"},
         "steps": {"regex": r"^Time = (\d+)"},
         "typical": {"regex": r"drag = (\S+)", "reduce": "median"},
     }
-    config = write_config(folder, f"for i in $(seq {copies}); do cat step; done", 1)
-    keys = {"outputs": outputs, "objectives": {"drag": "minimize"}, "fail_if": [{"regex": "FOAM FATAL"}]}
-    config.write_text(json.dumps(json.loads(config.read_text()) | keys))
-    wall, cpu, megabytes = measured("run", config)
-    assert ",done,1,1.5,7,1.5," in (folder / "config.study/trials.csv").read_text()
-    print(f"a 1 GB log, three outputs and a fail_if: {megabytes:.0f} MB at most, {wall:.0f} s ({cpu:.0f} s of CPU)")
+    keys = {"outputs": outputs, "objectives": {"drag": "minimize"}, "fail_if": [{"regex": "FOAM FATAL"}], "start": []}
+    wall, cpu, megabytes = measured(
+        "run", write_config(folder, f"for i in $(seq {copies}); do cat step; done", 1, **keys)
+    )
+    assert ",1.5,2.5,7,1.5,design," in (folder / "config.study/trials.csv").read_text()
+    print(f"a 1 GB log, four outputs and a fail_if: {megabytes:.0f} MB at most, {wall:.0f} s ({cpu:.0f} s of CPU)")
 
 
 if __name__ == "__main__":
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed bocli is not compiled at each start
     benchmarks = {each.__name__: each for each in (overhead, idle, status, log)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*", metavar="NAME", help=f"any of {', '.join(benchmarks)}; default: all")

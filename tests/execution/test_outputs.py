@@ -329,8 +329,14 @@ def test_failure_patterns(tmp_path):
 def test_the_sliding_window_finds_what_one_search_would(tmp_path_factory, text, pattern):
     path, regex = tmp_path_factory.getbasetemp() / "window", re.compile(pattern, re.MULTILINE)
     path.write_text(text)
-    found = [(each.offset + each.match.start(), each.line) for each in Block(path).find(regex, reach=5)]
+    found = [(each.offset + each.match.start(), each.line) for each in Block(path).find(regex, whole=0, reach=5)]
     assert found == [(each.start(), text.count("\n", 0, each.start()) + 1) for each in regex.finditer(text)]
+
+
+def test_a_file_of_a_few_megabytes_is_searched_whole(read):
+    padding = "0, " * 1_000_000
+    assert read(f"start\n{padding}\nmass 5\n", regex=r"(?s)start.*mass (\S+)") == 5
+    assert read(f'{{"field": [{padding}0], "mass": 5}}', json="mass") == 5
 
 
 def test_a_log_of_several_windows(read):

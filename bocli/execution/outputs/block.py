@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 
-REACH = 1 << 20
-"""How many characters a match is sure to be able to span."""
+WHOLE_BYTES = 8_000_000
+REACH = 250_000
+"""How many characters a match is sure to be able to span, in a file that is too large to search whole."""
 MAX_LINE = 100_000
 
 
@@ -44,9 +45,12 @@ class Block:
         """About the file's last REACH characters; fewer, or none, where many take several bytes."""
         return replace(self, start=max(self.start, self.path.stat().st_size - REACH))
 
-    def find(self, pattern: re.Pattern[str], skip: int = 0, reach: int = REACH) -> Iterator[Found]:
-        """As `pattern.finditer(text, skip)`. A window slides over the text, keeping `reach` characters either side."""
-        pieces = self._pieces(4 * reach)
+    def find(
+        self, pattern: re.Pattern[str], skip: int = 0, whole: int = WHOLE_BYTES, reach: int = REACH
+    ) -> Iterator[Found]:
+        """As `pattern.finditer(text, skip)`. Past `whole` bytes a window slides, with `reach` to spare each side."""
+        size = self.path.stat().st_size
+        pieces = self._pieces(size + 1 if size <= whole else 4 * reach)
         line, text = next(pieces, (1, ""))
         offset, position, counted = self.start, skip, 0
         while True:

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from bocli.execution.outputs.block import MAX_LINE, REACH, Block
+from bocli.execution.outputs.block import MAX_LINE, Block
 from bocli.execution.outputs.reading import Reading, missing
 from bocli.tables.solver_cells import is_value
 
 LONE_NAME = "value"
+JSON_BYTES = 32_000_000
 # A comma before a digit stays in, so that 1,5 is refused and not read as 1.
 _ASSIGNED = r"""["']?[ \t]*+(?::|=(?![=>]))[ \t]*+["']?(?P<text>(?:[^\s,;"')\]}]|,(?=[0-9]))*+)"""
 _JSON_START = re.compile(
@@ -101,7 +102,7 @@ def by_json(block: Block, path: str) -> Iterator[Reading]:
     """From each document that begins a line and has the path. A list there gives each of its values."""
     steps = re.sub(r"\[(-?[0-9]+)\]", r".\1", path).removeprefix(".").split(".")
     read_to, reading = 0, None
-    for match, offset, line in block.find(_JSON_START, reach=4 * REACH):
+    for match, offset, line in block.find(_JSON_START, whole=JSON_BYTES):
         text, start = match.string, match.end()
         if offset + start < read_to:
             continue
@@ -109,7 +110,7 @@ def by_json(block: Block, path: str) -> Iterator[Reading]:
             document, end = json.JSONDecoder().raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             read_to = offset + getattr(error, "pos", start)
-            yield (reading := Reading(line, "", "begins JSON that is broken, or over 16 MB"))
+            yield (reading := Reading(line, "", "begins JSON that is broken, or too large"))
             continue
         read_to, target = offset + end, _follow(document, steps)
         line += text.count("\n", match.start(), max(text.find(f'"{steps[-1]}"', start, end), 0))
