@@ -39,6 +39,7 @@ class Study:
         self._store = FolderStore(config, folder.absolute(), notify) if folder else MemoryStore()
         manifest = Manifest.read(self._disk.manifest) if folder else None
         self.seed = config.seed if config.seed is not None else manifest.seed if manifest else secrets.randbelow(2**31)
+        self._held = manifest.held(config.problem) if manifest else ()
         self._adopted = folder is None
         for point, fault in config.start_faults:
             if not any(self._key(trial.parameters) == self._key(point) for trial in self.read()):
@@ -89,11 +90,9 @@ class Study:
             earlier = Manifest.read(self._disk.manifest)
             if earlier and self.config.seed is None:
                 self.seed = earlier.seed
-            if earlier is None:
-                Manifest(self.seed, summary).write(self._disk.manifest)
-            elif earlier != Manifest(self.seed, summary):
-                self._follow_change(history, changes(earlier.config, summary))
-                Manifest(self.seed, summary).write(self._disk.manifest)
+            if (manifest := Manifest(self.seed, summary, self._held)) != earlier:
+                self._follow_change(history, changes(earlier.config, summary) if earlier else [])
+                manifest.write(self._disk.manifest)
         self._adopted = True
 
     def _follow_change(self, history: History, lines: list[str]) -> None:
@@ -156,7 +155,8 @@ class Study:
 
         It fails on `failure`, a value that is not finite, a needed value that is missing, or a `fail_if` expression.
         """
-        problem = self.config.problem
+        held = {name: trial.outputs[name] for name in self._held if name in trial.outputs}
+        problem = self.config.problem.holding(held)
         numbers = {name: float(value) for name, value in outputs.items()}
         finite = {name: value for name, value in numbers.items() if math.isfinite(value)}
         trial = replace(trial, outputs=problem.outputs_of(trial.parameters, finite, trial.seconds))

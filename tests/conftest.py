@@ -1,8 +1,17 @@
 import os
 
+import pytest
 from hypothesis import settings
+
+from tests.commands import configure
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def configured(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    configure()

@@ -1,6 +1,7 @@
 """The `bocli` command. Each subcommand is a module with a `command`, loaded when it is called."""
 
 import functools
+import io
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -59,6 +60,8 @@ def group() -> None:
 def main() -> None:
     if sys.platform == "win32":
         sys.exit("bocli needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
     group(prog_name="bocli")
 
 

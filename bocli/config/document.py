@@ -139,6 +139,8 @@ class _Composer:
             raise self._error("YAML takes a leading ! for a tag, and a config has none. Put text in quotes.", line)
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _resolve(event.value)
+            if not event.style:
+                self._check_typography(event.value, line)
             node = Node(value, line, event.value, len(event.value) or 1)
         else:
             children = self._children(depth + 1)
@@ -149,6 +151,13 @@ class _Composer:
         if event.anchor:
             self._anchors[event.anchor] = node
         return node
+
+    def _check_typography(self, text: str, line: int) -> None:
+        """What a web page or a word processor leaves in pasted text, and YAML takes for ordinary letters."""
+        if "\xa0" in text:
+            raise self._error("this has a no-break space. Type an ordinary one, or put the text in quotes.", line)
+        if text.startswith(("“", "„", "‘")):
+            raise self._error("this has curly quotes. Type straight ones.", line)
 
     def _children(self, depth: int) -> list[Node]:
         children = []
@@ -176,6 +185,8 @@ class _Composer:
         problem, line = str(error.problem), lines[marks[0]]
         if "escape" in problem or "hexdecimal" in problem:
             hint = "Put text with backslashes in single quotes."
+        elif line.startswith(b"```"):
+            hint = "Remove the ``` lines."
         elif b"\t" in line[: len(line) - len(line.lstrip())]:
             hint = "Indent with spaces, not tabs."
         elif re.search(rb"(?:[:,\[]|^\s*-)\s*\{\{|[{\[][^'\"]*\{\{", line):

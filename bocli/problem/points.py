@@ -9,7 +9,7 @@ from bocli.errors import InputError, did_you_mean
 from bocli.problem.parameters import Choice, Parameter, Real, spell
 from bocli.problem.problem import Problem
 from bocli.problem.values import describe, parse_assignments, parse_value
-from bocli.tables.cells import Notation
+from bocli.tables.cells import POINT, Notation
 from bocli.tables.files import read_sheet
 from bocli.tables.sheet import Sheet
 from bocli.trial import Point, Value
@@ -27,31 +27,36 @@ def read_points(problem: Problem, path: Path, tab: str | None = None) -> list[Po
     if not sheet.rows:
         raise InputError("there are no points below the header.", sheet.where())
     numeric = [columns[each.name] for each in problem.parameters if _ends(each)]
+    if sheet.has_units_row(numeric):
+        del sheet.rows[0]
     plain = _plain_numbers(sheet, numeric)
-    notation = Notation() if plain else sheet.notation(numeric)
-    values = [_column(each, sheet, columns[each.name], notation, plain) for each in problem.parameters]
+    notations = {} if plain else sheet.notations(numeric)
+    values = [_column(each, sheet, columns[each.name], notations, plain) for each in problem.parameters]
     return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
 
 
 def _plain_numbers(sheet: Sheet, indexes: Sequence[int]) -> dict[int, list[float]]:
     """The columns, if they hold nothing but numbers as a program writes them: far quicker than cell by cell."""
+    texts = {index: [row.cells[index] for row in sheet.rows] for index in indexes}
+    # Between semicolons 1.234 may be a thousand, and Python reads 1_0 as ten.
+    if sheet.separator == ";" or any("_" in "".join(cells) for cells in texts.values()):
+        return {}
     try:
-        columns = {index: [float(row.cells[index]) for row in sheet.rows] for index in indexes}
+        columns = {index: list(map(float, cells)) for index, cells in texts.items()}
     except ValueError:
         return {}
-    # Between semicolons, 1.234 may be a thousand.
-    return columns if sheet.separator != ";" and all(math.isfinite(sum(each)) for each in columns.values()) else {}
+    return columns if all(math.isfinite(sum(each)) for each in columns.values()) else {}
 
 
 def _column(
-    parameter: Parameter, sheet: Sheet, index: int, notation: Notation, plain: Mapping[int, list[float]]
+    parameter: Parameter, sheet: Sheet, index: int, notations: Mapping[int, Notation], plain: Mapping[int, list[float]]
 ) -> Sequence[Value]:
     if isinstance(parameter, Real) and index in plain:
         with suppress(InputError):  # the fault is found again below, with its line
             check_predictable(parameter, min(plain[index]))
             check_predictable(parameter, max(plain[index]))
             return plain[index]
-    parsed: dict[str, Value] = {}
+    parsed, notation = dict[str, Value](), notations.get(index, POINT)
     for row in sheet.rows:
         if (text := row.cells[index]) not in parsed:
             try:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 
@@ -108,6 +108,11 @@ class Problem:
         values = self.derive({**point, **observed} if seconds is None else {**point, **observed, "seconds": seconds})
         return {name: value for name, value in values.items() if name not in point and name != "seconds"}
 
+    def holding(self, values: Mapping[str, Value]) -> "Problem":
+        """The problem with these derived names fixed, as for a trial from when they were parameters."""
+        constants = {name: Expression.of_constant(value) for name, value in values.items()}
+        return replace(self, derived={**self.derived, **constants}) if constants else self
+
     def values(self, trial: Trial) -> dict[str, Value]:
         """Everything that an expression may name, as the trial records it."""
         timing = {} if trial.seconds is None else {"seconds": trial.seconds}
@@ -127,13 +132,17 @@ class Problem:
         values = self.values(trial)
         return (
             trial.status is Status.DONE
-            and all(is_number(values.get(objective.name)) for objective in self.objectives)
+            and self._has_objectives(trial)
             and self.contains(trial.parameters)
             and all(limit.holds(values) for limit in self.limits)
         )
 
+    def _has_objectives(self, trial: Trial) -> bool:
+        values = self.values(trial)
+        return all(is_number(values.get(objective.name)) for objective in self.objectives)
+
     def costs(self, trial: Trial, estimates: Estimates | None = None) -> tuple[float, ...]:
-        """A feasible trial's objectives, signed so that lower is better."""
+        """A done trial's objectives, signed so that lower is better."""
         values = {**self.values(trial), **(estimates or {}).get(trial.id, {})}
         return tuple(objective.sign * float(values[objective.name]) for objective in self.optimized)
 
@@ -141,10 +150,11 @@ class Problem:
         """The best feasible trial (the earliest of equals), or the Pareto front along the first objective."""
         if not self.optimized:
             return []
-        ranked = [(self.costs(trial, estimates), trial.id, trial) for trial in trials if self.is_feasible(trial)]
+        done = (trial for trial in trials if trial.status is Status.DONE and self._has_objectives(trial))
+        ranked = [(self.costs(trial, estimates), trial.id, trial) for trial in done]
         front: list[tuple[tuple[float, ...], Trial]] = []
         for costs, _, trial in sorted(ranked, key=lambda entry: entry[:2]):
-            if not any(_no_worse(other, costs) for other, _ in reversed(front)):
+            if not any(_no_worse(other, costs) for other, _ in reversed(front)) and self.is_feasible(trial):
                 front.append((costs, trial))
         return [trial for _, trial in front]
 

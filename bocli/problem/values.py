@@ -1,6 +1,7 @@
 """A parameter's value from what a user typed, in a cell, a config or on the command line."""
 
 import math
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from numbers import Real as Number
@@ -73,8 +74,7 @@ def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
     """The choice so spelt, or else the only one that a spreadsheet would turn into this text."""
     if (exact := parameter.by_spelling.get(text)) is not None:
         return exact
-    folded = text.strip().casefold()
-    matches: Sequence[Value] = [each for each in parameter.choices if spell(each).strip().casefold() == folded]
+    matches: Sequence[Value] = [each for each in parameter.choices if _fold(spell(each)) == _fold(text)]
     if not matches:
         with suppress(InputError):
             number = parse_number(text, notation)
@@ -84,6 +84,11 @@ def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
     if len(matches) > 1:
         raise InputError(f"{parameter.name}: '{text}' could be {' or '.join(map(spell, matches))}. Write it in full.")
     return matches[0] if matches else None
+
+
+def _fold(text: str) -> str:
+    """Without case, padding, no-break spaces, or the two ways to store an accent."""
+    return unicodedata.normalize("NFC", " ".join(text.casefold().split()))
 
 
 def _as_number(choice: Value) -> float:

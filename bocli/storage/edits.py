@@ -2,94 +2,132 @@
 
 import math
 import re
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from decimal import Decimal, InvalidOperation
+from typing import NamedTuple
 
 from bocli.errors import InputError
-from bocli.tables.cells import POINT, Notation
+from bocli.tables.cells import Notation, unmistakable
 from bocli.tables.sheet import Row, Sheet
 
 # A spreadsheet shows at least six digits unless it turns to an exponent, or a format rounds whole columns.
 _SIX_DIGITS = 5e-6
 _MANY_CELLS = 3
 
+ENDED = ("done", "failed")
+
 
 @dataclass
 class Edits:
-    """`changed` has the names of the cells that the user changed, by line. `notation` is the saved file's."""
+    """`changed` has the names of the cells that the user changed, by line, and `notations` the file's, by column.
 
-    notation: Notation = POINT
+    Trials are `deleted`, `undone` (asked again, without their results) or `restored` (newer than the editor's copy).
+    `formatted` names the columns that a format rounded.
+    """
+
+    notations: Mapping[int, Notation] = field(default_factory=dict)
     changed: dict[int, set[str]] = field(default_factory=dict)
-    deleted: list[str] = field(default_factory=list)
+    deleted: list[int] = field(default_factory=list)
+    undone: list[int] = field(default_factory=list)
+    restored: list[int] = field(default_factory=list)
+    formatted: list[str] = field(default_factory=list)
 
 
-def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], notation: Notation) -> Edits:
-    """Puts back, in `sheet`, each cell that was only shortened or respelt."""
+class _Rounding(NamedTuple):
+    row: Row
+    was: str
+    has_run: bool
+
+
+def trial_number(cell: str) -> int:
+    """Also from `12.0` and `1,000`; 0 where the cell holds none."""
+    digits = cell if cell.isdecimal() else re.sub(r"[.,]0{1,2}$|[.,\s](?=\d{3}$)", "", cell.strip())
+    return int(digits) if digits.isdecimal() and len(digits) < 10 else 0
+
+
+def is_exact_time(cell: str) -> bool:
+    return bool(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+[-+]\d\d:\d\d", cell))
+
+
+def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], edits: Edits) -> None:
+    """Puts back, in `sheet`, each cell that was only shortened or respelt, and notes the rest in `edits`."""
     now, then = sheet.columns(names), written.columns(names)
-    if "trial" not in now or "trial" not in then:
-        return Edits(notation)
-    earlier = {row.cells[then["trial"]]: row.cells for row in written.rows}
-    edits, roundings = Edits(notation), []
+    earlier = {trial_number(row.cells[then["trial"]]): row.cells for row in written.rows}
+    saved = [row.cells.copy() for row in sheet.rows if row.line]
+    roundings: dict[str, list[_Rounding]] = defaultdict(list)
     for row in sheet.rows:
-        old = earlier.pop(re.sub(r"^0+|[.,]0*$", "", row.cells[now["trial"]].strip()), None)
+        old = earlier.pop(number := trial_number(row.cells[now["trial"]]), None)
         if old is None:
             edits.changed[row.line] = set(now)
             continue
+        status = old[then["status"]]
+        if status in ENDED and row.cells[now["status"]].strip().lower() == "asked":
+            edits.undone.append(number)
         for name, was in _differing(row, old, now, then):
             if now[name] >= row.length:
-                message = "this row is cut short. Complete it, or delete it."
-                raise InputError(message, sheet.where(row.line))
+                raise InputError("this row is cut short. Complete it, or delete it.", sheet.where(row.line))
             cell = row.cells[now[name]].strip()
-            redated = name == "started" and was and cell and not _is_exact_time(cell)
-            if redated or _respelt(cell, was, sheet.separator):
-                row.cells[now[name]] = _unmistakable(was)
+            redated = name == "started" and was and cell and not is_exact_time(cell)
+            if redated or name == "trial" or _respelt(cell, was, sheet.separator):
+                row.cells[now[name]] = was if name == "note" else unmistakable(was)
             elif _rounds(cell, was):
-                roundings.append((row, name, was))
+                roundings[name].append(_Rounding(row, was, status not in ("asked", "pending")))
             else:
                 edits.changed.setdefault(row.line, set()).add(name)
-    for row, name, was in roundings:
-        if len(roundings) >= _MANY_CELLS:
-            row.cells[now[name]] = _unmistakable(was)
-        else:
-            edits.changed.setdefault(row.line, set()).add(name)
-    edits.deleted = list(earlier)
-    return edits
+    edits.deleted, edits.formatted = list(earlier), _formatted(roundings, saved, now)
+    for name, column in roundings.items():
+        for row, was, _ in column:
+            if name in edits.formatted:
+                row.cells[now[name]] = unmistakable(was)
+            else:
+                edits.changed.setdefault(row.line, set()).add(name)
+
+
+def _formatted(roundings: Mapping[str, list[_Rounding]], saved: list[list[str]], now: Mapping[str, int]) -> list[str]:
+    """A format leaves no longer number in its column. A user rounds a few rows, or the points that are yet to run."""
+    whole = []
+    for name, column in roundings.items():
+        digits, decimals = map(max, zip(*_lengths(each.row.cells[now[name]] for each in column), strict=True))
+        if not any(more > digits and finer > decimals for more, finer in _lengths(row[now[name]] for row in saved)):
+            whole.append(name)
+    columns = (roundings[name] for name in whole)
+    return whole if any(len(each) >= _MANY_CELLS and any(cell.has_run for cell in each) for each in columns) else []
+
+
+def _lengths(cells: Iterable[str]) -> Iterator[tuple[int, int]]:
+    """The significant digits and the decimal places of each number."""
+    numbers = (number.as_tuple() for number in map(_decimal, cells) if number is not None)
+    return ((len(number.digits), -int(number.exponent)) for number in numbers)
 
 
 def _differing(row: Row, old: list[str], now: dict[str, int], then: dict[str, int]) -> Iterator[tuple[str, str]]:
     """Also yields an unchanged `1.234`, which would be in doubt in a file that now has decimal commas."""
     for name, index in now.items():
-        if name in then and (row.cells[index] != (was := old[then[name]]) or _unmistakable(was) != was):
+        if name in then and (row.cells[index] != (was := old[then[name]]) or unmistakable(was) != was):
             yield name, was
 
 
-def _unmistakable(written: str) -> str:
-    return f"{written}0" if re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", written) else written
-
-
-def _is_exact_time(cell: str) -> bool:
-    return bool(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+[-+]\d\d:\d\d", cell))
-
-
 def _respelt(cell: str, was: str, separator: str) -> bool:
-    if cell == was.strip():
+    if cell in (was.strip(), was.encode().decode("cp1252", "replace")):  # Excel opens UTF-8 as Windows text
         return True
     if separator == ";" and re.fullmatch(r"-?[1-9]\d*\.\d{3,}", was) and cell.replace(".", "") == was.replace(".", ""):
         return True  # set to decimal commas, a spreadsheet takes the point of 1.234 for a thousands mark
     if not _rounds(cell, was):
         return False
-    return "E" in cell or math.isclose(float(_decimal(cell) or 0), float(was), rel_tol=_SIX_DIGITS)
+    scientific = re.search(r"[.,]\d{2,}E", cell)
+    return bool(scientific) or math.isclose(float(_decimal(cell) or 0), float(_decimal(was) or 0), rel_tol=_SIX_DIGITS)
 
 
 def _rounds(cell: str, was: str) -> bool:
     """Whether the cell is the earlier number, rounded or cut at its own last digit."""
     short, full = _decimal(cell), None if "," in was else _decimal(was)
-    if short is None or full is None or abs(short.adjusted()) > 400:
+    if short is None or full is None:
         return False
     unit = Decimal(1).scaleb(int(short.as_tuple().exponent))
     cut = len(short.as_tuple().digits) >= 6 and abs(short) <= abs(full)
-    return abs(full - short) <= (unit if cut else unit / 2)
+    return abs(full - short) < unit if cut else abs(full - short) <= unit / 2
 
 
 def _decimal(cell: str) -> Decimal | None:
@@ -99,4 +137,4 @@ def _decimal(cell: str) -> Decimal | None:
         number = Decimal(re.sub(r"[.\s]", "", whole) + mark + rest)
     except InvalidOperation:
         return None
-    return number if number.is_finite() else None
+    return number if number.is_finite() and abs(number.adjusted()) <= 400 else None

@@ -1,28 +1,25 @@
 """Results from a spreadsheet, Dakota, Optuna or Ax, as rows to import."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.values import parse_value
-from bocli.tables.cells import Notation, parse_number
+from bocli.storage.layouts import Layout, header_words, status_of
+from bocli.tables.cells import POINT, Notation, parse_number, unguard
 from bocli.tables.files import read_sheet
-from bocli.tables.sheet import Row, Sheet
-from bocli.trial import Point
+from bocli.tables.sheet import Row, Sheet, fold
+from bocli.trial import Point, Status
 
-_TELLTALES = {
-    "an Optuna table": ("number", "state"),
-    "an Ax summary": ("trial_index", "arm_name"),
-    "a Dakota table": ("eval_id",),
-    "a bocli study": ("trial", "status", "origin"),
-}
-_STATE_COLUMNS = ("trial_status", "status", "state")
-_DONE = {"done", "complete", "completed", "ok", "success", "successful", "succeeded", "finished", "converged", ""}
-_FAILED = {"fail", "failed", "failure", "error", "crash", "crashed", "diverged", "timeout"}
-_UNFINISHED = {"pruned", "running", "waiting", "pending", "asked", "candidate", "staged", "abandoned", "early_stopped"}
+_SUMMARY = re.compile(
+    r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|std( ?dev)?|stdev|sd|standard deviation|count"
+)
+_BLANKS = {"", "-", "--", "–", "—"}
 
 
 @dataclass(frozen=True)
@@ -56,59 +53,31 @@ class ForeignTable:
 
 def read_foreign(path: Path, config: Config, reading: Reading) -> ForeignTable:
     """Raises InputError at the first bad row."""
-    names = [*(each.name for each in config.problem.parameters), *config.problem.results]
-    telltales = [title for titles in _TELLTALES.values() for title in titles]
-    expected = [*names, *(f"params_{name}" for name in names), *reading.renames.values(), *telltales]
-    return _Converter(read_sheet(path, expected, reading.tab), config, reading).table()
+    sheet = read_sheet(path, header_words(config.problem, reading.renames), reading.tab)
+    return _Converter(sheet, config, reading).table()
 
 
 class _Converter:
     def __init__(self, sheet: Sheet, config: Config, reading: Reading) -> None:
         self._sheet, self._problem, self._was = sheet, config.problem, config.was
-        kinds = (kind for kind, titles in _TELLTALES.items() if len(sheet.columns(titles)) == len(titles))
-        self._kind = next(kinds, "a table")
-        self._columns = self._find_columns(reading.renames)
-        self._state = self._columns.pop("status", None)
+        self._layout = Layout.of(sheet, config, reading.renames)
+        self._columns = self._layout.columns
         self._results = [name for name in self._problem.results if name in self._columns]
-        self._require_columns()
-        numeric = [index for name, index in self._columns.items() if name not in self._problem.unordered]
-        self._notation = Notation.of_mark(reading.decimal) if reading.decimal else sheet.notation(numeric)
-
-    def _find_columns(self, renames: Mapping[str, str]) -> dict[str, int]:
-        problem, sheet = self._problem, self._sheet
-        titles = {name: [name] for name in (*(each.name for each in problem.parameters), *problem.results)}
-        titles["status"] = list(_STATE_COLUMNS)
-        if self._kind == "an Optuna table":
-            titles = {name: [f"{each}_{name}" for each in ("params", "values", "user_attrs")] for name in titles}
-            titles["status"] = ["state"]
-            for name in problem.results:
-                titles[name].append(name)
-            if len(problem.objectives) == 1:
-                titles[problem.objectives[0].name].append("value")
-        titles.update({ours: [theirs] for ours, theirs in renames.items()})
-        found = sheet.columns(dict.fromkeys(title for options in titles.values() for title in options))
-        for theirs in (theirs for theirs in renames.values() if theirs not in found):
-            raise sheet.missing(theirs, "--map takes THEIRS=OURS.")
-        columns = {ours: found[theirs] for ours, theirs in renames.items()}
-        for name, options in titles.items():
-            free = [found[title] for title in options if title in found and found[title] not in columns.values()]
-            if free and name not in columns:
-                columns[name] = free[0]
-        return columns
-
-    def _require_columns(self) -> None:
-        for name in (each.name for each in self._problem.parameters):
-            if name not in self._columns and name not in self._was:
-                advice = f"Name its column with --map THEIRS={name}, or give its value with `was:` in the config."
-                raise self._sheet.missing(name, advice)
-        for name in self._problem.lacking(self._results):
-            raise self._sheet.missing(name, f"Name its column with --map THEIRS={name}.")
+        self._last_column = max(self._columns.values(), default=0)
+        self._numeric = [index for name, index in self._columns.items() if name not in self._problem.unordered]
+        given = reading.decimal and dict.fromkeys(self._numeric, Notation.of_mark(reading.decimal))
+        notations = given or sheet.notations(self._numeric)
+        self._notations = {name: notations.get(index, POINT) for name, index in self._columns.items()}
 
     def table(self) -> ForeignTable:
-        sheet, records, left = self._sheet, [], dict[str, list[int]]()
+        sheet, records = self._sheet, []
+        left = {"commented out": sheet.comments} if sheet.comments else {}
+        no_results = dict.fromkeys(self._summary_lines(), "a summary of the others")
+        if sheet.has_units_row(self._numeric):
+            no_results[sheet.rows[0].line] = "units"
         for row in sheet.rows:
             try:
-                outcome = self._convert(row)
+                outcome = no_results.get(row.line) or self._convert(row)
             except InputError as error:
                 hint = " Or give the decimal mark with --decimal." * ("for the fraction" in error.message)
                 raise InputError(f"{error.message}{hint} Nothing was imported.", sheet.where(row.line)) from None
@@ -116,41 +85,81 @@ class _Converter:
                 records.append(outcome)
             else:
                 left.setdefault(outcome, []).append(row.line)
-        used = {*self._columns.values(), self._state}
+        used = {*self._columns.values(), self._layout.state}
+        if any(record.failure for record in records):
+            used.add(self._layout.reason)
         unused = [title for index, title in enumerate(sheet.header) if title and index not in used]
         sources = {name: sheet.header[index] for name, index in self._columns.items()}
-        return ForeignTable(self._kind, records, sources, unused, left)
+        return ForeignTable(self._layout.kind, records, sources, unused, left)
+
+    def _summary_lines(self) -> list[int]:
+        """The rows at the end that are labelled Total, Mean and the like, unless such words are their column's data."""
+        rows, lines, labels = self._sheet.rows, list[int](), set[tuple[int, str]]()
+        choices = {index for name, index in self._columns.items() if name in self._problem.unordered}
+        for row in reversed(rows):
+            index, label = next((index, _label(cell)) for index, cell in enumerate(row.cells) if cell.strip())
+            if not _SUMMARY.fullmatch(label) or (index in choices and "total" not in label):
+                break
+            lines.append(row.line)
+            labels.add((index, label))
+        above = (_label(row.cells[index]) for index, _ in labels for row in rows[: -len(lines)])
+        return lines if len(labels) == len(lines) < len(rows) and not any(map(_SUMMARY.fullmatch, above)) else []
 
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""
-        state = "" if self._state is None else row.cells[self._state].strip()
-        word = state.lower().rpartition("trialstate.")[2].rpartition("trialstatus.")[2]
-        if word in _UNFINISHED:
-            return f"not completed ({state})"
-        if word not in _DONE and word not in _FAILED:
+        state = "" if self._layout.state is None else row.cells[self._layout.state].strip()
+        if (status := status_of(state or "done")) is None:
             raise InputError(f"the status '{state[:40]}' is unknown. Write done, failed or pending.")
-        if row.length <= max(self._columns.values()) and word not in _FAILED:
-            raise InputError(f"this row has only {row.length} of the header's {len(row.cells)} cells.")
+        if not status.ended:
+            return f"not completed ({state})"
         cells = {name: cell for name, index in self._columns.items() if (cell := row.cells[index].strip())}
-        if word in _FAILED and any(each.name not in cells | dict(self._was) for each in self._problem.parameters):
-            return "failed before every parameter had a value"
-        point = {
-            each.name: parse_value(each, cells.get(each.name, ""), self._notation)
-            if each.name in cells or each.name not in self._was
-            else self._was[each.name]
-            for each in self._problem.parameters
-        }
-        results = {name: self._number(name, cells[name]) for name in self._results if name in cells}
+        if status is Status.FAILED:
+            return self._failed(row, cells)
+        if row.length <= self._last_column:
+            raise InputError(f"this row has only {row.length} of the header's {len(row.cells)} cells.")
+        results = self._numbers(cells, self._results)
         finite = {name: value for name, value in results.items() if math.isfinite(value)}
-        if word in _FAILED:
-            return Record(point, finite, "failed in the imported file")
+        if len(finite) == len(self._results):
+            return Record(self._point(cells), finite)
         if lacking := self._problem.lacking(results):
             return f"no value for {lacking[0]}"
         broken = self._problem.lacking(finite)
-        return Record(point, finite, f"{broken[0]} is not a number" if broken else "")
+        return Record(self._point(cells), finite, f"{broken[0]} is not a number" if broken else "")
 
-    def _number(self, name: str, cell: str) -> float:
-        try:
-            return math.nan if cell.lower() in _FAILED else parse_number(cell, self._notation)
-        except InputError as error:
-            raise InputError(f"{name}: {error.message}") from None
+    def _failed(self, row: Row, cells: Mapping[str, str]) -> Record | str:
+        """Its results are never fitted, so their cells may hold anything."""
+        for name in (each.name for each in self._problem.parameters if each.name not in self._was):
+            if cells.get(name, "nan").lower() == "nan":
+                return "failed before every parameter had a value"
+        results: dict[str, float] = {}
+        for name in self._results:
+            with suppress(InputError):
+                results |= self._numbers(cells, [name])
+        reason = "" if self._layout.reason is None else " ".join(unguard(row.cells[self._layout.reason]).split())
+        return Record(self._point(cells), results, reason or "failed in the imported file")
+
+    def _point(self, cells: Mapping[str, str]) -> Point:
+        point = {}
+        for each in self._problem.parameters:
+            if (name := each.name) in cells:
+                point[name] = parse_value(each, cells[name], self._notations[name])
+            elif name in self._was:
+                point[name] = self._was[name]
+            else:
+                raise InputError(f"{name} has no value. Fill it in, or give it `was: VALUE` in the config.")
+        return point
+
+    def _numbers(self, cells: Mapping[str, str], names: Iterable[str]) -> dict[str, float]:
+        numbers = {}
+        for name in (name for name in names if cells.get(name, "") not in _BLANKS):
+            try:
+                numbers[name] = parse_number(cells[name], self._notations[name])
+            except InputError as error:
+                if status_of(cells[name]) is not Status.FAILED:
+                    raise InputError(f"{name}: {error.message}") from None
+                numbers[name] = math.nan
+        return numbers
+
+
+def _label(cell: str) -> str:
+    return fold(cell).rstrip(":.")

@@ -27,15 +27,19 @@ Summary = Mapping[str, Mapping[str, str]]
 
 @dataclass(frozen=True)
 class Manifest:
+    """`former_parameters` are derived names now, whose recorded values are those that the trials really had."""
+
     seed: int
     config: Summary = field(default_factory=dict)
+    former_parameters: tuple[str, ...] = ()
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
         try:
             stored = json.loads(path.read_bytes())
             if stored["format"] <= FORMAT:
-                return cls(int(stored["seed"]), {part: dict(entries) for part, entries in stored["config"].items()})
+                config = {part: dict(entries) for part, entries in stored["config"].items()}
+                return cls(int(stored["seed"]), config, tuple(stored.get("former_parameters", ())))
         except FileNotFoundError:
             return None
         except OSError as error:
@@ -48,6 +52,11 @@ class Manifest:
 
     def write(self, path: Path) -> None:
         write_atomically(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n")
+
+    def held(self, problem: Problem) -> tuple[str, ...]:
+        """The former parameters by today's config."""
+        earlier = {*self.former_parameters, *self.config.get("parameters", {})}
+        return tuple(name for name in problem.derived if name in earlier and name not in problem.measured)
 
     def outdated(self, problem: Problem) -> set[str]:
         """The derived names whose recorded values came from another formula than today's."""
@@ -88,6 +97,8 @@ def changes(old: Summary, new: Summary) -> list[str]:
             line += " A removed parameter's column is kept, but the model no longer tells its values apart."
         if part == "fail_if" or (part == "outputs" and entries.items() - before.items()):
             line += f" {_REREAD}"
+        if part == "derived" and new["command"] and any(before.get(name, to) != to for name, to in entries.items()):
+            line += " If the solver is given such a value, earlier results may no longer apply."
         lines.append(line)
     return lines
 

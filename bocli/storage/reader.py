@@ -1,8 +1,7 @@
 """The rows of trials.csv as trials, whoever wrote them."""
 
 import math
-import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -13,9 +12,10 @@ from bocli.config.settings import Config
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.parameters import Choice, Parameter, Stepped, is_number, rounded, spell
 from bocli.problem.values import describe, parse_value
-from bocli.storage.edits import Edits
+from bocli.storage.edits import Edits, trial_number
+from bocli.storage.manifest import Manifest
 from bocli.storage.writer import Extras, column_names
-from bocli.tables.cells import parse_number, unguard
+from bocli.tables.cells import POINT, parse_number, unguard
 from bocli.tables.sheet import Row, Sheet
 from bocli.trial import History, Origin, Status, Trial, Value
 
@@ -23,14 +23,14 @@ Word = TypeVar("Word", bound=StrEnum)
 
 
 class Reader:
-    """The recorded values of `outdated` names are not believed."""
-
-    def __init__(self, config: Config, sheet: Sheet, edits: Edits, outdated: Collection[str]) -> None:
+    def __init__(self, config: Config, sheet: Sheet, edits: Edits, manifest: Manifest) -> None:
         self._problem, self._was, self._sheet = config.problem, config.was, sheet
-        self._changed, self._notation = edits.changed, edits.notation
+        self._changed = edits.changed
         problem = config.problem
         self._columns = columns = sheet.columns(column_names(problem))
         self._require_columns()
+        self._notations = {name: edits.notations.get(index, POINT) for name, index in columns.items()}
+        self._held, outdated = manifest.held(problem), manifest.outdated(problem)
         self._results = [name for name in problem.outputs if name in columns]
         self._derived = [name for name in problem.derived if name in columns and name not in outdated]
 
@@ -69,8 +69,7 @@ class Reader:
             if not (cell := self._cell(row, "trial")):
                 unnumbered.append(row)
                 continue
-            digits = cell if cell.isdecimal() else re.sub(r"[.,]0{1,2}$|[.,\s](?=\d{3}$)", "", cell)
-            if not (digits.isdecimal() and len(digits) < 10 and (number := int(digits))):
+            if not (number := trial_number(cell)):
                 message = f"'{cell[:40]}' is not a trial's number. Leave the cell empty for a new row."
                 raise InputError(message, self._sheet.where(row.line))
             if number in lines:
@@ -84,7 +83,9 @@ class Reader:
         return row.cells[self._columns[name]].strip() if name in self._columns else ""
 
     def _trial(self, number: int, row: Row) -> Trial:
-        problem = self._problem
+        problem, status = self._problem, self._status(row)
+        if self._held and status is not Status.PENDING:
+            problem = problem.holding({name: self._recorded(row, name) for name in self._held if self._cell(row, name)})
         point = {each.name: self._parameter(each, row) for each in problem.parameters}
         observed: dict[str, Value] = {}
         for name in self._results:
@@ -96,10 +97,9 @@ class Reader:
             with suppress(InputError):  # a derived value may be text
                 given = {name: value for name in lacking if (value := self._number(row, name)) is not None}
                 outputs = problem.outputs_of(point, observed | given, seconds)
-        status = self._cell(row, "status")
         trial = Trial(
             number,
-            _word(Status, status) if status else self._implied_status(row),
+            status,
             point,
             outputs,
             _word(Origin, self._cell(row, "origin") or "user"),
@@ -112,7 +112,7 @@ class Reader:
     def _parameter(self, parameter: Parameter, row: Row) -> Value:
         name = parameter.name
         if cell := self._cell(row, name):
-            return parse_value(parameter, cell, self._notation)
+            return parse_value(parameter, cell, self._notations[name])
         if name not in self._was:
             raise InputError(f"{name} has no value. Fill it in, or give it `was: VALUE` in the config.")
         return self._was[name]
@@ -121,16 +121,31 @@ class Reader:
         if not (cell := self._cell(row, name)):
             return None
         try:
-            number = parse_number(cell, self._notation)
+            number = parse_number(cell, self._notations[name])
         except InputError as error:
             raise InputError(f"{name}: {error.message}") from None
         return number if math.isfinite(number) else None
 
-    def _implied_status(self, row: Row) -> Status:
+    def _recorded(self, row: Row, name: str) -> Value:
+        """A value whose kind the config no longer gives."""
+        cell = self._cell(row, name)
+        if cell in ("true", "false"):
+            return cell == "true"
+        with suppress(InputError):
+            if not (cell[0] == "0" and cell[1:2].isdigit()) and (number := self._number(row, name)) is not None:
+                return number
+        return unguard(cell)
+
+    def _status(self, row: Row) -> Status:
+        """Results typed into a new row, or into one that waits for them, end it."""
+        cell, changed = self._cell(row, "status"), self._changed.get(row.line)
+        status = _word(Status, cell) if cell else Status.PENDING
+        if cell and not (changed and "status" not in changed and status in (Status.ASKED, Status.PENDING)):
+            return status
         given = [name for name in (*self._results, *self._derived) if name in self._problem.measured]
         given = [name for name in given if self._cell(row, name)]
-        if not given:
-            return Status.PENDING
+        if not given or (cell and (self._problem.lacking(given) or set(given).isdisjoint(changed or ()))):
+            return status
         return Status.FAILED if any(self._number(row, name) is None for name in given) else Status.DONE
 
     def _checked(self, trial: Trial, row: Row) -> Trial:
@@ -145,7 +160,8 @@ class Reader:
         if "trial" not in changed:
             for name in (name for name in self._derived if name in changed):
                 self._check_derived(trial, row, name)
-        if trial.status is Status.DONE and problem.needed and problem.measured.isdisjoint(problem.values(trial)):
+        results = {*problem.outputs, *problem.needed}
+        if trial.status is Status.DONE and problem.needed and results.isdisjoint(problem.values(trial)):
             raise InputError("this row is done, but has no result. Give one, or set its status to pending or failed.")
         if trial.status is not Status.PENDING:
             return trial

@@ -15,9 +15,11 @@ from bocli.storage.files import staged, write_atomically, writing
 from bocli.storage.locks import locked
 from bocli.storage.manifest import Manifest
 from bocli.storage.reader import Reader
+from bocli.storage.stale import catch_up
 from bocli.storage.writer import Extras, Writer, column_names
+from bocli.tables.files import decode
 from bocli.tables.sheet import Sheet
-from bocli.trial import History
+from bocli.trial import RESERVED_COLUMNS, History
 
 
 class MemoryStore:
@@ -53,7 +55,7 @@ class FolderStore:
         """Shared between callers: change it only through `editing`."""
         if self._open is not None:
             return self._open
-        if (data := _contents(self.csv)) != self._bytes:
+        if (data := _contents(self.csv)) != self._bytes or data is None:
             self._load(data)
         return self._history
 
@@ -101,36 +103,39 @@ class FolderStore:
         return path
 
     def _load(self, data: bytes | None, last_number: int = 0) -> None:
+        if data is None and self._bytes is not None:  # some editors move a file away while they save it
+            raise InputError("the file has gone. Put it back.", str(self.csv))
+        problem, written = self._config.problem, _contents(self._copy)
         history, extras, edits = History(), Extras(), None
-        if data is not None:
-            sheet = self._sheet(data, self.csv)
-            if data != (written := _contents(self._copy)):
+        if data is not None or written:
+            if data == written:
+                sheet = self._sheet(written)
+            else:
+                text = ",".join(RESERVED_COLUMNS) if data is None else decode(data)
+                sheet = Sheet.of_text(text, str(self.csv), column_names(problem))
                 edits = self._compare(sheet, written)
-            manifest = Manifest.read(self.manifest)
-            outdated = manifest.outdated(self._config.problem) if manifest else ()
-            reader = Reader(self._config, sheet, edits or Edits(), outdated)
+            reader = Reader(self._config, sheet, edits or Edits(), Manifest.read(self.manifest) or Manifest(0))
             history, extras = reader.read(max(self.last_folder(), last_number))
         self._bytes, self._history, self._edits = data, history, edits
-        self._writer = Writer(self._config.problem, extras)
+        self._writer = Writer(problem, extras)
 
-    def _sheet(self, data: bytes, path: Path) -> Sheet:
-        try:
-            text = data.decode("utf-8-sig")
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, error.start) + 1
-            raise InputError('this is not UTF-8. Save the file again as "CSV UTF-8".', f"{path}:{line}") from None
-        return Sheet.of_text(text, str(path), column_names(self._config.problem))
+    def _sheet(self, written: bytes | None) -> Sheet:
+        text = (written or b"").decode(errors="replace")
+        return Sheet.of_text(text, str(self.csv), column_names(self._config.problem))
 
     def _compare(self, sheet: Sheet, written: bytes | None) -> Edits:
         problem = self._config.problem
-        columns = sheet.columns(column_names(problem))
+        columns = sheet.columns(names := column_names(problem))
         numeric = (index for name, index in columns.items() if name not in problem.unordered and name != "note")
-        notation = sheet.notation(numeric)  # before any cell is put back, with a decimal point
+        edits = Edits(sheet.notations(numeric))  # before any cell is put back, with a decimal point
         try:
-            earlier = self._sheet(written or b"", self._copy)
+            earlier = self._sheet(written)
         except InputError:
-            return Edits(notation)
-        return undo_respelling(sheet, earlier, column_names(problem), notation)
+            return edits
+        if {"trial", "status"} <= columns.keys() & earlier.columns(names).keys():
+            edits.restored = catch_up(sheet, earlier, names)
+            undo_respelling(sheet, earlier, names, edits)
+        return edits
 
     def _save(self, before: History, after: History) -> None:
         while True:
@@ -156,14 +161,28 @@ class FolderStore:
 
     def _keep_what_was_edited(self) -> None:
         """Before bocli writes over a user's file, that is backed up, and so are any rows that it lacks."""
-        if self._edits is None:
+        if (edits := self._edits) is None:
             return
-        if self._edits.deleted:
-            numbers = ", ".join(self._edits.deleted[:10]) + (", ..." if len(self._edits.deleted) > 10 else "")
+        if edits.restored:
+            numbers = _some(edits.restored)
+            self._notify(f"trials.csv was saved from an older copy. Its edits stand, and trial {numbers} is kept too.")
+        if edits.formatted:
+            self._notify(
+                f"trials.csv shows all of {', '.join(edits.formatted)} with fewer digits, as a spreadsheet's format "
+                "does. The full values are kept; to round a value, change it alone."
+            )
+        if edits.deleted or edits.undone:
             path = self.back_up(_contents(self._copy))
-            self._notify(f"An edit of trials.csv removed trial {numbers}. The file as it was before is {path}.")
-        self.back_up(self._bytes)
+            lost = {"trial": edits.deleted, "the result of trial": edits.undone}
+            what = " and ".join(f"{noun} {_some(numbers)}" for noun, numbers in lost.items() if numbers)
+            self._notify(f"An edit of trials.csv removed {what}. The file as it was before is {path}.")
+        if self._bytes is not None:
+            self.back_up(self._bytes)
         self._edits = None
+
+
+def _some(numbers: list[int]) -> str:
+    return ", ".join(map(str, numbers[:10])) + (", ..." if len(numbers) > 10 else "")
 
 
 def _contents(path: Path) -> bytes | None:

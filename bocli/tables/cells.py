@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -36,27 +36,40 @@ class Notation:
         return cls(decimal, "," if decimal == "." else ".")
 
     @classmethod
-    def of_cells(cls, cells: Iterable[str], separator: str) -> Self:
-        """What the cells that have only one reading show."""
-        decimals, groups = set(), set()
-        for cell in map(_tidy, cells):
-            if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cell):
-                continue
-            if _PLAIN.fullmatch(cell):
-                decimals.add(".")
-            elif _COMMA.fullmatch(cell):
-                decimals.add(",")
-            elif match := _GROUPED.fullmatch(cell):
-                groups.add(match["group"] or ",")
-                decimals.update({".", ","}.intersection(cell) - {match["group"] or ","})
-        groups &= {".", ","}
-        decimals.update("," if mark == "." else "." for mark in groups)
+    def of_columns(cls, columns: Mapping[int, Iterable[str]], separator: str) -> dict[int, Self]:
+        """What the cells that have only one reading show: the whole file's or, where those disagree, each column's."""
+        shown = {index: _marks(cells) for index, cells in columns.items()}
+        decimals = {mark for marks, _ in shown.values() for mark in marks}
+        groups = {mark for _, marks in shown.values() for mark in marks}
         if len(decimals) == 1:
-            return cls(decimals.pop(), "".join(groups))
-        return cls("" if separator == ";" else ".")
+            return dict.fromkeys(columns, cls(*decimals, *groups))
+        usual = cls("" if separator == ";" or "." in groups else ".")
+        return {
+            index: cls(*own, *grouping) if len(own) == 1 and own.isdisjoint(groups) else usual
+            for index, (own, grouping) in shown.items()
+        }
 
 
 POINT = Notation()
+
+
+def _marks(cells: Iterable[str]) -> tuple[set[str], set[str]]:
+    """The decimal marks and the thousands marks that these cells prove."""
+    decimals, groups = set(), set()
+    for cell in cells:
+        if "." in decimals and "," not in cell and cell.count(".") < 2:
+            continue
+        if ("." not in cell and "," not in cell) or _EITHER.fullmatch(cell := _tidy(cell)):
+            continue
+        if _PLAIN.fullmatch(cell):
+            decimals.add(".")
+        elif _COMMA.fullmatch(cell):
+            decimals.add(",")
+        elif match := _GROUPED.fullmatch(cell):
+            groups.add(match["group"] or ",")
+            decimals.update({".", ","}.intersection(cell) - {match["group"] or ","})
+    groups &= {".", ","}
+    return decimals | {"," if mark == "." else "." for mark in groups}, groups
 
 
 def _tidy(text: str) -> str:
@@ -77,9 +90,18 @@ def parse_number(text: str, notation: Notation = POINT) -> float:
         return float(cell.replace(",", "."))
     if match := _GROUPED.fullmatch(cell):
         return float(cell.replace(match["group"] or ",", "").replace(",", "."))
-    if _NOT_FINITE.fullmatch(cell):
+    if _is_error(cell):
         return math.nan
     raise InputError(f"'{cell[:60]}' is not a number. Write a plain number, with no unit or % sign.")
+
+
+def is_unit(text: str) -> bool:
+    """Whether it could be a unit, such as `kg`, `[-]` or `1/s`, and not a number with a slip in it."""
+    return not re.search(r"(?<![a-zA-Z])\d(?!/)", re.sub(r"(?<=[a-zA-Z])[-^]+", "", text)) and not _is_error(text)
+
+
+def _is_error(text: str) -> bool:
+    return bool(_NOT_FINITE.fullmatch(text.strip()))
 
 
 def parse_boolean(text: str) -> bool | None:
@@ -89,6 +111,11 @@ def parse_boolean(text: str) -> bool | None:
 def spell_number(value: float) -> str:
     """Every digit, and no `.0`."""
     return repr(value).removesuffix(".0")
+
+
+def unmistakable(number: str) -> str:
+    """A program's `1.234` as `1.2340`, which means the same among decimal commas."""
+    return f"{number}0" if "." in number and _EITHER.fullmatch(number) else number
 
 
 def guard(text: str) -> str:

@@ -3,19 +3,19 @@
 import io
 import warnings
 import zipfile
+import zlib
 from collections.abc import Collection, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from bocli.errors import InputError, did_you_mean
+from bocli.tables.cells import unmistakable
 from bocli.tables.sheet import HEADER_SEARCH_LINES, Sheet, fold, header_rank
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # the three that Excel saves text in
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError, OSError)
 
 
 def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sheet:
@@ -33,10 +33,17 @@ def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sh
     if tab is not None:
         raise InputError("only an .xlsx workbook has sheets to choose from.", file)
     _limit_rows(max(data.count(b"\n"), data.count(b"\r")) - data.endswith((b"\n", b"\r", b"\n\0")), file)
-    text = str(from_bytes(data, cp_isolation=_ENCODINGS, threshold=100, preemptive_behaviour=False).best() or "\0")
-    if "\0" in text and data:
-        raise InputError("this is not a text table. Save it as CSV or .xlsx.", file)
-    return Sheet.of_text(text.lstrip("\ufeff\0"), file, names)
+    text = decode(data)
+    if "\0" in text:
+        raise InputError("this is not a text table: it has NUL characters. Save it as CSV or .xlsx.", file)
+    return Sheet.of_text(text, file, names)
+
+
+def decode(data: bytes) -> str:
+    """Text in one of the encodings that Excel saves: UTF-8, UTF-16 or Windows' own."""
+    from bs4 import UnicodeDammit
+
+    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
 
 
 def _limit_size(size: int, file: str) -> None:
@@ -49,18 +56,25 @@ def _limit_rows(count: int, file: str) -> None:
         raise InputError(f"a table is limited to {MAX_ROWS:,} rows. Keep only those that matter.", file)
 
 
+def _limit_workbook(archive: zipfile.ZipFile, file: str) -> None:
+    """From its XML as bytes, since parsing a million rows takes a minute."""
+    _limit_size(sum(part.file_size for part in archive.infolist()), file)
+    for name in archive.namelist():
+        _limit_rows(archive.read(name).count(b"</c></row>") - 1, file)
+
+
 def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | None) -> Sheet:
     from openpyxl import load_workbook
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
-            _limit_size(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(data)).infolist()), file)
+            _limit_workbook(zipfile.ZipFile(io.BytesIO(data)), file)
             workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
             worksheet, header_line = _find_table(workbook.worksheets, file, names, tab)
             return Sheet.of_records(islice(_records(worksheet, file), header_line - 1, None), file)
     except InputError:
         raise
-    except (zipfile.BadZipFile, KeyError, SyntaxError, ValueError, OSError) as error:
+    except _DAMAGE as error:
         raise InputError(f"this is not a readable workbook ({error}). Save it again as .xlsx or CSV.", file) from None
 
 
@@ -94,4 +108,6 @@ def _records(worksheet: Any, file: str) -> Iterator[tuple[int, list[str]]]:
 
 
 def _text(value: object) -> str:
+    if isinstance(value, float):
+        return unmistakable(str(value))
     return "" if value is None else str(value)

@@ -5,12 +5,12 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple, Self
 
 from bocli.errors import InputError, did_you_mean
-from bocli.tables.cells import Notation, unguard
+from bocli.tables.cells import Notation, is_unit, unguard
 
 HEADER_SEARCH_LINES = 100
 _SEPARATORS = (",", ";", "\t", "|", " ")
@@ -28,11 +28,14 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
+    """`comments` are the lines of rows that are commented out."""
+
     file: str
     header: list[str]
     header_line: int
     rows: list[Row]
     separator: str = ","
+    comments: list[int] = field(default_factory=list)
 
     @classmethod
     def of_text(cls, text: str, file: str, names: Collection[str]) -> Self:
@@ -43,8 +46,8 @@ class Sheet:
             raise InputError("the file is empty. It needs a header row with the columns' names.", f"{file}:1")
         guesses = [(separator, index) for separator in _SEPARATORS for index in range(len(lines))]
         wanted = {fold(name) for name in names}
-        separator, index = max(guesses, key=lambda guess: _rank(lines[guess[1]], guess[0], wanted))
-        if len(_split(lines[index], separator)) == 1:
+        separator, index = max(guesses, key=lambda guess: _rank(lines[guess[1] :], guess[0], wanted))
+        if len(_split(lines[index:], separator)) == 1:
             separator = "\t"  # in a single column, a comma is a decimal one
         stream.seek(0)
         return cls.of_records(_records(islice(stream, index, None), separator, file, index), file, separator)
@@ -53,9 +56,12 @@ class Sheet:
     def of_records(cls, records: Iterator[tuple[int, list[str]]], file: str, separator: str = ",") -> Self:
         """From each line's number and cells, the header first. Blank rows, comments and repeated headers go."""
         header_line, header = next(records)
-        width, rows = len(header), list[Row]()
+        width, rows, comments = len(header), list[Row](), list[int]()
         for line, cells in records:
-            if not "".join(cells).strip() or cells == header or _is_comment(cells, separator):
+            if not "".join(cells).strip() or cells == header:
+                continue
+            if _is_comment(cells, separator):
+                comments += [line] * (len(cells) >= width and any(cells[1:]))
                 continue
             length, usual = len(cells), rows[0].length if rows else 0
             if length != width:
@@ -65,7 +71,7 @@ class Sheet:
                     raise InputError(f"this row has {length} cells, but the header {width}.{hint}", f"{file}:{line}")
                 cells = cells[:width] + [""] * (width - length)
             rows.append(Row(line, cells, length))
-        return cls(file, [unguard(name.strip()) for name in header], header_line, rows, separator)
+        return cls(file, [unguard(name.strip()) for name in header], header_line, rows, separator, comments)
 
     def where(self, line: int | None = None) -> str:
         return f"{self.file}:{line or self.header_line}"
@@ -93,9 +99,15 @@ class Sheet:
         hint = did_you_mean(name, titles) or f" The columns are: {', '.join(titles)}."
         return InputError(f"there is no column '{name}'.{hint} {advice}".strip(), self.where())
 
-    def notation(self, columns: Iterable[int]) -> Notation:
-        """How these numeric columns spell a decimal point."""
-        return Notation.of_cells((row.cells[index] for index in columns for row in self.rows), self.separator)
+    def notations(self, indexes: Iterable[int]) -> dict[int, Notation]:
+        """How each of these numeric columns spells a decimal point."""
+        columns = {index: [row.cells[index] for row in self.rows] for index in indexes}
+        return Notation.of_columns(columns, self.separator)
+
+    def has_units_row(self, numeric: Iterable[int]) -> bool:
+        """Whether the first row only gives the units of these columns."""
+        cells = [self.rows[0].cells[index] for index in numeric] if len(self.rows) > 1 else []
+        return len(cells) > 1 and any(cells) and all(map(is_unit, cells))
 
 
 def fold(title: str) -> str:
@@ -109,15 +121,21 @@ def header_rank(cells: Sequence[str], wanted: Collection[str]) -> tuple[int, int
     return matches, 0 if matches else sum(bool(cell.strip()) for cell in cells)
 
 
-def _rank(line: str, separator: str, wanted: Collection[str]) -> tuple[int, int]:
-    if separator == " " and re.search("[,;|]", line):
+def _rank(lines: list[str], separator: str, wanted: Collection[str]) -> tuple[int, int]:
+    if separator == " " and re.search("[,;|]", lines[0]):
         return 0, 0
-    matches, width = header_rank(_split(line, separator), wanted)
+    matches, width = header_rank(_split(lines, separator), wanted)
     return matches, min(width, 2) if separator == " " else width
 
 
-def _split(line: str, separator: str) -> list[str]:
-    return line.split() if separator == " " else next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+def _split(lines: list[str], separator: str) -> list[str]:
+    """The first row, in which a quoted title may be wrapped over lines."""
+    if separator == " ":
+        return lines[0].split()
+    try:
+        return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+    except csv.Error:
+        return []
 
 
 def _records(lines: Iterator[str], separator: str, file: str, skipped: int) -> Iterator[tuple[int, list[str]]]:

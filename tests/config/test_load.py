@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from bocli import InputError
 from bocli.config.load import load_config
+from tests.commands import bocli
 
 X = "parameters:\n  x: {min: 0, max: 1}\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
@@ -30,6 +30,21 @@ def in_own_folder(tmp_path, monkeypatch):
         ("  y: {min: 0, max: 1, step: 2}", 3, "step"),
         ("  y: {choices: []}", 3, "no choices"),
         ("  y: {choices: [1, 1.0]}", 3, "twice"),
+        ("  y: {choices: [a, b, a]}", 3, "twice"),
+        ("  y: {min: -1, max: 1, log: true}", 3, "above 0"),
+        ("budget: 3\nbudget: 4", 4, "already given on line 3"),
+        ("command: run\xa0{{x}}", 3, "no-break space"),
+        ("command: “run {{x}}”", 3, "curly quotes"),
+        ("```", 3, "Remove the ```"),
+        ("env: {A: '{{y}}'}", 3, "not a parameter"),
+        ("outputs: {value: {}}\nconstraints: [lift > 1]", 4, "not a parameter"),
+        ("outputs: {value: {}}\nderived: {a: 2 * xx}", 4, "Did you mean 'x'"),
+        ("constraints: [x + 1]", 3, "compares nothing"),
+        ("constraints: [x = 1]", 3, "not an expression"),
+        ("constraints: [lift != 1]", 3, "must compare"),
+        ("objectives: {a: learn, b: learn, c: learn, d: learn, f: learn}", 3, "limited to 4"),
+        ("start: [{x: 2}]", 3, "must be 0 to 1"),
+        ("constraints: [x < 0.5]\nstart: [{x: 1}]", 4, "breaks the constraint"),
         ("  y: [0, 1]", 3, "must be a mapping"),
         ("  x: {min: 0, max: 2}", 3, "already given on line 2"),
         ("  status: {min: 0, max: 2}", 3, "bocli's own"),
@@ -67,10 +82,18 @@ def in_own_folder(tmp_path, monkeypatch):
     ],
 )
 def test_a_fault_is_named_with_its_line(text, line, words):
-    with pytest.raises(InputError) as caught:
-        load(X + text + "\n")
-    assert caught.value.where == f"c.yaml:{line}"
-    assert words in caught.value.message
+    Path("c.yaml").write_text(X + text + "\n")
+    said = bocli("run", code=2)
+    assert said.startswith(f"Error: c.yaml:{line}: ") and words in said
+    assert not Path("c.study").exists()
+
+
+@pytest.mark.parametrize("command", ["check", "run", "ask"])
+def test_constraints_that_leave_no_point_are_named(command):
+    Path("c.yaml").write_text(X + "command: touch ran\nbudget: 3\nconstraints:\n  - x >= 0.2\n  - x * x > 2\n")
+    said = bocli(command, code=2)
+    assert "c.yaml:7: " in said and "x * x > 2" in said
+    assert not Path("ran").exists()
 
 
 def test_scalars_follow_the_core_rules_and_text_keeps_its_spelling():

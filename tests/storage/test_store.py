@@ -1,4 +1,4 @@
-"""Most of these start from format1/, a frozen study that every later version must read."""
+"""Most of these start from the small study in sample/."""
 
 import csv
 import resource
@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from bocli import BocliError, InputError
 from bocli.config.load import load_config
 from bocli.study import Study
-from bocli.trial import Status, Trial
+from bocli.trial import Origin, Status, Trial
 from tests import needs
 
 CONFIG, CSV = Path("config.yaml"), Path("config.study/trials.csv")
@@ -24,7 +24,7 @@ POINT = {"x": 1.0, "naca": "0012", "flap": True}
 
 @pytest.fixture(autouse=True)
 def frozen(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).with_name("format1"), tmp_path, dirs_exist_ok=True)
+    shutil.copytree(Path(__file__).with_name("sample"), tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
 
 
@@ -39,23 +39,6 @@ def edit(path, old, new):
 
 def rows():
     return list(csv.DictReader(CSV.read_text().splitlines()))
-
-
-def test_format_1_is_read():
-    (best,) = study().best()
-    assert best.parameters == {"x": 0.123456789012, "naca": "0012", "flap": True}
-    assert [trial.status for trial in study().read()] == ["done", "done", "failed", "asked"]
-    assert study().read().get(3).note == '=1+1; diverged, "badly"'
-    assert rows()[2]["note"].startswith("'=")
-    assert study().config_changes() == []
-
-
-def test_a_later_format_is_refused_untouched():
-    edit(CSV.with_name("study.json"), '"format": 1', '"format": 2')
-    before = {path: path.read_bytes() for path in CSV.parent.iterdir()}
-    with pytest.raises(InputError, match="later version"):
-        study().ask()
-    assert {path: path.read_bytes() for path in CSV.parent.iterdir()} == before
 
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
@@ -118,6 +101,78 @@ def test_edits_made_beside_a_live_study_are_kept(capsys):
     assert "removed trial 3" in capsys.readouterr().out
 
 
+def save(table):
+    with CSV.open("w", newline="") as stream:
+        csv.writer(stream).writerows([table[0], *(row.values() for row in table)])
+
+
+def test_a_file_saved_as_windows_text_is_read():
+    CSV.write_text(CSV.read_text().replace("2.5,", "2.5,Müller"), encoding="cp1252")
+    assert study().read().get(1).note == "Müller"
+
+
+def test_a_format_that_rounds_a_whole_column_is_no_correction(capsys):
+    before = [trial.parameters["x"] for trial in study().read()]
+    save([row | {"x": f"{float(row['x']):.2f}"} for row in rows()])
+    study().tell(4, None)
+    assert [trial.parameters["x"] for trial in study().read()] == before
+    assert "shows all of x with fewer digits" in capsys.readouterr().out
+
+
+def test_rounding_some_rows_by_hand_is_a_correction():
+    study().add(POINT | {"x": 2.3456789}, None)
+    save([row | {"x": f"{float(row['x']):.1f}"} for row in rows()[:4]] + rows()[4:])
+    assert [trial.parameters["x"] for trial in study().read()] == [0.1, 7, 4.8, 9.3, 2.3456789]
+
+
+def test_a_change_of_the_last_digit_is_a_correction():
+    study().add(POINT, {"lift": 1234567, "drag": 1})
+    edit(CSV, "1234567,1,1234567", "1234566,1,")
+    assert study().read().get(5).outputs["ratio"] == 1234566
+
+
+@pytest.mark.parametrize(("cells", "status"), [({"lift": "3", "drag": "2"}, "done"), ({"lift": "3"}, "asked")])
+def test_results_typed_into_an_asked_row_end_it(cells, status):
+    save([*rows()[:3], rows()[3] | cells])
+    assert study().read().get(4).status == status
+
+
+def test_an_older_copy_saved_during_a_run_costs_no_trial(capsys):
+    live = study()
+    with live.editing() as history:
+        history.put(replace(history.get(4), status=Status.RUNNING))
+    opened = rows()
+    with live.editing() as history:
+        history.put(live.conclude(history.get(4), {"lift": 1.234, "drag": 2}))
+        history.put(live.conclude(Trial(5, Status.RUNNING, POINT, origin=Origin.MODEL), {"lift": 5, "drag": 2}))
+    mine = dict.fromkeys(opened[0], "") | {"trial": "5", "x": "3", "naca": "0012", "flap": "true"}
+    save([opened[1] | {"lift": "0.9"}, *opened[2:], mine])
+    live.add(POINT, None)
+    expected = [("2", "done", "0.9"), ("3", "failed", ""), ("4", "done", "1.234"), ("5", "done", "5")]
+    assert [(row["trial"], row["status"], row["lift"]) for row in rows()[:5]] == [*expected, ("6", "pending", "")]
+    said = capsys.readouterr().out
+    assert "trial 4, 5 is kept too" in said and "removed trial 1." in said
+
+
+def test_a_result_that_an_edit_takes_back_is_named_and_backed_up(capsys):
+    opened = CSV.read_bytes()
+    study().tell(4, {"lift": 77, "drag": 1})
+    CSV.write_bytes(opened)
+    study().add(POINT, None)
+    assert "removed the result of trial 4" in capsys.readouterr().out
+    assert any(",77," in path.read_text() for path in CSV.with_name("backups").iterdir())
+
+
+def test_a_file_that_goes_stops_a_live_study_and_is_backed_up_by_the_next():
+    live, before = study(), CSV.read_bytes()
+    live.read()
+    CSV.unlink()
+    with pytest.raises(InputError, match="has gone"):
+        live.add(POINT, None)
+    assert study().add(POINT, None).id == 1
+    assert [path.read_bytes() for path in CSV.with_name("backups").iterdir()] == [before]
+
+
 def test_an_edit_saved_in_the_middle_of_a_write_is_kept():
     with study().editing() as history:
         edit(CSV, ",0.7,", ",0.9,")
@@ -136,6 +191,8 @@ def test_an_edit_saved_in_the_middle_of_a_write_is_kept():
         ("7,2412", "7,2413", "one of 0012, 2412"),
         (",21,", ",50,", "is derived"),
         (",21,import,,,", "", "cut short"),
+        (",0.7,0.03333333333333333,21,import,,", ",,,,import,,3", "has no result"),
+        ("2,done", "\0\0\0", "not a trial's number"),
     ],
 )
 def test_a_damaged_row_is_named_and_never_overwritten(old, new, words):
@@ -166,6 +223,15 @@ def test_a_new_parameter_needs_was_and_a_removed_one_keeps_its_column(capsys):
     study().adopt_config()
     assert (rows()[0]["gap"], rows()[0]["flap"]) == ("1.5", "true")
     assert "added gap (0 to 2); removed flap" in capsys.readouterr().out
+
+
+def test_a_parameter_that_becomes_a_constant_keeps_its_earlier_values():
+    edit(CONFIG, "  x: {min: 0, max: 10}\n", "")
+    edit(CONFIG, "ratio: lift / drag", "ratio: lift / drag, x: 5, span: 2 * x")
+    study().tell(4, {"lift": 1, "drag": 1})
+    study().add({"naca": "0012", "flap": True}, {"lift": 1, "drag": 1})
+    assert [row["x"] for row in rows()] == ["0.123456789012", "7", "4.80364010669", "9.34744408354", "5"]
+    assert study().read().get(2).outputs["span"] == 14
 
 
 def test_narrower_bounds_and_a_new_command(capsys):

@@ -1,10 +1,14 @@
 import csv
 import io
 import os
+import tempfile
+import zipfile
+from pathlib import Path
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl import Workbook
 
 from bocli import InputError
 from bocli.tables.cells import parse_number
@@ -16,8 +20,8 @@ FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 
 def numbers(sheet):
     columns = sheet.columns(["a", "b"]).values()
-    notation = sheet.notation(columns)
-    return [tuple(parse_number(row.cells[index], notation) for index in columns) for row in sheet.rows]
+    notations = sheet.notations(columns)
+    return [tuple(parse_number(row.cells[index], notations[index]) for index in columns) for row in sheet.rows]
 
 
 @given(st.lists(st.tuples(FLOATS, FLOATS)), st.sampled_from(",;\t "), st.sampled_from(["\n", "\r\n"]), st.booleans())
@@ -40,7 +44,13 @@ def test_any_text_is_read_or_refused_with_a_line(text):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("a;b\n1,234;0,5", 1.234), ("a;b\n1.234;0.5", 1.234), ("a;b\n1.234;2.000,5", 1234), ("a;b\n1,234;2,000.5", 1234)],
+    [
+        ("a;b\n1,234;0,5", 1.234),
+        ("a;b\n1.234;0.5", 1.234),
+        ("a;b\n1.234;2.000,5", 1234),
+        ("a;b\n1,234;2,000.5", 1234),
+        ('a,b\n"1,234",0.5\n"2,5",1', 1.234),
+    ],
 )
 def test_other_cells_settle_a_doubtful_number(text, value):
     assert numbers(Sheet.of_text(text, "t.csv", ["a", "b"]))[0][0] == value
@@ -53,9 +63,10 @@ def test_a_doubtful_number_gets_a_message(text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_the_encodings_that_excel_saves(tmp_path, encoding):
-    (tmp_path / "t.csv").write_text("T (°C)\tb\n1\t2\n", encoding=encoding)
-    assert read_sheet(tmp_path / "t.csv", ["b"]).header == ["T (°C)", "b"]
+@pytest.mark.parametrize("title", ["T (°C)", "²"])
+def test_the_encodings_that_excel_saves(tmp_path, encoding, title):
+    (tmp_path / "t.csv").write_text(f"{title}\t€\tb\n1\t½\t2\n", encoding=encoding)
+    assert read_sheet(tmp_path / "t.csv", ["b"]).header == [title, "€", "b"]
 
 
 def test_the_limits(tmp_path):
@@ -66,6 +77,30 @@ def test_the_limits(tmp_path):
     os.truncate(path, MAX_BYTES + 1)
     with pytest.raises(InputError, match="200 MB"):
         read_sheet(path, ["a"])
+
+
+def test_a_workbook_past_the_limit_is_refused_unparsed(tmp_path):
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", "<row><c><v>1</v></c></row>" * (MAX_ROWS + 2))
+    with pytest.raises(InputError, match="1,000,000 rows"):
+        read_sheet(tmp_path / "t.xlsx", ["a"])
+
+
+@given(st.lists(st.tuples(FLOATS, FLOATS), min_size=1, max_size=5))
+@settings(max_examples=15)
+def test_a_workbook_gives_its_numbers(rows):
+    workbook = Workbook()
+    rows = [(float(f"{a:.14g}"), float(f"{b / 2:.14g}")) for a, b in rows if abs(a) < 1e308]
+    for row in (["Results"], ["a", "b"], *rows):
+        workbook.active.append(row)
+    with tempfile.TemporaryDirectory() as folder:
+        workbook.save(path := Path(folder, "t.xlsx"))
+        assert numbers(read_sheet(path, ["a", "b"])) == rows
+
+
+@pytest.mark.parametrize(("row", "units"), [("m/s,[-]", True), ("1/s,m^2", True), ("2 m,3 kg", False), (",nan", False)])
+def test_a_row_of_units_is_told_from_a_bad_row(row, units):
+    assert Sheet.of_text(f"a,b\n{row}\n1,2\n", "t.csv", ["a", "b"]).has_units_row([0, 1]) is units
 
 
 def test_an_unquoted_decimal_comma_does_not_shift_into_an_empty_column():

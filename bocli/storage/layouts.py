@@ -1,0 +1,111 @@
+"""Which tool wrote a table, which of its columns holds what, and what its status words mean."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+from bocli.config.settings import Config
+from bocli.problem.problem import Problem
+from bocli.tables.sheet import Sheet, fold
+from bocli.trial import Status
+
+_OPTUNA = "an Optuna table"
+_OPTUNA_PREFIXES = ("params_", "values_", "value_", "user_attrs_")
+_TELLTALES = {
+    "an Ax summary": ("trial_index", "arm_name"),
+    "a Dakota table": ("eval_id",),
+    "a bocli study": ("trial", "status", "origin"),
+}
+_STATE_COLUMNS = ("trial_status", "status", "state")
+_REASON_COLUMNS = ("status reason", "fail reason", "note")
+_WORDS = {
+    Status.DONE: "done, complete, completed, finished, ok, pass, passed, converged, success, successful, succeeded",
+    Status.FAILED: "fail, failed, failure, error, crash, crashed, diverged, not converged, timeout, timed out",
+    Status.PENDING: "pruned, running, waiting, pending, asked, planned, queued, in progress, skipped, candidate, "
+    "staged, dispatched, stale, abandoned, early stopped, cancelled, canceled",
+}
+_STATUSES = {word: status for status, words in _WORDS.items() for word in words.split(", ")}
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The indexes of the columns: of each of our names, of a row's status, and of why it failed."""
+
+    kind: str
+    columns: Mapping[str, int]
+    state: int | None
+    reason: int | None
+
+    @classmethod
+    def of(cls, sheet: Sheet, config: Config, renames: Mapping[str, str]) -> Self:
+        """`renames` is from our name to theirs. Raises InputError where a column that is needed is not there."""
+        kind = _kind(sheet)
+        columns = _find_columns(sheet, _titles(kind, config.problem, renames), renames)
+        state = columns.pop("status", None)
+        if state is not None and "status" not in renames and fold(sheet.header[state]) == "state":
+            known = any(status_of(row.cells[state]) for row in sheet.rows)
+            state = state if known else None  # else it is such as solid and liquid
+        _require_columns(sheet, config, columns)
+        reasons = (index for index, title in enumerate(sheet.header) if fold(title) in _REASON_COLUMNS)
+        return cls(kind, columns, state, next(reasons, None))
+
+
+def header_words(problem: Problem, renames: Mapping[str, str]) -> list[str]:
+    """The titles by which a header row is known."""
+    names = [*(each.name for each in problem.parameters), *problem.results, *renames.values()]
+    telltales = [title for titles in _TELLTALES.values() for title in titles]
+    return [*names, *(f"params_{name}" for name in names), *telltales, "number", "state"]
+
+
+@cache
+def status_of(cell: str) -> Status | None:
+    """PENDING stands for every row that did not run to its end, and None for a word that is not known."""
+    return _STATUSES.get(re.sub(r"^trialstat(e|us)\.", "", fold(cell)))
+
+
+def _kind(sheet: Sheet) -> str:
+    titles = set(map(fold, sheet.header))
+    if all(any(re.match(start, title) for title in titles) for start in ("params ", r"values?\b|state$")):
+        return _OPTUNA
+    return next((kind for kind, own in _TELLTALES.items() if titles.issuperset(map(fold, own))), "a table")
+
+
+def _titles(kind: str, problem: Problem, renames: Mapping[str, str]) -> dict[str, list[str]]:
+    """What each name's column may be called, likeliest first. The renamed ones choose before the others."""
+    prefixes = _OPTUNA_PREFIXES if kind == _OPTUNA else ()
+    titles = {ours: [*(prefix + theirs for prefix in prefixes), theirs] for ours, theirs in renames.items()}
+    for name in (*(each.name for each in problem.parameters), *problem.results):
+        sole = kind == _OPTUNA and name in problem.results and [each.name for each in problem.objectives] == [name]
+        titles.setdefault(name, [*(prefix + name for prefix in prefixes), name, *["value"] * sole])
+    titles.setdefault("status", list(_STATE_COLUMNS))
+    return titles
+
+
+def _find_columns(sheet: Sheet, titles: Mapping[str, list[str]], renames: Mapping[str, str]) -> dict[str, int]:
+    found = sheet.columns(dict.fromkeys(title for options in titles.values() for title in options))
+    columns: dict[str, int] = {}
+    for name, options in titles.items():
+        indexes = [found[title] for title in options if title in found]
+        if name in renames and not indexes:
+            raise sheet.missing(renames[name], "--map takes THEIRS=OURS.")
+        if name in renames:
+            columns[name] = found.get(renames[name], indexes[0])
+        elif free := [index for index in indexes if index not in columns.values()]:
+            columns[name] = free[0]
+    return columns
+
+
+def _require_columns(sheet: Sheet, config: Config, columns: Mapping[str, int]) -> None:
+    problem = config.problem
+    for name in (each.name for each in problem.parameters):
+        if name not in columns and name not in config.was:
+            advice = f"Name its column with --map THEIRS={name}, or give its value with `was:` in the config."
+            raise sheet.missing(name, advice)
+    for name in problem.lacking(columns):
+        advice = f"Name its column with --map THEIRS={name}."
+        if "values_0" in sheet.header and any(each.name == name for each in problem.objectives):
+            maps = (f"--map values_{index}={each.name}" for index, each in enumerate(problem.objectives))
+            advice = f"Optuna only numbers its objectives. If they are in the config's order, add {' '.join(maps)}."
+        raise sheet.missing(name, advice)

@@ -1,0 +1,35 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.commands import bocli, configure, imported
+
+pytestmark = pytest.mark.usefixtures("configured")
+
+
+def test_best_shows_the_nearest_miss_and_then_margins_and_bounds():
+    configure(constraints=["g <= 1"], search={"noise": 0})
+    imported("x,f,g\n0.2,1,5\n0.4,2,1.5\n")
+    assert "nearest miss is trial 2" in bocli("best", code=1)
+    imported("x,f,g\n1,3,0.75\n")
+    assert {"  x = 1  (at its max)", "  g <= 1: margin 0.25"} <= set(bocli("best").splitlines())
+
+
+def test_under_noise_best_goes_by_the_mean():
+    imported("x,f\n" + "0.2,1\n0.2,1.4\n0.2,0.6\n0.8,3\n0.8,3.5\n0.8,2.5\n" * 3 + "0.8,0.1\n")
+    said = bocli("best")
+    assert "x = 0.2" in said and "model's mean" in said and "Best observed f: 0.1, in trial 19" in said
+
+
+def test_the_front_has_only_feasible_trials_that_nothing_beats():
+    configure(objectives={"f": "minimize", "h": "maximize"}, constraints=["f <= 5"], search={"noise": 0})
+    imported("x,f,h,status\n0.1,1,1,\n0.2,2,3,\n0.3,3,2,\n0.4,6,9,\n0.5,0,9,failed\n7,0,9,\n")
+    front = json.loads(bocli("best", "--json"))
+    assert [(each["trial"], each["outputs"]) for each in front] == [(1, {"f": 1, "h": 1}), (2, {"f": 2, "h": 3})]
+    assert "Pareto front: 2 of 5" in bocli("best")
+
+
+def test_an_empty_study_has_no_best_and_stays_unwritten():
+    assert "no trial is done" in bocli("best", code=1)
+    assert not Path("c.study").exists()

@@ -1,0 +1,153 @@
+import json
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from openpyxl import Workbook
+
+from bocli import Optimizer
+from tests import needs
+from tests.commands import bocli, configure, imported, trials
+
+pytestmark = pytest.mark.usefixtures("configured")
+
+
+def test_import_keeps_replicates_and_failures_and_adds_nothing_twice():
+    text = "X;cost;State\n0,5;1;done\n0,5;1;done\n0,1;;FAIL\n0,2;0;PRUNED\n3;-1;done\n"
+    said = imported(text, "--map", "cost=f")
+    assert "3 done, 1 failed" in said and "(PRUNED), at line 5" in said and "outside" in said
+    assert "Imported 0 rows" in imported(text, "--map", "cost=f")
+    assert [trial.id for trial in Optimizer("c.yaml").best()] == [1]
+
+
+def test_a_bad_row_imports_nothing():
+    assert "old.csv:3: f: '2 kg' is not a number" in imported("x,f\n0.1,1\n0.2,2 kg\n", code=2)
+    assert trials() == []
+
+
+def test_import_finds_the_table_in_a_workbook():
+    workbook = Workbook()
+    workbook.active.append(["Notes"])
+    sheet = workbook.create_sheet("Runs")
+    for row in (["Campaign 2"], [], ["x", "f"], [0.125, 1.234], [0.5, "#DIV/0!"]):
+        sheet.append(row)
+    workbook.save("old.xlsx")
+    bocli("import", "old.xlsx")
+    assert [(trial.status, trial.outputs) for trial in trials()] == [("done", {"f": 1.234}), ("failed", {})]
+
+
+@pytest.mark.parametrize(("count", "origin"), [(2, "design"), (50, "model")])
+def test_enough_imported_rows_replace_the_design(count, origin):
+    imported("x,f\n" + "".join(f"{n / count},{(n / count - 0.31) ** 2}\n" for n in range(count)))
+    assert Optimizer("c.yaml").ask().origin == origin
+
+
+@pytest.mark.parametrize(
+    ("file", "names", "objective", "goal", "count", "best"),
+    [
+        ("pvlab_perovskite.csv", "CsPbI FAPbI MAPbI", "Instability index", "minimize", 139, 23707),
+        ("pvlab_crossed_barrel.csv", "n theta r t", "toughness", "maximize", 1800, 51.54260273),
+        ("dakota_cantilever.dat", "w t L p E X Y", "mass", "minimize", 70, 0.678927827),
+        ("optuna_half_pruned.csv", "batch_size gamma", "reward", "maximize", 15, 155.631429),
+        ("optuna_pruned_running.csv", "batch_size gamma", "value", "maximize", 4, 0),
+        ("ax_cifar10.csv", "layer1 learning_rate", "total_accuracy", "maximize", 50, 82.21),
+    ],
+)
+def test_other_tools_files(file, names, objective, goal, count, best):
+    parameters = {name: {"min": 0, "max": 1e9} for name in names.split()}
+    configure(parameters=parameters, objectives={objective: goal}, search={"noise": 0})
+    bocli("import", needs.outside_data(file))
+    assert (len(trials()), json.loads(bocli("best", "--json"))[0]["outputs"][objective]) == (count, best)
+
+
+def results():
+    return [(trial.parameters["x"], trial.outputs.get("f", trial.note)) for trial in trials()]
+
+
+OPTUNA = """\
+,number,{value},duration,params_x,user_attrs_g,state
+0,0,2.0,0 days 00:00:01.5,0.25,1.0,COMPLETE
+1,1,,0 days 00:00:00.1,,,FAIL
+2,2,1.0,0 days 00:00:00.1,0.75,,PRUNED
+3,3,3.0,0 days 00:00:01.5,0.5,1.0,COMPLETE
+"""
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (OPTUNA.format(value="value"), "failed before every parameter"),
+        (OPTUNA.format(value="value_f"), "Read params_x as x, value_f as f"),
+        (",value,params_x\n0,2,0.25\n1,,\n2,3,0.5\n", "an Optuna table"),
+        (
+            "trial_index,arm_name,trial_status,f,x\n0,0_0,COMPLETED,2,.25\n1,1_0,STALE,1,1\n2,2_0,COMPLETED,3,.5",
+            "STALE",
+        ),
+        ("%eval_id interface   x   f \n1  NO_ID  0.25  2 \n2  NO_ID  5e-01  3 \n", "a Dakota table"),
+        ("Number,State,x,f\n1,solid,0.25,2\n2,liquid,0.5,3\n", "not used: Number, State"),
+        ("x;f\nm/s;[kg m^-2]\n0,25;2\n0,5;3\n", "units, at line 2"),
+        ("run,x,f\n1,0.25,2\n2,0.5,3\n\nMean:,0.375,2.5\nMin,0.25,2\n", "2 rows: a summary of the others"),
+        ("pool,x,f\nmax,0.25,2\nmean,0.5,3\n", "2 done"),
+        ("run,x,f\n1,0.25,2\n2,0.5,3\n3,0.75,-\n4,,\n", "no value for f, at line 4, 5"),
+        ("x,f\n0.25,2\n# 0.75,1\n0.5,3\n", "commented out, at line 3"),
+        ('"Run\nno.",x,f\n1,0.25,2\n2,0.5,3\n', "2 done"),
+    ],
+)
+def test_layouts_of_the_same_two_results(text, said):
+    assert said in imported(text)
+    assert results() == [(0.25, 2), (0.5, 3)]
+
+
+def test_optunas_numbered_objectives_are_not_guessed():
+    configure(parameters={"y": {"min": 0, "max": 1}}, objectives={"f": "minimize", "h": "minimize"})
+    text = "number,values_0,values_1,params_x,state\n0,1,2,0.5,COMPLETE\n"
+    assert "--map values_0=f --map values_1=h" in imported(text, "--map", "x=y", code=2)
+    imported(text, "--map", "x=y", "--map", "values_0=h", "--map", "values_1=f")
+    assert [(trial.parameters, trial.outputs) for trial in trials()] == [({"y": 0.5}, {"h": 1, "f": 2})]
+
+
+def test_a_failed_row_keeps_its_reason_whatever_its_results_say():
+    imported('trial_index,arm_name,trial_status,status_reason,f,x\n0,0_0,FAILED,"mesh, bad",see log,0.5\n')
+    assert results() == [(0.5, "mesh, bad")]
+
+
+def test_a_second_import_fills_in_what_a_new_constraint_needs():
+    text = "x,f,g\n0.25,2,9\n0.25,2,8\n0.5,3,0\n"
+    imported(text)
+    configure(constraints=["g <= 1"], search={"noise": 0})
+    assert "Filled in new results for 3 rows" in imported(text)
+    assert [trial.outputs["g"] for trial in trials()] == [9, 8, 0]
+    assert "Left 3 rows: already" in imported(text)
+    assert "Imported 1 row" in imported("x,f,g\n0.5,3,0.5\n")
+
+
+def test_rows_that_break_a_constraint_on_parameters_are_named():
+    configure(constraints=["x <= 0.3"], search={"noise": 0})
+    assert "1 row outside the constraint 'x <= 0.3'" in imported("x,f\n0.25,2\n0.5,1\n")
+    assert [trial.id for trial in Optimizer("c.yaml").best()] == [1]
+
+
+def test_the_decimal_option_settles_text_but_never_a_workbooks_numbers():
+    assert "--decimal" in imported("x;f\n1;1.234\n", code=2)
+    imported("x;f\n1;1.234\n", "--decimal", ",")
+    workbook = Workbook()
+    for row in (["x", "f"], ["0,5", 1.234]):
+        workbook.active.append(row)
+    workbook.save("old.xlsx")
+    bocli("import", "old.xlsx", "--decimal", ",")
+    assert results() == [(1, 1234), (0.5, 1.234)]
+
+
+ROWS = st.lists(st.tuples(st.sampled_from([0.1, 1 / 3]), st.sampled_from(["1", "2e-3", "nan"])), max_size=6)
+
+
+@settings(max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(ROWS, ROWS)
+def test_a_file_that_has_grown_adds_only_its_new_rows(first, later):
+    shutil.rmtree("c.study", ignore_errors=True)
+    for rows in (first, first + later, first):
+        imported("x,f\n" + "".join(f"{x},{f}\n" for x, f in rows))
+    assert sorted(map(str, results())) == sorted(
+        str((x, "f is not a number" if f == "nan" else float(f))) for x, f in first + later
+    )

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+
+from bocli import InputError, Optimizer
+from tests.commands import X, bocli, configure, trials
+
+pytestmark = pytest.mark.usefixtures("configured")
+
+
+def test_python_and_the_shell_propose_the_same_points():
+    configure(start=[{"x": 0.9}])
+    optimizer = Optimizer(X | {"start": [{"x": 0.9}]})
+    for _ in range(8):
+        (asked,), trial = json.loads(bocli("ask", "--json")), optimizer.ask()
+        assert (asked["trial"], asked["parameters"]) == (trial.id, trial.parameters)
+        value = (trial.parameters["x"] - 0.3) ** 2
+        bocli("tell", trial.id, f"f={value}")
+        optimizer.tell(trial.id, {"f": value})
+    assert (trials()[0].parameters, trials()[-1].origin) == ({"x": 0.9}, "model")
+    assert json.loads(bocli("best", "--json"))[0]["parameters"] == optimizer.best()[0].parameters
+    assert optimizer.predict({"x": 0.6})["f_mean"] == pytest.approx([0.09], abs=0.01)
+    with pytest.raises(InputError, match="already done"):
+        optimizer.tell(1, {"f": 1})
+
+
+@pytest.mark.parametrize(("a", "note"), [(0, "has no value"), (9, "fail_if: a > 5")])
+def test_a_told_result_fails_on_an_expression_and_keeps_its_outputs(a, note):
+    trial = Optimizer(X | {"derived": {"f": "1 / a"}, "fail_if": ["a > 5"]}).add({"x": 0.5}, {"a": a})
+    assert (trial.status, trial.outputs["a"]) == ("failed", a)
+    assert note in trial.note
+
+
+def test_failures_cost_one_trial_each_and_never_stop_it():
+    optimizer = Optimizer(X)
+    for _ in range(7):
+        optimizer.tell(optimizer.ask().id, None)
+    assert (optimizer.best(), optimizer.ask().id) == ([], 8)
+
+
+@pytest.mark.parametrize(
+    ("point", "outputs", "words"),
+    [({}, 1, "x has no value"), ({"x": 1, "y": 1}, 1, "'y'"), ({"x": 1}, {}, "value for f"), ({"x": 1}, "a", "number")],
+)
+def test_a_bad_call_records_nothing(point, outputs, words):
+    with pytest.raises(InputError, match=words):
+        Optimizer("c.yaml").add(point, outputs)
+    assert trials() == []
