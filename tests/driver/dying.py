@@ -1,9 +1,11 @@
 """Kills a driver or a supervisor just before, or just after, its Nth call that changes the disk or starts a process.
 
-python dying.py driver CONFIG          a server: each N on stdin forks a run, and its exit code goes to stdout
+python dying.py kill CONFIG            a server: each N on stdin forks a run, and its exit code goes to stdout
+python dying.py full CONFIG            the same, but the Nth call fails as on a full disk
 python dying.py N SUPERVISOR.py ARG... runs a supervisor, once
 """
 
+import errno
 import os
 import runpy
 import signal
@@ -13,10 +15,12 @@ WRITES = {"write", "flush", "fsync", "truncate", "replace", "rename", "mkdir", "
 WRITES |= {"utime", "sendfile", "fork_exec", "posix_spawnp"}
 
 
-def die_at(moment):
+def die_at(moment, fault="kill"):
     def step():
         nonlocal moment
         moment -= 1
+        if moment == 0 and fault == "full":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         if moment == 0:
             os.kill(os.getpid(), signal.SIGKILL)
 
@@ -26,7 +30,7 @@ def die_at(moment):
         return on_disk and owner not in (sys.stdout, sys.stderr) and function.__name__ in WRITES
 
     def on_call(frame, event, function):
-        if event in ("c_call", "c_return") and is_write(function):
+        if (event == "c_call" or (event, fault) == ("c_return", "kill")) and is_write(function):
             step()
 
     def on_open(event, arguments):
@@ -37,7 +41,7 @@ def die_at(moment):
     sys.setprofile(on_call)
 
 
-def serve(config):
+def serve(fault, config):
     import bocli.cli.run
     import bocli.config.load
     import bocli.display.live
@@ -46,14 +50,14 @@ def serve(config):
     for line in sys.stdin:
         if not (child := os.fork()):
             os.dup2(2, 1)
-            die_at(int(line))
+            die_at(int(line), fault)
             bocli.cli.group(["run", config])
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 
 if __name__ == "__main__":
-    if sys.argv[1] == "driver":
-        serve(sys.argv[2])
+    if sys.argv[1] in ("kill", "full"):
+        serve(*sys.argv[1:])
     else:
         moment, sys.argv = int(sys.argv[1]), sys.argv[2:]
         program = runpy.run_path(sys.argv[0])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import random
 import shutil
 import subprocess
@@ -27,24 +28,41 @@ def test_storm_on_a_workstation(bench):
     bench.assert_each_ran_once(weather(bench, fault_count(8), longest=1.0))
 
 
-def test_a_driver_that_dies_before_or_after_any_write(bench):
+def strike_each_write(bench, fault, moments):
+    """Yields the struck driver's exit code, once the next driver has been seen to lose and repeat nothing."""
     bench.write("case/input", "{{x}}")
     bench.write("case/mesh", "large")
     bench.configure(ledgered(result="cat input"), [2, 1], template="case", link=["mesh"], keep="best", parallel=2)
-    command = [sys.executable, dying.__file__, "driver", bench.config]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, text=True, **pipes) as server:
-        for moment in itertools.count(1):
+    command, pipe = [sys.executable, dying.__file__, fault, bench.config], subprocess.PIPE
+    with (
+        (bench.folder / "driver.log").open("w") as log,
+        subprocess.Popen(command, text=True, stdin=pipe, stdout=pipe, stderr=log) as server,
+    ):
+        for moment in moments:
             print(moment, file=server.stdin, flush=True)
             code = int(server.stdout.readline())
             bench.call("run")
             bench.assert_each_ran_once(2)
             assert [(bench.study / f"trials/000{number}/input").exists() for number in (1, 2)] == [False, True]
             start_afresh(bench)
-            if code != -9:
-                break
-    print(f"{moment - 1} moments")
-    assert code == 0 and moment > 100
+            yield code
+
+
+def test_a_driver_that_dies_before_or_after_any_write(bench):
+    codes = list(itertools.takewhile(bool, strike_each_write(bench, "kill", itertools.count(1))))
+    print(f"{len(codes)} moments")
+    assert set(codes) == {-9} and len(codes) > 100
+
+
+def test_a_driver_whose_disk_is_full_at_any_write(bench):
+    """A few writes may fail with no harm, so the moments end with ten runs in a row that go through."""
+    codes, stride = [], 1 if "BOCLI_TEST_FAULTS" in os.environ else 4
+    for code in strike_each_write(bench, "full", itertools.count(1, stride)):
+        codes.append(code)
+        if codes[-10:] == [0] * 10:
+            break
+    print(f"{len(codes) - 10} moments")
+    assert set(codes) == {0, 1} and (len(codes) - 10) * stride > 100 and "Traceback" not in bench.log()
 
 
 def test_a_supervisor_that_dies_before_or_after_any_write(bench, monkeypatch):

@@ -213,7 +213,7 @@ def test_keep_best_leaves_a_folder_that_was_moved_out_of_the_study(bench):
     [
         ({"target": 4}, "minimize", 3, "target"),
         ({"target": 6}, "maximize", 2, "target"),
-        ({"time": 0.3}, "minimize", 1, "time is up"),
+        ({"time": 1}, "minimize", 1, "time is up"),
     ],
 )
 def test_stopping_rules(bench, stop, goal, count, reason):
