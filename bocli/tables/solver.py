@@ -57,8 +57,10 @@ def _aligned(line: str, cells: list[str], width: int) -> list[str]:
         return [cell.strip() for cell in by_tab]
     if len(cells) < width and not line.endswith("\n"):  # the solver died within this line
         return []
-    overflow = next((index for index, cell in enumerate(cells) if "***" in cell), len(cells))
-    return cells[: overflow + 1]
+    # An overflow may have swallowed a neighbour, and text between spaces may be of several words.
+    spaced = delimited_cells(line) is None
+    unsure = (index for index, cell in enumerate(cells) if "***" in cell or (spaced and not is_value(cell)))
+    return cells[: next(unsure, len(cells)) + 1]
 
 
 @dataclass

@@ -17,7 +17,8 @@ _ONLY_NUMBERS = re.compile(rf"\s*+(?:{_PLAIN}(?:\s++|$))++")
 _DECIMAL_COMMA = r"[-+]?[0-9]++(?:,[0-9]++)?+(?:[eE][-+]?[0-9]++)?+"
 _DECIMAL_COMMA_CELL = re.compile(_DECIMAL_COMMA)
 _DECIMAL_COMMA_LINE = re.compile(rf"{_DECIMAL_COMMA}(?:\s++{_DECIMAL_COMMA})++")
-_TOKEN = re.compile(r'"[^"]*"|-?nan\(\w*\)|[^\s,;()\[\]]+')
+# A name keeps its argument, as in mag(U).
+_TOKEN = re.compile(r'"[^"]*"|-?[A-Za-z]\w*+\([A-Za-z_][^\s()]*+\)|-?nan\(\w*\)|[^\s,;()\[\]]+')
 
 
 def parse_number(text: str) -> float | None:

@@ -3,6 +3,8 @@
 import json
 import os
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -281,3 +283,18 @@ def test_edits_between_runs(bench):
     assert [entry[2] for entry in bench.ledger("start")] == ["1", "2", "1", "7"]
     assert bench.column("status") == ["done", "done", "asked", "done"]
     assert (bench.study / "attempts/0001-1/stdout.log").exists()
+
+
+def test_windows_gets_a_pointer_to_wsl():
+    windows = "import sys; sys.modules['fcntl'] = None; from bocli.cli import main; sys.platform = 'win32'; main()"
+    result = subprocess.run([sys.executable, "-c", windows, "run", "config.yaml"], capture_output=True, text=True)
+    assert result.returncode == 1 and "WSL" in result.stderr and "Traceback" not in result.stderr
+
+
+def test_a_choice_reaches_the_command_literally(bench):
+    choices = ["a b; touch made", "$(id)"]
+    command = """printf '%s|' {{c}} "{{c}}" '{{c}}' "$C" > {{trial}}.txt; echo 1"""
+    bench.configure(command, parameters={"c": {"choices": choices}}, env={"C": "{{c}}"}, budget=2)
+    bench.call("run")
+    assert sorted(path.read_text() for path in bench.folder.glob("*.txt")) == sorted(f"{c}|" * 4 for c in choices)
+    assert not (bench.folder / "made").exists()

@@ -12,6 +12,7 @@ WHOLE_BYTES = 8_000_000
 REACH = 250_000
 """How many characters a match is sure to be able to span, in a file that is too large to search whole."""
 MAX_LINE = 100_000
+_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 class Found(NamedTuple):
@@ -89,7 +90,7 @@ class Block:
         return 0, ""
 
     def _pieces(self, size: int) -> Iterator[tuple[int, str]]:
-        """The text, a piece at a time, each with the number of the line that it begins in."""
+        """The text, a piece at a time, each with the number of the line that it begins in. Colours become spaces."""
         with self.path.open(encoding="utf-8-sig", errors="replace") as file:
             position, line = 0, 1
             while position < self.end:
@@ -98,5 +99,5 @@ class Block:
                 if not piece:
                     return
                 if inside:
-                    yield line, piece
+                    yield line, _COLOUR.sub(lambda code: " " * len(code[0]), piece)
                 position, line = position + len(piece), line + piece.count("\n")

@@ -12,8 +12,8 @@ from bocli.tables.solver_cells import is_value
 
 LONE_NAME = "value"
 JSON_BYTES = 32_000_000
-# A comma before a digit stays in, so that 1,5 is refused and not read as 1.
-_ASSIGNED = r"""["']?[ \t]*+(?::|=(?![=>]))[ \t]*+["']?(?P<text>(?:[^\s,;"')\]}]|,(?=[0-9]))*+)"""
+# A comma before a digit stays in, so that 1,5 and the complex 1,-5 are refused and not read as 1.
+_ASSIGNED = r"""["']?[ \t]*+(?::|=(?![=>]))[ \t]*+["']?(?P<text>(?:[^\s,;"')\]}]|,(?=[-+]?[0-9]))*+)"""
 _JSON_START = re.compile(
     r'\A\s*+(?=\[\s*+(?:[\["]|[-+0-9.eE]++\s*+,))|^[ \t]*+(?=\{\s*+"|\[\s*+\{|\[[-+0-9.eE, ]++\]$)', re.MULTILINE
 )
@@ -29,7 +29,7 @@ def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[Reading]:
         group = next((index for index in range(1, pattern.groups + 1) if match[index] is not None), 0)
         spanned = match.string.count("\n", match.start(), match.start(group))
         text = match[group] if group or not pattern.groups else ""
-        yield Reading(line + spanned, text.rstrip(",;"))  # `(\S+)` takes in the comma of "residual = 0.1, ..."
+        yield Reading(line + spanned, text.rstrip(",;)]"))  # `(\S+)` takes in the comma of "residual = 0.1, ..."
     if not line:
         raise missing(f"nothing matches '{pattern.pattern}'")
 

@@ -42,7 +42,7 @@ def _as_values(cells: Mapping[str, str]) -> dict[str, Value]:
 
 
 def _cut_short(row: Row) -> Reading:
-    return Reading(row.line, "", "is a row that is cut short")
+    return Reading(row.line, "", "is a row that is cut short, or does not line up with the others")
 
 
 def _rows_having(
