@@ -26,8 +26,11 @@ def command(study: "Study", number: int, words: tuple[str, ...], failed: bool, n
         raise InputError("give either the results, as NAME=VALUE, or --failed.")
     if note and not failed:
         raise InputError("--note says why a trial failed, so it needs --failed.")
-    results = {
-        name: parse_number(text) for name, text in parse_assignments(words, study.config.problem.results).items()
-    }
+    results = {}
+    for name, text in parse_assignments(words, study.config.problem.results).items():
+        try:
+            results[name] = parse_number(text)
+        except InputError as error:
+            raise InputError(error.message, name) from None
     trial = study.tell(number, None if failed else results, note.strip())
     click.echo(f"trial {trial.id}: {trial.status}" + (f" ({trial.note})" if trial.note else ""))

@@ -24,7 +24,7 @@ class Edits:
     """`changed` has the names of the cells that the user changed, by line, and `notations` the file's, by column.
 
     Trials are `deleted`, `undone` (asked again, without their results) or `restored` (newer than the editor's copy).
-    `formatted` names the columns that a format rounded.
+    `formatted` names the columns that a format rounded, and `regrouped` those that lost decimal points.
     """
 
     notations: Mapping[int, Notation] = field(default_factory=dict)
@@ -33,6 +33,7 @@ class Edits:
     undone: list[int] = field(default_factory=list)
     restored: list[int] = field(default_factory=list)
     formatted: list[str] = field(default_factory=list)
+    regrouped: set[str] = field(default_factory=set)
 
 
 class _Rounding(NamedTuple):
@@ -66,13 +67,9 @@ def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], edits:
         if status in ENDED and row.cells[now["status"]].strip().lower() == "asked":
             edits.undone.append(number)
         for name, was in _differing(row, old, now, then):
-            if now[name] >= row.length:
-                raise InputError("this row is cut short. Complete it, or delete it.", sheet.where(row.line))
-            cell = row.cells[now[name]].strip()
-            redated = name == "started" and was and cell and not is_exact_time(cell)
-            if redated or name == "trial" or _respelt(cell, was, sheet.separator):
+            if _is_unedited(sheet, row, now[name], name, was, edits):
                 row.cells[now[name]] = was if name == "note" else unmistakable(was)
-            elif _rounds(cell, was):
+            elif _rounds(row.cells[now[name]].strip(), was):
                 roundings[name].append(_Rounding(row, was, status not in ("asked", "pending")))
             else:
                 edits.changed.setdefault(row.line, set()).add(name)
@@ -83,6 +80,26 @@ def undo_respelling(sheet: Sheet, written: Sheet, names: Collection[str], edits:
                 row.cells[now[name]] = unmistakable(was)
             else:
                 edits.changed.setdefault(row.line, set()).add(name)
+
+
+def _is_unedited(sheet: Sheet, row: Row, index: int, name: str, was: str, edits: Edits) -> bool:
+    if index >= row.length:
+        raise InputError("this row is cut short. Complete it, or delete it.", sheet.where(row.line))
+    cell = row.cells[index].strip()
+    if name == "trial" or (name == "started" and was and cell and not is_exact_time(cell)) or _respelt(cell, was):
+        return True
+    if name == "note" or not _lost_its_point(cell, was):
+        return False
+    if sheet.separator != ";" and cell.count(".") == 1:
+        return False
+    if sheet.separator != ";" and "." not in cell:
+        raise InputError(
+            f"{name} was {was} and is now {cell}, as when a spreadsheet that is set to decimal commas reads it. "
+            f"Write {was} again or, if the change is meant, {cell}.0.",
+            sheet.where(row.line),
+        )
+    edits.regrouped.add(name)
+    return True
 
 
 def _formatted(roundings: Mapping[str, list[_Rounding]], saved: list[list[str]], now: Mapping[str, int]) -> list[str]:
@@ -109,11 +126,18 @@ def _differing(row: Row, old: list[str], now: dict[str, int], then: dict[str, in
             yield name, was
 
 
-def _respelt(cell: str, was: str, separator: str) -> bool:
+def _lost_its_point(cell: str, was: str) -> bool:
+    """Set to decimal commas, a spreadsheet takes the point of 1.234 for a thousands mark."""
+    if not re.fullmatch(r"-?(?:[1-9]\d*\.\d{3,}|0\.\d{3})", was):
+        return False
+    return bool(re.fullmatch(r"-?\d{1,30}(?:\.\d{3}){0,9}", cell)) and int(cell.replace(".", "")) == int(
+        was.replace(".", "")
+    )
+
+
+def _respelt(cell: str, was: str) -> bool:
     if cell in (was.strip(), was.encode().decode("cp1252", "replace")):  # Excel opens UTF-8 as Windows text
         return True
-    if separator == ";" and re.fullmatch(r"-?[1-9]\d*\.\d{3,}", was) and cell.replace(".", "") == was.replace(".", ""):
-        return True  # set to decimal commas, a spreadsheet takes the point of 1.234 for a thousands mark
     if not _rounds(cell, was):
         return False
     scientific = re.search(r"[.,]\d{2,}E", cell)

@@ -171,6 +171,11 @@ class FolderStore:
                 f"trials.csv shows all of {', '.join(edits.formatted)} with fewer digits, as a spreadsheet's format "
                 "does. The full values are kept; to round a value, change it alone."
             )
+        if edits.regrouped:
+            self._notify(
+                f"A spreadsheet took decimal points in {', '.join(sorted(edits.regrouped))} for thousands marks. "
+                "The earlier values are kept; where the larger number is meant, add ,0 to it."
+            )
         if edits.deleted or edits.undone:
             path = self.back_up(_contents(self._copy))
             lost = {"trial": edits.deleted, "the result of trial": edits.undone}

@@ -15,6 +15,7 @@ from bocli.tables.sheet import HEADER_SEARCH_LINES, Sheet, fold, header_rank
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError, OSError)
 
 
@@ -43,7 +44,7 @@ def decode(data: bytes) -> str:
     """Text in one of the encodings that Excel saves: UTF-8, UTF-16 or Windows' own."""
     from bs4 import UnicodeDammit
 
-    return UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    return (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "") if data else ""
 
 
 def _limit_size(size: int, file: str) -> None:

@@ -13,6 +13,7 @@ from bocli.errors import InputError, did_you_mean
 from bocli.tables.cells import Notation, is_unit, unguard
 
 HEADER_SEARCH_LINES = 100
+MAX_COLUMNS = 20_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
 _SPLIT_NUMBER = re.compile(r"(?:^|,)-?\d+,\d+,")  # perhaps a decimal comma without quotes
@@ -56,6 +57,8 @@ class Sheet:
     def of_records(cls, records: Iterator[tuple[int, list[str]]], file: str, separator: str = ",") -> Self:
         """From each line's number and cells, the header first. Blank rows, comments and repeated headers go."""
         header_line, header = next(records)
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"a table is limited to {MAX_COLUMNS:,} columns.", f"{file}:{header_line}")
         width, rows, comments = len(header), list[Row](), list[int]()
         for line, cells in records:
             if not "".join(cells).strip() or cells == header:
@@ -117,7 +120,7 @@ def fold(title: str) -> str:
 
 def header_rank(cells: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
     """Higher for a likelier header: by the folded names that it has or, if it has none, by its width."""
-    matches = len({fold(cell) for cell in cells}.intersection(wanted))
+    matches = len({fold(cell) for cell in set(cells)}.intersection(wanted))
     return matches, 0 if matches else sum(bool(cell.strip()) for cell in cells)
 
 

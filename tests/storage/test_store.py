@@ -69,8 +69,7 @@ def test_thousands_marks_are_read_by_the_saved_files_notation():
     study().add(POINT, {"lift": 3000, "drag": 1234.5})
     table = [{name: cell.replace(".", ",") for name, cell in row.items()} for row in rows()]
     table[4] |= {"lift": "3.000", "drag": "1.234,5"}
-    with CSV.open("w", newline="") as stream:
-        csv.writer(stream, delimiter=";").writerows([table[0], *(row.values() for row in table)])
+    save(table, ";")
     assert study().read().get(5).outputs["lift"] == 3000
 
 
@@ -78,6 +77,7 @@ def test_thousands_marks_are_read_by_the_saved_files_notation():
 @pytest.mark.parametrize("locale", [1033, 1031])
 def test_a_round_trip_through_libreoffice_changes_nothing(tmp_path, locale):
     needs.programs("soffice")
+    study().add(POINT, {"lift": 0.125, "drag": 0.001})
     before, written = list(study().read()), CSV.read_bytes()
     office = ["soffice", f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}", "--headless"]
     subprocess.run([*office, f"--infilter=CSV:44,34,76,1,,{locale},false,true", "--convert-to", "ods", CSV], check=True)
@@ -101,9 +101,9 @@ def test_edits_made_beside_a_live_study_are_kept(capsys):
     assert "removed trial 3" in capsys.readouterr().out
 
 
-def save(table):
+def save(table, separator=","):
     with CSV.open("w", newline="") as stream:
-        csv.writer(stream).writerows([table[0], *(row.values() for row in table)])
+        csv.writer(stream, delimiter=separator).writerows([table[0], *(row.values() for row in table)])
 
 
 def test_a_file_saved_as_windows_text_is_read():
@@ -123,6 +123,23 @@ def test_rounding_some_rows_by_hand_is_a_correction():
     study().add(POINT | {"x": 2.3456789}, None)
     save([row | {"x": f"{float(row['x']):.1f}"} for row in rows()[:4]] + rows()[4:])
     assert [trial.parameters["x"] for trial in study().read()] == [0.1, 7, 4.8, 9.3, 2.3456789]
+
+
+@pytest.mark.parametrize(("was", "cell"), [(1.234, "1234"), (0.125, "125"), (4.51920634, "451.920.634")])
+def test_a_point_taken_for_a_thousands_mark_is_put_back(was, cell, capsys):
+    study().add(POINT, {"lift": was, "drag": 1})
+    save([*rows()[:4], rows()[4] | {"lift": cell}], ";")
+    study().tell(4, None)
+    assert float(rows()[4]["lift"]) == was
+    assert "decimal points in lift" in capsys.readouterr().out
+
+
+def test_between_commas_a_lost_point_may_be_meant():
+    save([rows()[0] | {"lift": "1234"}, *rows()[1:]])
+    with pytest.raises(InputError, match=r"csv:2: lift was 1\.234 and is now 1234"):
+        study().read()
+    edit(CSV, ",1234,", ",1234.0,")
+    assert study().read().get(1).outputs["lift"] == 1234
 
 
 def test_a_change_of_the_last_digit_is_a_correction():

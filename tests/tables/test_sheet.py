@@ -71,6 +71,9 @@ def test_the_encodings_that_excel_saves(tmp_path, encoding, title):
 
 def test_the_limits(tmp_path):
     path = tmp_path / "t.csv"
+    path.write_text("a," * 20_001)
+    with pytest.raises(InputError, match="20,000 columns"):
+        read_sheet(path, ["a"])
     path.write_text("a\n" + "1\n" * (MAX_ROWS + 1))
     with pytest.raises(InputError, match="1,000,000 rows"):
         read_sheet(path, ["a"])
