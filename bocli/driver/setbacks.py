@@ -38,8 +38,8 @@ class Setbacks:
     def note(self, number: int, job: Job, verdict: Verdict) -> str:
         if verdict.setback is Setback.DISK_FULL:
             return self.cut_off(number, job, "the disk was full")
-        if verdict.setback is Setback.RESULTS_GONE:
-            return self.cut_off(number, job, "its results were overwritten or deleted before they were recorded")
+        if verdict.setback is Setback.OVERWRITTEN:
+            return self.cut_off(number, job, "its results were overwritten before they were recorded")
         pending = f"\n  See {job.folder}\nTrial {number} is pending again and does not count."
         if verdict.setback is Setback.LINK_ALTERED:
             self.obstacle = (

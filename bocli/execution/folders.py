@@ -27,13 +27,9 @@ def set_aside(folder: Path, study: Path) -> Path | None:
     return folder.rename(next(name for name in names if not os.path.lexists(name)))
 
 
-def is_emptied(folder: Path) -> bool:
-    return (folder / _EMPTIED).exists()
-
-
 def empty(folder: Path, study: Path) -> None:
     """Delete all but the logs and the parameters. A link is removed, never followed."""
-    if not (folder / CONTROL).is_dir() or is_emptied(folder):
+    if not (folder / CONTROL).is_dir() or (folder / _EMPTIED).exists():
         return
     if folder.resolve() != study.resolve() / folder.absolute().relative_to(study.absolute()):
         return

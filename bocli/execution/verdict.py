@@ -8,7 +8,6 @@ from enum import Enum, auto
 
 from bocli.config.settings import Config, FailurePattern, Simulator
 from bocli.execution.error_line import NO_ROOM, error_line
-from bocli.execution.folders import is_emptied
 from bocli.execution.job import LOGS, ExitRecord, Job
 from bocli.execution.outputs.files import Workplace
 from bocli.execution.outputs.read import Outputs, matched_failure, read_outputs
@@ -24,7 +23,7 @@ class Setback(Enum):
     DISK_FULL = auto()
     NOT_STARTED = auto()
     LINK_ALTERED = auto()
-    RESULTS_GONE = auto()
+    OVERWRITTEN = auto()
 
 
 @dataclass(frozen=True)
@@ -67,8 +66,8 @@ def judge(job: Job, trial: Trial, runner: Runner, scheduler_failure: str = "") -
         verdict = replace(verdict, failure=failure, error_line=error_line(job.folder, place.stale, or_last=False))
     if record.altered:
         return replace(verdict, failure=", ".join(record.altered[:5]), setback=Setback.LINK_ALTERED)
-    if (verdict.failure and is_emptied(job.folder)) or _is_overwritten(job, outputs, runner.config):
-        return replace(verdict, setback=Setback.RESULTS_GONE)
+    if _is_overwritten(job, outputs, runner.config):
+        return replace(verdict, setback=Setback.OVERWRITTEN)
     return replace(verdict, setback=None if scheduler_failure else _setback(verdict, record, simulator))
 
 

@@ -200,15 +200,6 @@ def test_a_shared_file_that_was_written_after_a_trial_ended_is_not_its_result(be
     assert bench.column("value") == ["1"]
 
 
-def test_an_old_copy_of_the_csv_does_not_fail_a_trial_whose_folder_was_emptied(bench):
-    bench.write("case/input", "{{x}}")
-    bench.configure("cp input result", [2, 1], template="case", outputs={"value": {"file": "result"}}, keep="best")
-    bench.call("run")
-    bench.edit("1,done,2,2,", "1,running,2,,")
-    bench.call("run")
-    assert (bench.column("status"), bench.column("value")) == (["done"] * 2, ["2", "1"])
-
-
 def test_a_slip_in_the_csv_pauses_a_live_driver_until_it_is_put_right(bench):
     driver = running(bench)
     bench.edit("2,running,", "2,runing,")
