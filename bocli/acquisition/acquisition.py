@@ -33,7 +33,10 @@ def averaged(samples: Sequence[Term]) -> Term:
 
 @dataclass(frozen=True)
 class Acquisition:
+    """`steep` says that a term has a cliff, as a constraint's does."""
+
     terms: Sequence[Term]
+    steep: bool = False
 
     def values(self, u: Array) -> Array:
         blocks = in_blocks(u, 128)

@@ -101,6 +101,17 @@ def fenced(term: Term, reach: Callable[[Array], tuple[Array, Array]]) -> Term:
     return inside
 
 
+def inward(weights: Array) -> Term:
+    """−Σ w_i (2 u_i − 1)⁴: a mild dislike of the box's faces, where a model is least sure and a run teaches least."""
+
+    def term(u: Array) -> Scored:
+        centred = 2 * u - 1
+        cubed = centred * centred * centred
+        return -(cubed * centred) @ weights, lambda: -8 * cubed * weights
+
+    return term
+
+
 def variance_reduction(posterior: Posterior, references: Array, weights: Array) -> Term:
     """log Σ_r w_r cov(u, r)² / (σ²(u) + noise): how much a run at u lowers the variance over the reference points."""
     covariance_at = posterior.covariance_with(references)

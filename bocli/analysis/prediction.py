@@ -84,7 +84,7 @@ class Predictor:
             return [
                 (f"{name}_sample_{number}", values)
                 for name in surrogate.names
-                for number, values in enumerate(surrogate.model(name).draw(u, count, rng, prior), start=1)
+                for number, values in enumerate(surrogate.predictor(name).draw(u, count, rng, prior), start=1)
             ]
 
 

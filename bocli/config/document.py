@@ -185,6 +185,8 @@ class _Composer:
         problem, line = str(error.problem), lines[marks[0]]
         if "escape" in problem or "hexdecimal" in problem:
             hint = "Put text with backslashes in single quotes."
+        elif any("\xa0".encode() in lines[mark] for mark in marks):
+            hint = "There is a no-break space here, or just above. Type an ordinary one."
         elif line.startswith(b"```"):
             hint = "Remove the ``` lines."
         elif b"\t" in line[: len(line) - len(line.lstrip())]:

@@ -21,11 +21,16 @@ def cholesky(matrix: Array) -> Array:
     jitter = 1e-14
     while failed:
         jitter *= 30
-        if jitter > 1e3:
+        if jitter > 30 * len(matrix):
             raise np.linalg.LinAlgError("the matrix is not a covariance")
-        size = np.abs(matrix.diagonal()).mean() or 1.0
+        size = np.abs(matrix).max() or 1.0
         factor, failed = lapack.dpotrf(matrix + jitter * size * np.eye(len(matrix)), lower=True)
     return np.asarray(factor)
+
+
+def with_noise(covariance: Array, noise: Array | float) -> Array:
+    """K + diag(noise). The diagonal also gains what rounding takes, which outweighs a small noise where K is large."""
+    return np.asarray(covariance + np.diag(noise + 1e-13 * covariance.diagonal()))
 
 
 def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:

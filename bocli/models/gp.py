@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bocli.models.arrays import Array, cholesky, inverse_from, solve_lower
+from bocli.models.arrays import Array, cholesky, inverse_from, solve_lower, with_noise
 from bocli.models.kernel import Differentiable, Kernel
 from bocli.models.posterior import EXACT, Covariance, Posterior
 from bocli.models.priors import Hyper, Prior
@@ -88,14 +88,14 @@ class GaussianProcess:
     def log_likelihood(self, theta: Array) -> float:
         """log p(y | theta), with the warp's Jacobian."""
         of_kernel, noise, misfits, warp = self._unpack(theta)
-        factor = cholesky(self._gram(of_kernel)[0] + np.diag(noise + misfits))
+        factor = cholesky(with_noise(self._gram(of_kernel)[0], noise + misfits))
         return self._profile(factor, noise, warp).log_likelihood
 
     def log_likelihood_and_gradient(self, theta: Array) -> tuple[float, Array]:
         """∂/∂θ = ½ tr((α αᵀ / scale − K⁻¹) ∂K/∂θ); the profiled mean and scale add nothing, being at their optimum."""
         of_kernel, noise, misfits, warp = self._unpack(theta)
         matrix, pullback = self._gram(of_kernel)
-        factor = cholesky(matrix + np.diag(noise + misfits))
+        factor = cholesky(with_noise(matrix, noise + misfits))
         profile = self._profile(factor, noise, warp)
         alpha = solve_lower(factor, profile.residual, transposed=True)
         weights = (alpha / profile.scale)[:, None] * alpha - inverse_from(factor)

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bocli.models.arrays import Array
+from bocli.models.classifier import Classifier
 from bocli.models.gp import GaussianProcess
 from bocli.models.samplers import Chain, metropolis, slice_sample
 
@@ -31,13 +32,14 @@ def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> In
         scattered = prior.start + np.minimum(prior.deviation, 2) * rng.standard_normal(
             (_LIKELIHOOD_STARTS - 1, 1, len(prior.start))
         )
-        peaks = [_climb(process, prior.clip(start), with_prior=False) for start in [prior.start, *scattered[:, 0]]]
+        peaks = [climb(process, prior.clip(start), with_prior=False) for start in [prior.start, *scattered[:, 0]]]
         return Inferred(max(peaks, key=process.log_likelihood)[None])
-    mode = _climb(process, prior.start, with_prior=True)
+    mode = climb(process, prior.start, with_prior=True)
     return Inferred(mode[None]) if method == "map" else _sample(process, mode, method, rng)
 
 
-def _climb(process: GaussianProcess, start: Array, with_prior: bool) -> Array:
+def climb(process: GaussianProcess | Classifier, start: Array, with_prior: bool) -> Array:
+    """The peak of the likelihood, or of the posterior, that is uphill from `start`."""
     prior = process.prior
     # In these units one step moves a vague hyperparameter further, which halves the number of steps.
     units = np.sqrt(prior.deviation)

@@ -129,29 +129,3 @@ class Weighted(Kernel):
     def diagonal(self, theta: Array, u: Array) -> tuple[Array | float, Array | float]:
         weight, (values, slope) = np.exp(theta[0]), self.kernel.diagonal(theta[1:], u)
         return weight * values, weight * slope
-
-
-class Zoomed(Kernel):
-    """k on a window of the cube, stretched to fill it, so that priors meant for the whole cube suit the window."""
-
-    def __init__(self, kernel: Kernel, centre: Array, widths: Array) -> None:
-        self.kernel, self.centre, self.widths, self.hypers = kernel, centre, widths, kernel.hypers
-
-    def _stretched(self, u: Array) -> Array:
-        return np.asarray(0.5 + (u - self.centre) / self.widths)
-
-    def gram(self, x: Array) -> Differentiable:
-        return self.kernel.gram(self._stretched(x))
-
-    def cross(self, theta: Array, x: Array) -> Differentiable:
-        inner = self.kernel.cross(theta, self._stretched(x))
-
-        def at(u: Array) -> tuple[Array, Pullback]:
-            values, pullback = inner(self._stretched(u))
-            return values, lambda weights: pullback(weights) / self.widths
-
-        return at
-
-    def diagonal(self, theta: Array, u: Array) -> tuple[Array | float, Array | float]:
-        values, slope = self.kernel.diagonal(theta, self._stretched(u))
-        return values, slope / self.widths

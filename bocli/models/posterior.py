@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bocli.models.arrays import Array, cholesky, in_blocks, inverse_from, solve_lower
+from bocli.models.arrays import Array, cholesky, in_blocks, inverse_from, solve_lower, with_noise
 from bocli.models.kernel import Differentiable, Kernel
 from bocli.models.warp import Warp
 
@@ -30,9 +30,7 @@ class Covariance:
         return np.concatenate([at(block)[0] for block in in_blocks(u, 64)])
 
     def factor(self, x: Array, noise: Array | float) -> Array:
-        matrix = self.between(x, x)
-        matrix.flat[:: len(x) + 1] += noise
-        return cholesky(matrix)
+        return cholesky(with_noise(self.between(x, x), noise))
 
 
 @dataclass(frozen=True)
@@ -108,7 +106,7 @@ class Posterior:
     def given(self, u: Array, z: Array, noise: float) -> "Posterior":
         """The posterior after also observing z at u, by extending the factor."""
         half = solve_lower(self.factor, self.covariance.between(u, self.x).T)
-        corner = cholesky(self.covariance.between(u, u) - half.T @ half + noise * np.eye(len(u)))
+        corner = cholesky(with_noise(self.covariance.between(u, u), noise) - half.T @ half)
         factor = np.asfortranarray(np.block([[self.factor, np.zeros(half.shape)], [half.T, corner]]))
         return replace(self, x=np.vstack([self.x, u]), z=np.concatenate([self.z, z]), factor=factor)
 

@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from bocli.models.arrays import Array
+from bocli.models.inputs import Bent
 from bocli.models.kernel import Kernel, Weighted
 from bocli.models.priors import Hyper
 from bocli.models.stationary import (
@@ -31,12 +32,20 @@ def named_kernel(formula: Sequence[Sequence[str]], groups: Array, parameters: in
     return sum(weighted, start=first)
 
 
-def automatic_kernel(groups: Array, parameters: int, trend_first: bool = False) -> Kernel:
+def automatic_kernel(groups: Array, parameters: int, trend_first: bool = False, bent: bool = False) -> Kernel:
     """With `trend_first` the fit starts from a dominant quadratic, a peak of the likelihood that it can miss."""
     length = _typical_length(parameters)
     local = SmoothAndRough(groups, length_scales("rbf", groups, length, start=2 * length if trend_first else None))
-    trend = Weighted(_weight("quadratic", 1 / np.e, start=20.0 if trend_first else None), Quadratic())
-    return local + trend + Weighted(_weight("additive", 1 / np.e), Additive())
+    joint = local + Weighted(_weight("quadratic", 1 / np.e, start=20.0 if trend_first else None), Quadratic())
+    return (Bent(joint, len(groups)) if bent else joint) + Weighted(_weight("additive", 1 / np.e), Additive())
+
+
+def crash_kernel(groups: Array, parameters: int) -> Kernel:
+    """Labels say little, so its priors are firm: a few crashes must not be blamed on one parameter by chance."""
+    scales = Hyper("length scale", 0.5 * np.sqrt(parameters), 0.5, 0.02, 100.0, size=parameters)
+    return Stationary(matern52, groups, scales) + Weighted(
+        Hyper("quadratic weight", 0.5, 1.0, 1e-3, 100.0), Quadratic()
+    )
 
 
 def _named(name: str, groups: Array, parameters: int) -> Kernel:

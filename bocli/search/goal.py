@@ -8,7 +8,7 @@ import numpy as np
 from bocli.acquisition.acquisition import Acquisition, Term, averaged
 from bocli.acquisition.boxes import non_dominated
 from bocli.acquisition.gains import Gain, confidence_bound, expected_improvement, probability_below
-from bocli.acquisition.terms import beyond_front, fenced, variance_reduction, within
+from bocli.acquisition.terms import beyond_front, fenced, inward, variance_reduction, within
 from bocli.models.arrays import Array
 from bocli.models.posterior import EXACT, Posterior
 from bocli.problem.problem import Goal
@@ -16,16 +16,17 @@ from bocli.search.candidates import perturbed
 from bocli.search.outlook import Outlook, whole
 from bocli.search.region import Region
 from bocli.surrogate.model import Model
-from bocli.surrogate.surrogate import CRASH_LEVEL, Surrogate
+from bocli.surrogate.surrogate import Surrogate
 
 CRASH_POWER = 3.0
+INWARD = 5.0
 REFERENCE_MARGIN = 0.35
 _REFERENCE_POINTS = 500
 _DRAWN_POINTS = 150
 
 
 class Step:
-    """`daring` scales the objectives' σ: below 1, the step trusts the mean and explores less."""
+    """`daring` scales the objectives' σ: below 1 the step trusts the mean, and above 1 it explores."""
 
     def __init__(
         self,
@@ -41,7 +42,18 @@ class Step:
 
     def acquisition(self) -> Acquisition:
         learnt = [objective.name for objective in self.problem.objectives if objective.goal is Goal.LEARN]
-        return Acquisition([*self._improvement(), *map(self._learning, learnt), *self._limits(), *self._survival()])
+        cliffs = [*self._limits(), *self._survival()]
+        return Acquisition([*self._improvement(), *map(self._learning, learnt), *self._inward(), *cliffs], bool(cliffs))
+
+    def _inward(self) -> list[Term]:
+        """It fades as trials come in, since an optimum may well lie on a bound; a bold step keeps all of it."""
+        if not self.problem.optimized or self.surrogate.settings.kernel is not None:
+            return []
+        return [inward(INWARD / max(len(self.surrogate.done) * (self.daring <= 1), 5) * self.surrogate.space.ordered)]
+
+    def _usable(self, u: Array) -> Array:
+        """The chance that a trial runs and is feasible."""
+        return np.asarray(self.surrogate.feasible_chance_at(u, calibrate=False) * self.surrogate.survival_chance_at(u))
 
     def _believing(self, model: Model) -> Model:
         """A running trial will tell what it can of its place, and a crashed one has shown that nothing will."""
@@ -56,7 +68,7 @@ class Step:
         """The done trials that are feasible, and the running ones that are expected to be, within the outlook."""
         surrogate, waiting, fence = self.surrogate, self.surrogate.waiting_x, self.outlook.fence
         if len(waiting):
-            waiting = waiting[surrogate.feasible_chance_at(waiting) * surrogate.survival_chance_at(waiting) > 0.5]
+            waiting = waiting[self._usable(waiting) > 0.5]
         points = np.vstack([surrogate.done_x[surrogate.feasible_rows], waiting])
         return points[fence.reach(points)[0] <= 1] if fence else points
 
@@ -139,7 +151,7 @@ class Step:
     def _learning(self, name: str) -> Term:
         """Errors count in the user's units, and only where a design is feasible and the solver runs."""
         surrogate, points = self.surrogate, self.region.sample(_REFERENCE_POINTS, self.rng)
-        relevance = surrogate.feasible_chance_at(points) * surrogate.survival_chance_at(points) + 1e-9
+        relevance = self._usable(points) + 1e-9
         terms = []
         for member in self._believing(surrogate.model(name)).members:
             log_slopes = member.warp.log_slope(member.warp.inverse(member.means(points)))
@@ -155,6 +167,5 @@ class Step:
         return terms
 
     def _survival(self) -> list[Term]:
-        if (model := self.surrogate.crash_model) is None:
-            return []
-        return [within(each, *model.bounds(each, -np.inf, CRASH_LEVEL), CRASH_POWER) for each in model.members]
+        latent = self.surrogate.crash_model
+        return [] if latent is None else [within(latent, -np.inf, 0.0, CRASH_POWER)]

@@ -63,7 +63,7 @@ class Maximizer:
 
     def _polish(self, points: Array) -> Array:
         # As one vector the starts share SciPy's overhead, but also a line search, which a constraint's cliff stalls.
-        together = len(self.acquisition.terms) == 1 and not self.region.limits
+        together = not self.acquisition.steep and not self.region.limits
         groups = [points] if together else list(points[:, None])
         return self.region.repaired(np.vstack([self._ascend(group) for group in groups]))
 

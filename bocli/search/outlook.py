@@ -1,20 +1,13 @@
-"""Ways to look at the objectives: whole, as a trend, close up around the best point, or in another basin."""
+"""Ways to look at the objectives: whole, as a trend, or close up around the best point."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from bocli.models.arrays import Array
 from bocli.models.gp import Form
 from bocli.surrogate.model import Model, fit
 from bocli.surrogate.surrogate import Surrogate
-
-SETTLED = 3e-3
-"""A basin is settled when a step could gain less than this share of its lead over the next basin."""
-_WORTH_CLIMBING = 0.05
-_APART = 0.2
 
 
 @dataclass(frozen=True)
@@ -67,7 +60,7 @@ def close_up(surrogate: Surrogate) -> Outlook:
     With learnt constraints the difficulty lies in those, and a fence only slows the way along their boundary.
     """
     (objective,) = surrogate.problem.optimized
-    data, ranked = surrogate.data(objective.name), _ranked(surrogate)[0]
+    data, ranked = surrogate.data(objective.name), surrogate.ranking[0]
     count = max(3 * surrogate.space.width + 4, min(int(0.4 * len(data.y)), 80))
     if len(data.y) <= count + 2 or surrogate.bands or not len(ranked):
         return whole(surrogate)
@@ -80,40 +73,3 @@ def close_up(surrogate: Surrogate) -> Outlook:
     recipe = replace(surrogate.recipe, window=(tuple(centre), tuple(widths)))
     radius = 1.001 * np.linalg.norm((data.x[rows] - centre) / widths, axis=1).max()
     return Outlook((fit(recipe, data.x[rows], data.y[rows], objective.sign),), Fence(centre, 1 / (radius * widths)))
-
-
-def other_basins(surrogate: Surrogate, outlook: Outlook, planned: Array) -> Iterator[tuple[Outlook, float]]:
-    """If the planned point would only polish the best one: other basins, best first, each with a gain worth a run.
-
-    A basin's bottom is a trial with no better one near it, in the parameters that matter.
-    """
-    x, y = (each[:500] for each in _ranked(surrogate))
-    if len(y) <= 5 or not is_settled(outlook, x[0], planned, SETTLED * (y[-1] - y[0]) / 4):
-        return
-    (model,) = whole(surrogate).models
-    scales = model.process.prior.named(model.inferred.thetas[0])[0][1]
-    rates = np.broadcast_to(1 / scales, len(surrogate.space.axes))[surrogate.space.owners]
-    rates = np.minimum(rates, np.quantile(rates, 0.9))
-    rates /= np.linalg.norm(rates)
-    to_better = np.where(np.tri(len(y), k=-1, dtype=bool), cdist(x * rates, x * rates), np.inf).min(axis=1)
-    bottoms = np.flatnonzero(to_better > _APART)[1:4]
-    if len(bottoms) and is_settled(outlook, x[0], planned, SETTLED * (y[bottoms[0]] - y[0])):
-        for row in bottoms:
-            fence = Fence(x[row], rates / min(0.6 * to_better[row], 0.3))
-            yield Outlook((model,), fence), _WORTH_CLIMBING * (y[row] - y[0])
-
-
-def is_settled(outlook: Outlook, best: Array, planned: Array, enough: float) -> bool:
-    """Whether the planned point, one σ better than expected, would beat `best` by less than `enough`."""
-    member = outlook.models[0].members[0]
-    means, deviations = member.predict(np.array([best, planned]))
-    held, hoped = member.warp.inverse(means - [0, deviations[1]])
-    return bool(held - hoped < enough)
-
-
-def _ranked(surrogate: Surrogate) -> tuple[Array, Array]:
-    """The feasible trials' points and costs, best first."""
-    rows = surrogate.feasible_rows
-    costs = np.array([surrogate.problem.costs(surrogate.done[row])[0] for row in rows]).clip(-1e300, 1e300)
-    order = np.argsort(costs, kind="stable")
-    return surrogate.done_x[rows[order]], costs[order]

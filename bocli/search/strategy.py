@@ -1,6 +1,7 @@
 """The next point, as a pure function of the config, the history, the seed and the trial's number."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,13 +15,14 @@ from bocli.problem.problem import Problem
 from bocli.search.design import default_size, design_points, farthest_first
 from bocli.search.goal import Step
 from bocli.search.maximize import Maximizer
-from bocli.search.outlook import Outlook, close_up, is_settled, other_basins, trend, whole
+from bocli.search.outlook import Outlook, close_up, trend, whole
 from bocli.search.region import Region
+from bocli.search.stalls import is_settled, off_terrace
 from bocli.surrogate.space import Space
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History, Origin, Value
 
-GREEDY = 0.15
+GREEDY, BOLD = 0.15, 3.0
 # No one model suits every function, so steps take turns among three; they all learn from each other's trials.
 CYCLE = ((whole, 1.0), (trend, 1.0), (close_up, GREEDY), (whole, 1.0), (trend, GREEDY), (close_up, 1.0))
 _SAME_POINT = 1e-9
@@ -73,8 +75,10 @@ class Strategy:
             remaining = self.region.inside(self._design)
             remaining = remaining[_fresh(remaining, tried)]
             yield Origin.DESIGN, remaining
-        elif all(len(surrogate.data(objective.name).y) > 1 for objective in self.problem.objectives):
-            yield Origin.MODEL, self._by_model(history, surrogate, taken, rng)
+        elif min(len(surrogate.data(each.name).y) for each in self.problem.objectives) > (not surrogate.failed):
+            # One result is no basis for a model, unless it shows where the solver runs at all.
+            with suppress(np.linalg.LinAlgError):
+                yield Origin.MODEL, self._by_model(history, surrogate, taken, rng)
         for _ in range(3):
             yield Origin.DESIGN, farthest_first(self.region, tried, rng)
 
@@ -90,21 +94,21 @@ class Strategy:
 
     def _by_model(self, history: History, surrogate: Surrogate, taken: Array, rng: np.random.Generator) -> Array:
         spent = sum(trial.origin is not Origin.IMPORT for trial in history)
-        single = len(self.problem.objectives) == len(self.problem.optimized) == 1
-        look, daring = CYCLE[spent % len(CYCLE)] if single else (whole, 1.0)
         closing = self.budget is not None and 0.9 * self.budget <= spent < self.budget
+        tactical = len(self.problem.objectives) == len(self.problem.optimized) == 1 and self.settings.kernel is None
+        look, daring = CYCLE[spent % len(CYCLE)] if tactical else (whole, 1.0)
+
+        def worth_running(u: Array) -> Array:
+            return _fresh(u, taken) & off_terrace(surrogate, u) if tactical else _fresh(u, taken)
 
         def search(outlook: Outlook, daring: float) -> Array:
             step = Step(surrogate, self.region, rng, outlook, daring)
-            return Maximizer(step.acquisition(), self.region, lambda u: _fresh(u, taken)).ranked(step.leaders, rng)
+            return Maximizer(step.acquisition(), self.region, worth_running).ranked(step.leaders, rng)
 
-        outlook = look(surrogate) if self.settings.kernel is None else whole(surrogate)
+        outlook = look(surrogate)
         ranked = search(outlook, GREEDY if closing else daring)
-        if single and not closing and len(ranked):
-            for basin, enough in other_basins(surrogate, outlook, ranked[0]):
-                there = search(basin, 1.0)
-                if len(there) and basin.fence and not is_settled(basin, basin.fence.centre, there[0], enough):
-                    return there
+        if tactical and not closing and len(ranked) and is_settled(surrogate, outlook, ranked[0], spent % 2 == 1):
+            return search(whole(surrogate), BOLD)
         return ranked
 
 

@@ -47,7 +47,7 @@ class View:
         self.allowed = allowed.reshape(self._shape)
 
     def prediction(self, name: str) -> Prediction:
-        flat = self._viewer.surrogate.model(name).predict(self._u)
+        flat = self._viewer.surrogate.predictor(name).predict(self._u)
         return Prediction(*(values.reshape(self._shape) for values in (flat.mean, flat.sd, flat.low, flat.high)))
 
     @cached_property

@@ -11,7 +11,7 @@ from bocli.config.settings import SearchSettings
 from bocli.models.arrays import Array
 from bocli.models.gp import Form, GaussianProcess
 from bocli.models.inference import Inferred, infer
-from bocli.models.kernel import Zoomed
+from bocli.models.inputs import Zoomed
 from bocli.models.posterior import Posterior
 from bocli.models.recipes import automatic_kernel, named_kernel
 
@@ -73,11 +73,10 @@ class Model:
         ends = member.warp.forward(np.sort(self.sign * np.array([low, high])))
         return float(ends[0]), float(ends[1])
 
-    def chance_within(self, u: Array, low: float, high: float, with_noise: bool = False) -> Array:
+    def chance_within(self, u: Array, low: float, high: float) -> Array:
         chances = []
         for member in self.members:
             (mean, deviation), (bottom, top) = member.predict(u), self.bounds(member, low, high)
-            deviation = np.sqrt(deviation**2 + with_noise * member.scale * member.noise)
             chances.append(ndtr((top - mean) / deviation) - ndtr((bottom - mean) / deviation))
         return np.asarray(np.mean(chances, axis=0))
 
@@ -110,13 +109,14 @@ class Model:
 class Recipe:
     """Everything but the data that decides a fit. `settings.noise` is that of this quantity.
 
-    `form` and `window` (a centre and widths) vary the default model; a named kernel is always the textbook one.
+    `form`, `bent` and `window` (a centre and widths) vary the default model; a named kernel is always the textbook one.
     """
 
     settings: SearchSettings
     owners: tuple[int, ...]
     seed: int
     form: Form = Form.WARPED
+    bent: bool = False
     window: tuple[tuple[float, ...], ...] = ()
 
     def process(self, x: Array, y: Array) -> GaussianProcess:
@@ -124,7 +124,7 @@ class Recipe:
         groups = np.array(self.owners) * settings.ard
         if settings.kernel is not None:
             return GaussianProcess(named_kernel(settings.kernel, groups, parameters), x, y, Form.PLAIN, settings.noise)
-        kernel = automatic_kernel(groups, parameters, trend_first=self.form is Form.LENIENT)
+        kernel = automatic_kernel(groups, parameters, trend_first=self.form is Form.LENIENT, bent=self.bent)
         if self.window:
             kernel = Zoomed(kernel, *np.array(self.window))
         return GaussianProcess(kernel, x, y, self.form, settings.noise)
@@ -133,10 +133,10 @@ class Recipe:
 def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False) -> Model:
     """`focused` says that low values of sign · y matter most, so that a large history keeps those."""
     y = np.clip(sign * y, -1e300, 1e300) + 0.0
-    rows = _subset(y, MOST_FOR_POSTERIOR, focused)
+    rows = subset(y, MOST_FOR_POSTERIOR, focused)
     process = recipe.process(x[rows], y[rows])
-    known = _settled(len(y))
-    sample = _subset(y[:known], MOST_FOR_HYPERPARAMETERS, focused)
+    known = settled(len(y))
+    sample = subset(y[:known], MOST_FOR_HYPERPARAMETERS, focused)
     if len(np.unique(y[sample])) <= 3:  # too few values for a warp, which the whole may have
         sample = np.union1d(sample, np.unique(y, return_index=True)[1][:4])
     inferred = _infer(recipe, x[sample].tobytes(), y[sample].tobytes())
@@ -144,13 +144,13 @@ def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False
     return Model(process, inferred, tuple(map(process.posterior, thetas)), rows, sign)
 
 
-def _settled(count: int) -> int:
+def settled(count: int) -> int:
     """How many of the first trials decide the hyperparameters: in a long study that grows in steps of 1/16 or less."""
     step = 1 if count <= REFIT_EVERY_TRIAL_UP_TO else 1 << (count.bit_length() - 5)
     return count - count % step
 
 
-def _subset(y: Array, most: int, focused: bool) -> Array:
+def subset(y: Array, most: int, focused: bool) -> Array:
     """Up to `most` rows, evenly over the ranks of y; when focused, a third of them are the very best."""
     if len(y) <= most:
         return np.arange(len(y))

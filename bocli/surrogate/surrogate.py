@@ -11,13 +11,15 @@ import numpy as np
 from bocli.config.settings import SearchSettings
 from bocli.errors import BocliError
 from bocli.models.arrays import Array, one_thread
+from bocli.models.posterior import Posterior
 from bocli.problem.expression import EvaluationError, Expression
-from bocli.problem.problem import Estimates, Goal, Problem
+from bocli.problem.problem import Estimates, Goal, Objective, Problem
+from bocli.surrogate.calibration import calibrated
+from bocli.surrogate.crashes import fit_crashes, survival_chance
 from bocli.surrogate.model import Model, Prediction, Recipe, fit
 from bocli.surrogate.space import Space
 from bocli.trial import History, Point, Status, Trial
 
-CRASH_LEVEL = 0.5
 _NOISE_THAT_MATTERS = 0.005
 _DECISIVE_EVIDENCE = 4.0
 
@@ -51,6 +53,7 @@ class Surrogate:
         self.waiting_x = self._placed(history.having(Status.PENDING, Status.ASKED, Status.RUNNING))[1]
         self._data: dict[Expression, Data] = {}
         self._models: dict[Expression, Model] = {}
+        self._predictors: dict[Expression, Model] = {}
 
     def _placed(self, trials: list[Trial]) -> tuple[list[Trial], Array]:
         x = self.space.encode([trial.parameters for trial in trials])
@@ -71,6 +74,14 @@ class Surrogate:
         return np.flatnonzero([self.problem.is_feasible(trial) for trial in self.done])
 
     @cached_property
+    def ranking(self) -> tuple[Array, Array]:
+        """The feasible trials' points and their costs on the first objective, best first."""
+        rows = self.feasible_rows
+        costs = np.array([self.problem.costs(self.done[row])[0] for row in rows]).clip(-1e300, 1e300)
+        order = np.argsort(costs, kind="stable")
+        return self.done_x[rows[order]], costs[order]
+
+    @cached_property
     def bands(self) -> list[Band]:
         bands: dict[Expression, Band] = {}
         for limit in self.problem.limits:
@@ -80,7 +91,7 @@ class Surrogate:
         return [band for band in bands.values() if len(self.data(band.quantity).y)]
 
     def data(self, quantity: str | Expression) -> Data:
-        expression = Expression.of_name(quantity) if isinstance(quantity, str) else quantity
+        expression = _expression(quantity)
         if expression not in self._data:
             y = np.array([_number(expression, self.problem.values(trial)) for trial in self.done])
             rows = np.flatnonzero(np.isfinite(y))
@@ -88,54 +99,68 @@ class Surrogate:
         return self._data[expression]
 
     def model(self, quantity: str | Expression) -> Model:
-        expression = Expression.of_name(quantity) if isinstance(quantity, str) else quantity
+        expression = _expression(quantity)
         if expression not in self._models:
-            data = self.data(expression)
+            data, objective = self.data(expression), self._objective(expression)
             if not len(data.y):
                 raise BocliError(f"no trial has a value of {expression.text} yet, so there is nothing to model.")
-            objective = next((each for each in self.problem.objectives if each.name == expression.text), None)
-            recipe = self.recipe if objective else replace(self.recipe, settings=replace(self.settings, noise=None))
             sign, focused = (objective.sign, objective.goal is not Goal.LEARN) if objective else (1, False)
             with one_thread():
-                self._models[expression] = fit(recipe, data.x, data.y, sign, focused)
+                self._models[expression] = fit(self._recipe_for(objective), data.x, data.y, sign, focused)
         return self._models[expression]
 
+    def predictor(self, quantity: str | Expression) -> Model:
+        """The model as users get it: the default one is calibrated, unless a sampler allows for its hyperparameters."""
+        expression, model = _expression(quantity), self.model(quantity)
+        if self.settings.kernel is not None or len(model.members) > 1:
+            return model
+        if expression not in self._predictors:
+            with one_thread():
+                self._predictors[expression] = calibrated(model, self._recipe_for(self._objective(expression)))
+        return self._predictors[expression]
+
+    def _objective(self, expression: Expression) -> Objective | None:
+        return next((each for each in self.problem.objectives if each.name == expression.text), None)
+
+    def _recipe_for(self, objective: Objective | None) -> Recipe:
+        if objective is None:
+            return replace(self.recipe, settings=replace(self.settings, noise=None))
+        return replace(self.recipe, bent=objective.goal is Goal.LEARN)
+
     @cached_property
-    def crash_model(self) -> Model | None:
-        """A plain Gaussian process on labels, 1 for a failure and 0 otherwise; None while nothing has failed."""
+    def crash_model(self) -> Posterior | None:
+        """Of a function that is above zero where the solver crashes; None while nothing has failed."""
         if not self.failed:
             return None
         order = np.argsort([trial.id for trial in self.done + self.failed])
-        labels = np.r_[np.zeros(len(self.done)), np.ones(len(self.failed))]
-        recipe = replace(self.recipe, settings=SearchSettings(kernel=(("matern52",),)))
         with one_thread():
-            return fit(recipe, np.vstack([self.done_x, self.failed_x])[order], labels[order])
+            return fit_crashes(
+                self.recipe.owners, np.vstack([self.done_x, self.failed_x])[order], order >= len(self.done)
+            )
 
     def predict(self, points: Sequence[Point]) -> dict[str, Prediction]:
         if not self.names:
             raise BocliError("no trial is done yet, so there is nothing to predict from.")
         u = self.space.encode(points)
         with one_thread():
-            return {name: self.model(name).predict(u) for name in self.names}
+            return {name: self.predictor(name).predict(u) for name in self.names}
 
     def feasible_chance(self, points: Sequence[Point]) -> Array:
         """That every constraint holds: 0 where one on the parameters alone does not."""
         allowed = np.array([self.problem.allows(point) for point in points], dtype=float)
         return np.asarray(allowed * self.feasible_chance_at(self.space.encode(points)))
 
-    def feasible_chance_at(self, u: Array) -> Array:
+    def feasible_chance_at(self, u: Array, calibrate: bool = True) -> Array:
         """That the learnt constraints hold at encoded points."""
-        chances = [self.model(band.quantity).chance_within(u, band.low, band.high) for band in self.bands]
+        model = self.predictor if calibrate else self.model
+        chances = [model(band.quantity).chance_within(u, band.low, band.high) for band in self.bands]
         return np.asarray(np.prod([np.ones(len(u)), *chances], axis=0))
 
     def survival_chance(self, points: Sequence[Point]) -> Array:
         return self.survival_chance_at(self.space.encode(points))
 
     def survival_chance_at(self, u: Array) -> Array:
-        """The labels' noise counts here: it stands for failures that have nothing to do with the design."""
-        if self.crash_model is None:
-            return np.ones(len(u))
-        return self.crash_model.chance_within(u, -math.inf, CRASH_LEVEL, with_noise=True)
+        return np.ones(len(u)) if self.crash_model is None else survival_chance(self.crash_model, u)
 
     def loo_rmse(self, name: str) -> float | None:
         """The leave-one-out error in the user's units; None with too few trials to tell."""
@@ -180,6 +205,10 @@ class Surrogate:
                 for trial, mean in zip(data.trials, self.model(objective.name).predict(data.x).mean, strict=True):
                     estimates[trial.id][objective.name] = float(mean)
         return dict(estimates)
+
+
+def _expression(quantity: str | Expression) -> Expression:
+    return Expression.of_name(quantity) if isinstance(quantity, str) else quantity
 
 
 def _number(expression: Expression, values: Point) -> float:

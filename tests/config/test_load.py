@@ -34,6 +34,7 @@ def in_own_folder(tmp_path, monkeypatch):
         ("  y: {min: -1, max: 1, log: true}", 3, "above 0"),
         ("budget: 3\nbudget: 4", 4, "already given on line 3"),
         ("command: run\xa0{{x}}", 3, "no-break space"),
+        ("budget:\xa03\nseed: 1", 4, "no-break space"),
         ("command: “run {{x}}”", 3, "curly quotes"),
         ("```", 3, "Remove the ```"),
         ("env: {A: '{{y}}'}", 3, "not a parameter"),
