@@ -158,7 +158,7 @@ class ExecutorSection(Section):
 
 class AcquisitionSection(Section):
     type: Annotated[AcquisitionType, _one_of(AcquisitionType)] = Field("ei", description="The acquisition function.")
-    xi: Amount = Field(0.0, description="For ei and pi: the least improvement that counts.")
+    xi: Amount = Field(0.0, description="For ei and pi: the least improvement that counts; 0 leaves it to bocli.")
     kappa: Amount = Field(2.0, description="For ucb: the weight of the standard deviation.")
 
 

@@ -20,13 +20,17 @@ from bocli.surrogate.surrogate import Surrogate
 
 CRASH_POWER = 3.0
 INWARD = 5.0
-REFERENCE_MARGIN = 0.35
+PI_MARGIN = 0.1  # without one, the surest improvement is the smallest step, and the search crawls
+NEAR, FAR = 0.25, 1.5
 _REFERENCE_POINTS = 500
 _DRAWN_POINTS = 150
 
 
 class Step:
-    """`daring` scales the objectives' σ: below 1 the step trusts the mean, and above 1 it explores."""
+    """`daring` scales the objectives' σ: below 1 the step trusts the mean, and above 1 it explores.
+
+    `margin` says how far past its ends a front may grow, in units of its extent.
+    """
 
     def __init__(
         self,
@@ -35,8 +39,9 @@ class Step:
         rng: np.random.Generator,
         outlook: Outlook | None = None,
         daring: float = 1.0,
+        margin: float = NEAR,
     ) -> None:
-        self.surrogate, self.region, self.rng, self.daring = surrogate, region, rng, daring
+        self.surrogate, self.region, self.rng, self.daring, self.margin = surrogate, region, rng, daring, margin
         self.problem, self.settings = surrogate.problem, surrogate.settings.acquisition
         self.outlook = outlook or whole(surrogate)
 
@@ -114,18 +119,20 @@ class Step:
         if self.settings.xi and self.settings.type in ("ei", "pi"):
             lowered = zip(posteriors, front.T, strict=True)
             front = np.column_stack([p.warp.forward(p.warp.inverse(z) - self.settings.xi) for p, z in lowered])
+        elif self.settings.type == "pi":
+            front = front - PI_MARGIN * spreads
         if self.settings.type == "thompson":
             posteriors = [self._drawn(posterior) for posterior in posteriors]
         return beyond_front(posteriors, front, reference, self._gain(spreads.min()), self.daring)
 
     def _reference(self, posteriors: Sequence[Posterior], front: Array, spreads: Array) -> Array:
         """Beyond the front's worst corner, so that its ends can grow, or at the constraint on an objective."""
-        reference = front.max(axis=0) + REFERENCE_MARGIN * spreads
+        reference = front.max(axis=0) + self.margin * spreads
         for index, (objective, model) in enumerate(zip(self.problem.optimized, self._objectives, strict=True)):
             warp = posteriors[index].warp
             values = warp.inverse(front[:, index])
             if np.ptp(values) > 1e-12 * warp.span:
-                reference[index] = warp.forward(values.max() + REFERENCE_MARGIN * np.ptp(values))
+                reference[index] = warp.forward(values.max() + self.margin * np.ptp(values))
             for band in self.surrogate.bands:
                 limit = model.bounds(posteriors[index], band.low, band.high)[1]
                 if band.quantity.text == objective.name and np.isfinite(limit):

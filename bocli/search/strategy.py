@@ -13,7 +13,7 @@ from bocli.errors import SpaceExhaustedError
 from bocli.models.arrays import Array, in_blocks, one_thread
 from bocli.problem.problem import Problem
 from bocli.search.design import default_size, design_points, farthest_first
-from bocli.search.goal import Step
+from bocli.search.goal import FAR, NEAR, Step
 from bocli.search.maximize import Maximizer
 from bocli.search.outlook import Outlook, close_up, trend, whole
 from bocli.search.region import Region
@@ -25,6 +25,8 @@ from bocli.trial import History, Origin, Value
 GREEDY, BOLD = 0.15, 3.0
 # No one model suits every function, so steps take turns among three; they all learn from each other's trials.
 CYCLE = ((whole, 1.0), (trend, 1.0), (close_up, GREEDY), (whole, 1.0), (trend, GREEDY), (close_up, 1.0))
+# A front is filled in between its ends, and now and then stretched to wherever the models' means see it go on.
+FRONT_CYCLE = ((GREEDY, FAR), (1.0, NEAR), (GREEDY, NEAR), (1.0, NEAR))
 _SAME_POINT = 1e-9
 
 
@@ -95,14 +97,16 @@ class Strategy:
     def _by_model(self, history: History, surrogate: Surrogate, taken: Array, rng: np.random.Generator) -> Array:
         spent = sum(trial.origin is not Origin.IMPORT for trial in history)
         closing = self.budget is not None and 0.9 * self.budget <= spent < self.budget
-        tactical = len(self.problem.objectives) == len(self.problem.optimized) == 1 and self.settings.kernel is None
-        look, daring = CYCLE[spent % len(CYCLE)] if tactical else (whole, 1.0)
+        cycling = len(self.problem.objectives) == len(self.problem.optimized) and self.settings.kernel is None
+        tactical = cycling and len(self.problem.objectives) == 1
+        daring, margin = FRONT_CYCLE[spent % len(FRONT_CYCLE)]
+        look, daring = CYCLE[spent % len(CYCLE)] if tactical else (whole, daring if cycling else 1.0)
 
         def worth_running(u: Array) -> Array:
             return _fresh(u, taken) & off_terrace(surrogate, u) if tactical else _fresh(u, taken)
 
         def search(outlook: Outlook, daring: float) -> Array:
-            step = Step(surrogate, self.region, rng, outlook, daring)
+            step = Step(surrogate, self.region, rng, outlook, daring, NEAR if tactical else margin)
             return Maximizer(step.acquisition(), self.region, worth_running).ranked(step.leaders, rng)
 
         outlook = look(surrogate)

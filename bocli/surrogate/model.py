@@ -48,6 +48,12 @@ class Model:
     def observed(self) -> Array:
         return self.sign * self.process.y
 
+    @property
+    def log_posterior(self) -> float:
+        """Of the first hyperparameter sample, up to a constant."""
+        theta = self.inferred.thetas[0]
+        return float(self.process.log_likelihood(theta) + self.process.prior.log_density(theta)[0])
+
     def predict(self, u: Array) -> Prediction:
         """Of the function itself, without the noise."""
         return self._summary([member.predict(u) for member in self.members])

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from bocli.config.settings import SearchSettings
 from bocli.errors import BocliError
@@ -193,8 +194,14 @@ class Surrogate:
             exact = fit(
                 replace(self.recipe, settings=replace(self.settings, noise=0.0)), model.process.x, model.process.y
             )
-            evidence, against = (each.process.log_likelihood(each.inferred.thetas[0]) for each in (model, exact))
-        return evidence - against > _DECISIVE_EVIDENCE
+            evidence = model.log_posterior - exact.log_posterior
+        return evidence > (0 if self._is_white(exact) else _DECISIVE_EVIDENCE)
+
+    def _is_white(self, model: Model) -> bool:
+        """Whether the length scales are far below the trials' spacing, which is noise by another name."""
+        scales = model.process.prior.named(model.inferred.thetas[0])[0][1]
+        scaled = model.process.x / scales[self.space.owners * self.settings.ard]
+        return bool(np.quantile(KDTree(scaled).query(scaled, 2)[0][:, 1], 0.1) > 2)
 
     def estimates(self) -> Estimates:
         """The model's mean at each done trial, for the objectives whose noise matters."""

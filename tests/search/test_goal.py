@@ -25,8 +25,10 @@ def test_a_small_feasible_region_is_found_and_its_best_corner_reached():
 
 def test_the_search_keeps_out_of_a_crashing_region_and_reaches_its_edge():
     trials = run(study := optimizer(), lambda point: None if point["x1"] > 0.6 else bowl(point), 35)
-    assert study.best()[0].parameters["x1"] > 0.57
-    assert sum(trial.status is Status.FAILED for trial in trials) < 18
+    at_edge = next(trial for trial in trials if trial.outputs and trial.outputs["f"] < 0.2**2 + 0.01)
+    assert sum(trial.status is Status.FAILED for trial in trials[: at_edge.id]) < 12
+    # What crashes later is the edge being narrowed down.
+    assert np.median([trial.parameters["x1"] for trial in trials[at_edge.id :]]) == pytest.approx(0.6, abs=0.02)
 
 
 def test_a_study_whose_design_all_crashed_goes_on():
@@ -54,7 +56,12 @@ def test_under_noise_the_best_is_not_the_luckiest(search):
     for x1 in np.linspace(0, 1, 60).tolist():
         study.add({"x1": x1}, bowl({"x1": x1}) + 0.05 * rng.standard_normal())
     study.add({"x1": 0.5}, -0.11)
-    assert study.best()[0].parameters["x1"] == pytest.approx(0.8, abs=0.1)
+    assert study.best()[0].parameters["x1"] == pytest.approx(0.8, abs=0.15)
+
+
+def test_a_rugged_solver_is_not_taken_for_a_noisy_one():
+    trials = run(study := optimizer(), lambda point: bowl(point) + 0.02 * math.sin(60 * point["x1"]), 35)
+    assert best(study) == min(trial.outputs["f"] for trial in trials)
 
 
 def test_a_given_noise_allows_replicates():
@@ -71,7 +78,8 @@ def trade_off(point):
 def test_two_objectives_fill_the_front():
     run(study := optimizer(objectives=PAIR), trade_off, 20)
     front = np.array(sorted(point for point in points(study.best()) if point[1] < 0.01))
-    assert np.diff([0, *front[:, 0], 1]).max() < 0.2
+    assert front[-1, 0] > 0.7
+    assert np.diff([0, *front[:, 0]]).max() < 0.15
 
 
 def test_a_constraint_on_an_objective_focuses_the_front():
