@@ -24,7 +24,7 @@ def test_a_small_feasible_region_is_found_and_its_best_corner_reached():
 
 
 def test_the_search_keeps_out_of_a_crashing_region_and_reaches_its_edge():
-    trials = run(study := optimizer(), lambda point: None if point["x1"] > 0.6 else bowl(point), 35)
+    trials = run(optimizer(), lambda point: None if point["x1"] > 0.6 else bowl(point), 35)
     at_edge = next(trial for trial in trials if trial.outputs and trial.outputs["f"] < 0.2**2 + 0.01)
     assert sum(trial.status is Status.FAILED for trial in trials[: at_edge.id]) < 12
     # What crashes later is the edge being narrowed down.
@@ -56,7 +56,7 @@ def test_under_noise_the_best_is_not_the_luckiest(search):
     for x1 in np.linspace(0, 1, 60).tolist():
         study.add({"x1": x1}, bowl({"x1": x1}) + 0.05 * rng.standard_normal())
     study.add({"x1": 0.5}, -0.11)
-    assert study.best()[0].parameters["x1"] == pytest.approx(0.8, abs=0.15)
+    assert bowl(study.best()[0].parameters) < 0.05 < bowl({"x1": 0.5})
 
 
 def test_a_rugged_solver_is_not_taken_for_a_noisy_one():

@@ -57,7 +57,10 @@ def test_an_empty_region_names_the_constraint():
 TWO_ARGUMENTS = ("atan2", "hypot", "copysign", "min", "max", "pow")
 TEXTS = [
     *(f"{name}(a, b)" if name in TWO_ARGUMENTS else f"{name}(a)" for name in FUNCTIONS),
-    *(f"a {operator} b" for operator in "+ - * / // % ** < <= > >= == != and or".split()),
+    *(
+        f"a {operator} b"
+        for operator in ["+", "-", "*", "/", "//", "%", "**", "<", "<=", ">", ">=", "==", "!=", "and", "or"]
+    ),
     *("-a", "not a", "0 < a <= b", "a if b > 1 else -b", "log(a, 3)", "round(a, 1)", "pi * e * a", "(a > 0) + (b > 0)"),
 ]
 
