@@ -76,9 +76,12 @@ def output_lines(config: Config, trial: Trial, verdict: Verdict, place: Workplac
     for output in config.simulator.outputs:
         if source := verdict.outputs.sources.get(output.name):
             count = source.reduced.count
-            reduction = f"  ({output.reduce} of {count} values, ending at this line)" if count > 1 else ""
+            ending = "" if output.reduce in ("min", "max", "absmax") else ", ending at this line"
+            reduction = f"  ({output.reduce} of {count} values{ending})" if count > 1 else ""
             yield f"  {output.name} = {source.reduced.value!r}{reduction}"
             yield f"      {place.label(source.path)}:{source.reduced.line}: {' '.join(source.text().split())[:200]}"
+            if source.doubt:
+                yield f"      Warning: {source.doubt}"
         elif fault := verdict.outputs.faults.get(output.name):
             yield f"  {fault}"
     for name in (name for name in config.problem.derived if name in trial.outputs):

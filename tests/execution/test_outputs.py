@@ -347,3 +347,56 @@ def test_a_log_of_several_windows(read):
     text = "cd = 1\n" + ("é" * 99 + "\n") * 20_000 + "cd = 2\n" + "x" * 5_000_000 + "\ncd = 4\n7\n"
     assert read(text, regex=r"^cd = (\d)", reduce="sum") == read(text, "value") == 7
     assert read(text, regex=r"^cd = (\d)") == read(text, "cd") == 4
+
+
+@pytest.mark.parametrize(
+    ("text", "regex", "expected"),
+    [
+        ("Cd = 1.5e-3", r"Cd = ([0-9.]+)", "has 1.5e-3, of which the regex takes only 1.5"),
+        ("Cd = 1.5D+03", r"Cd = ([-+0-9.eE]+)", "has 1.5D+03"),
+        ("Cd = -1.5", r"Cd.*?([0-9.]+)", "has -1.5"),
+        ("Cd = 12.5", r"Cd.*(\d+\.\d+)", "has 12.5"),
+        ("Time = 0.5", r"Time = (\d+)", "has 0.5"),
+        ("Time = 0.5\nTime = 2", r"Time = (\d+)", 2),
+        ("took 12. Then", r"took (\d+)", 12),
+        ("Time = 12.000", r"Time = (\d+)", 12),
+        ("run-7 ended", r"run.(\d+)", 7),
+        ("angle 5deg", r"angle (\d+)", 5),
+        ("lift -1.5", r"lift -?([0-9.]+)", 1.5),
+        (" 32.4257160.0000", r"^(.{8})", 32.4257),
+        ("1.0E+00-2.0E+00", r"^(\d\.\d+E.\d+)", 1),
+    ],
+)
+def test_a_regex_never_takes_part_of_a_number(read, text, regex, expected):
+    check(read(text, regex=regex), expected)
+
+
+@pytest.mark.parametrize("formula", ["lift / drag", "lift/drag", "2*drag", "(a + b) * drag", "lift + drag"])
+def test_the_end_of_a_formula_is_not_the_name(read, formula):
+    assert read(f"INFO - drag = 1.5\n{formula} = 30\n", "drag") == 1.5
+
+
+@pytest.mark.parametrize(
+    ("text", "doubted"),
+    [
+        ("drag = 1.5\nviscous drag = 0.3", True),
+        ("pressure drag: 1.2\nviscous drag: 0.3", True),
+        ("viscous drag = 0.3\ndrag = 1.5", False),
+        ("step 1 drag = 2\nstep 2 drag = 1.5\nlift / drag = 30", False),
+        ("Total drag = 2\ntotal drag = 1.5", False),
+    ],
+)
+def test_a_name_under_several_labels_is_doubted(tmp_path, text, doubted):
+    (tmp_path / "stdout.log").write_text(text)
+    doubt = read_all(tmp_path, None, "drag").sources["drag"].doubt
+    assert "`viscous drag` comes last" in doubt if doubted else not doubt
+
+
+@pytest.mark.parametrize(("reduction", "line"), [("min", 2), ("max", 1), ("absmax", 2), ("mean", 3), ("first", 1)])
+def test_the_line_shown_is_that_of_the_value_picked(tmp_path, reduction, line):
+    (tmp_path / "stdout.log").write_text("5\n-7\n1\n")
+    assert read_all(tmp_path, {"column": 1, "reduce": reduction}).sources["y"].reduced.line == line
+
+
+def test_a_fault_in_a_block_says_which_block(read):
+    assert "in stdout after the last 'MASS', " in read("MASS\n1 2\nTOTAL MASS\n", after="MASS", column=2)

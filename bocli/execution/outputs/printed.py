@@ -8,7 +8,7 @@ from typing import Any
 
 from bocli.execution.outputs.block import MAX_LINE, Block
 from bocli.execution.outputs.reading import Reading, missing
-from bocli.tables.solver_cells import is_value
+from bocli.tables.solver_cells import is_value, parse_number
 
 LONE_NAME = "value"
 JSON_BYTES = 32_000_000
@@ -19,19 +19,40 @@ _JSON_START = re.compile(
 )
 _BRACED_LINE = re.compile(r"[ \t]*+\{.*")
 _WORD_BEFORE = re.compile(r"(?<=[A-Za-z] )")
+# In `lift / drag = 30` the name only ends a formula. A dash is left out, as in `INFO - drag = 1.2`.
+_OPERATOR_BEFORE = re.compile(r"(?<=[\w)][*+^])|(?<=[\w)] [*+^/] )")
+_LABEL = re.compile(r"(?:[A-Za-z]+ )?\Z")
+_WHOLE_NUMBER = re.compile(r"(?:(?<![\w.)-])-)?(?:[0-9]++\.?+[0-9]*+|\.[0-9]++)(?:[eEdD][-+]?[0-9]++)?+")
+_IN_NUMBERS = frozenset("0123456789.-+eEdD")
+# A field of a fixed width, or a sign that is written out before the group.
+_CUTS_ON_PURPOSE = re.compile(r"\{[0-9]+\}|-\??\(")
+_NEAR = 40
 _ABSENT = object()
 
 
 def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[Reading]:
-    line = 0
+    line, may_cut = 0, _CUTS_ON_PURPOSE.search(pattern.pattern)
     for match, _, line in block.find(pattern):
         # Of alternatives with a group each, the one that matched.
         group = next((index for index in range(1, pattern.groups + 1) if match[index] is not None), 0)
         spanned = match.string.count("\n", match.start(), match.start(group))
         text = match[group] if group or not pattern.groups else ""
-        yield Reading(line + spanned, text.rstrip(",;)]"))  # `(\S+)` takes in the comma of "residual = 0.1, ..."
+        whole = "" if may_cut else _number_cut_by(match, group)
+        fault = whole and f"has {whole}, of which the regex takes only {text}; write (\\S+) for the value"
+        yield Reading(line + spanned, text.rstrip(",;)]"), fault)  # `(\S+)` takes in the comma of "residual = 0.1, ..."
     if not line:
         raise missing(f"nothing matches '{pattern.pattern}'")
+
+
+def _number_cut_by(match: re.Match[str], group: int) -> str:
+    """The number that the group is only a part of, as `([0-9.]+)` is of -1.5 and of 1.5e-3."""
+    text, (start, end) = match.string, match.span(group)
+    if _IN_NUMBERS.isdisjoint(text[start - 1 : start] + text[end : end + 1]):
+        return ""
+    for number in _WHOLE_NUMBER.finditer(text, max(start - _NEAR, 0), end + _NEAR):
+        if number.start() <= start < end <= number.end() and parse_number(number[0]) != parse_number(match[group]):
+            return number[0]
+    return ""
 
 
 def lone_number(block: Block) -> Reading | None:
@@ -86,8 +107,24 @@ def by_exact_name(block: Block, name: str) -> Iterator[Reading]:
             if fields is not None and name in fields:
                 yield _json_reading(line, fields[name])
         in_prose = last_line not in (None, line) and _WORD_BEFORE.match(match.string, match.start())
-        if fields is None and not in_prose:
+        if fields is None and not in_prose and not _OPERATOR_BEFORE.match(match.string, match.start()):
             yield Reading(line, match["text"].removesuffix("."))
+
+
+def doubt_about(block: Block, name: str) -> str:
+    """A warning where the name's last line may be of another quantity, as `viscous drag` is after `drag`."""
+    labels: dict[str, str] = {}
+    label = ""
+    for match, _, _ in block.tail().find(_assignment(name)) if name != LONE_NAME else ():
+        text, start = match.string, match.start()
+        if not _OPERATOR_BEFORE.match(text, start) and (word := _LABEL.search(text, max(start - _NEAR, 0), start)):
+            label = word[0].lower()
+            labels[label] = f"`{word[0]}{name}`"
+    if not label or len(labels) == 1:
+        return ""
+    last = labels.pop(label)
+    others = " and ".join(list(labels.values())[:3])
+    return f"{name} is printed as {others} too, and {last} comes last. If that is the wrong one, give {name} a `regex`."
 
 
 def _json_around(match: re.Match[str]) -> dict[str, Any] | None:

@@ -16,13 +16,14 @@ from bocli.problem.expression import EvaluationError
 
 @dataclass(frozen=True)
 class Source:
-    """An output's value, and the file that it came from."""
+    """An output's value, the file that it came from, and any `doubt` that it is the value that was meant."""
 
     path: Path
     reduced: Reduced
+    doubt: str = ""
 
     def text(self) -> str:
-        """The line that the last value used stands in."""
+        """The line that the value came from."""
         return next(line for number, line in Block(self.path).lines() if number == self.reduced.line).strip()
 
 
@@ -45,7 +46,12 @@ def read_outputs(outputs: Iterable[Output], place: Workplace) -> Outputs:
         try:
             path = _file_of(output, place)
             where = f"in {place.label(path)}, "
-            result.sources[output.name] = Source(path, _read(output, path, place))
+            block = _cut(Block(path), output)
+            if output.after is not None:
+                where = f"in {place.label(path)} after the last '{output.after.pattern}', "
+            by_name = all(way is None for way in (output.regex, output.json, output.column, output.row))
+            doubt = printed.doubt_about(block, output.name) if by_name else ""
+            result.sources[output.name] = Source(path, _read(output, block, place), doubt)
         except UnreadableError as error:
             result.faults[output.name] = f"{output.name} {error.verdict}: {where}{error.detail}"
         except (EvaluationError, OSError) as error:
@@ -73,8 +79,7 @@ def _file_of(output: Output, place: Workplace) -> Path:
     raise missing(f"there is no file {name}")
 
 
-def _read(output: Output, path: Path, place: Workplace) -> Reduced:
-    block = _cut(Block(path), output)
+def _read(output: Output, block: Block, place: Workplace) -> Reduced:
     if output.column is not None or output.row is not None or output.json is not None:
         return reduce(_readings(output, block, place), output.reduce, output.last)
     only_the_last = output.reduce == "last" and output.last is None

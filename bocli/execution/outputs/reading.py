@@ -1,6 +1,7 @@
 """One value as it was printed, and what many of them reduce to."""
 
 import math
+import operator
 from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -42,7 +43,7 @@ class Reading(NamedTuple):
 
 @dataclass
 class Reduced:
-    """`count` values went into it, the last of them from `line`."""
+    """`count` values went into it. `line` holds the one that was picked, or else the last of them."""
 
     value: float = math.nan
     count: int = 0
@@ -60,9 +61,13 @@ def reduce(readings: Iterable[Reading], reduction: Reduction, last: int | None =
     result = Reduced()
 
     def numbers() -> Iterator[float]:
+        rank, highest = _RANKS.get(reduction), -math.inf
         for reading in readings:
-            result.count, result.line = result.count + 1, reading.line
-            yield reading.number()
+            number = reading.number()
+            result.count += 1
+            if rank is None or rank(number) > highest:
+                result.line, highest = reading.line, rank(number) if rank else highest
+            yield number
 
     try:
         result.value = _REDUCTIONS[reduction](numbers()) / (result.count if reduction == "mean" else 1)
@@ -96,6 +101,7 @@ def _range(numbers: Iterator[float]) -> float:
     return high - low
 
 
+_RANKS: Mapping[Reduction, Callable[[float], float]] = {"min": operator.neg, "max": operator.pos, "absmax": abs}
 _REDUCTIONS: Mapping[Reduction, Callable[[Iterator[float]], float]] = {
     "first": next,
     "last": next,
