@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 from rich.console import Console, Group
+from rich.constrain import Constrain
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
@@ -30,6 +31,9 @@ from bocli.trial import Status, Trial
 
 REDRAW_SECONDS = 0.5
 MOST_ROWS = 8
+# A terminal echoes ^C after the last row. If that wrapped, the next redraw would leave a stale line behind.
+_ECHO_ROOM = 4
+_HANG = 4
 # Reasons that pass in a moment, or are the ordinary state of a queue, earn no line of their own in a log.
 _PASSING = ("", "BeginTime", "Prolog")
 
@@ -43,6 +47,7 @@ class LiveView:
         self._word_width = len("infeasible" if any(each.learnt for each in self._problem.limits) else "failed")
         self._live: Live | None = None
         self._began, self._drawn, self._ended_here = time.monotonic(), 0.0, 0
+        self._winding_down = False
         self._said: set[tuple[int, str]] = set()
 
     @contextmanager
@@ -60,7 +65,7 @@ class LiveView:
                     self._live.stop()
 
     def note(self, message: str) -> None:
-        self._print(Text(printable(message), "yellow"))
+        self._print(self._folded(Text(printable(message), "yellow")))
 
     def ended(self, trial: Trial, verdict: Verdict) -> None:
         self._ended_here += 1
@@ -78,13 +83,17 @@ class LiveView:
             Text(", ".join(filter(None, [standing(self._problem, best), *errors])), "cyan"),
             Text("" if self._live else f"[{self._fraction(ended)}{f', {duration(left)} left' if left else ''}]"),
         ]
-        self._print(Text("  ").join(part for part in parts if part.plain))
+        self._print(self._folded(Text("  ").join(part for part in parts if part.plain)))
+        for name, source in verdict.outputs.sources.items():
+            if source.doubt and self._first_time(0, f"doubt about {name}"):
+                self.note(f"Warning: {source.doubt}")
         if failed:
             for line in failure_details(trial, verdict, self._study.trial_folder(trial.id)):
                 self._print(Text(printable(line)))
         self._drawn = 0.0
 
     def in_flight(self, states: Mapping[int, State], winding_down: str) -> None:
+        self._winding_down = bool(winding_down)
         if winding_down and states and self._first_time(0, winding_down):
             waiting = f"Waiting for {trial_numbers(list(states))}"
             again = f"{waiting}. Press Ctrl-C again to end {'it' if len(states) == 1 else 'them'} now."
@@ -106,6 +115,15 @@ class LiveView:
         self._said.add((number, message))
         return new
 
+    def _folded(self, text: Text) -> Text:
+        """A terminal would break a long line within a number. A log keeps it whole."""
+        if not self._console.is_terminal or text.cell_len <= self._console.width:
+            return text
+        lines = text.wrap(self._console, max(self._console.width - _HANG, 1), overflow="fold")
+        for line in lines:
+            line.rstrip()
+        return Text("\n" + " " * _HANG).join(lines)
+
     def _print(self, text: Text) -> None:
         with suppress(OSError):  # a log on a full disk, or a terminal that is gone, must not cost a trial
             self._console.print(text, soft_wrap=True)
@@ -116,6 +134,8 @@ class LiveView:
 
     def _seconds_left(self, ended: list[Trial], running: list[Trial]) -> float | None:
         """By the trials' own times or, where proposing and queueing take longer, by the pace of this run."""
+        if self._winding_down:  # the rest of the budget will not be run
+            return None
         config, elapsed = self._study.config, time.monotonic() - self._began
         left = seconds_left(config, ended, (trial.started for trial in running))
         if left and config.budget and self._ended_here >= 3 * config.parallel:
@@ -138,7 +158,7 @@ class LiveView:
         if len(running) > MOST_ROWS:
             rows.append(Text(f"  and {len(running) - MOST_ROWS} more", "dim"))
         with suppress(OSError):
-            self._live.update(Group(bar, *rows), refresh=True)
+            self._live.update(Constrain(Group(bar, *rows), self._console.width - _ECHO_ROOM), refresh=True)
         self._drawn = time.monotonic()
 
 

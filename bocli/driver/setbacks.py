@@ -63,4 +63,4 @@ class Setbacks:
             return (
                 f"Trial {number}: {verdict.failure}. Retry {self._retries[number]} of {self._retry.times} in {delay} s."
             )
-        return f"Trial {number} is pending again."
+        return f"Trial {number} hit a problem. Starting nothing new."
