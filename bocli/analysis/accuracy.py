@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from bocli.models.arrays import Array, one_thread
-from bocli.surrogate.model import Model
+from bocli.problem.expression import Expression
+from bocli.surrogate.surrogate import Surrogate
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,13 @@ class Accuracy:
     log_density: float | None = None
 
     @classmethod
-    def of(cls, model: Model) -> Self:
+    def of(cls, surrogate: Surrogate, quantity: str | Expression) -> Self:
+        """The error is the one that `run` reports, and the bands are the widened ones that `predict` gives."""
+        model, widened = surrogate.model(quantity), surrogate.predictor(quantity)
         with one_thread():
-            prediction, densities = model.leave_one_out()
-        return cls(model.observed, prediction.mean, (prediction.low, prediction.high), float(densities.mean()))
+            banded, densities = widened.leave_one_out()
+            predicted = banded.mean if widened is model else model.leave_one_out()[0].mean
+        return cls(model.observed, predicted, (banded.low, banded.high), float(densities.mean()))
 
     @property
     def rmse(self) -> float:

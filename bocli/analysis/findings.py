@@ -26,7 +26,7 @@ class Findings:
         self.needed = min(max(len(self.problem.parameters) + 2, 5), 12)
         self.ended = history.having(Status.DONE, Status.FAILED)
         self.feasible = [trial for trial in self.ended if self.problem.is_feasible(trial)]
-        self.accuracy: Callable[[str | Expression], Accuracy] = cache(lambda of: Accuracy.of(self.surrogate.model(of)))
+        self.accuracy: Callable[[str | Expression], Accuracy] = cache(lambda of: Accuracy.of(self.surrogate, of))
         self.importances: Callable[[str], list[Importance]] = cache(lambda name: importances(self.surrogate, name))
         self.progress: Callable[[Objective], Curve] = cache(self._progress)
 

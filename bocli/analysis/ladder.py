@@ -14,7 +14,7 @@ from bocli.config.settings import KernelFormula, KernelName, SearchSettings
 from bocli.errors import BocliError
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Problem
-from bocli.surrogate.hyperparameters import Fitted, Mixing, hyperparameters, mixing
+from bocli.surrogate.hyperparameters import Fitted, Mixing, crash_hyperparameters, hyperparameters, mixing
 from bocli.surrogate.regressions import LEAST_TRIALS, REGRESSIONS, Regression, TooFewTrialsError
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History
@@ -56,6 +56,17 @@ class Ladder:
 
 
 @dataclass(frozen=True)
+class Crashes:
+    """The classifier of failures. Each trial is judged from all the others, at even odds."""
+
+    trials: int
+    failed: int
+    foreseen: int
+    false_alarms: int
+    fitted: list[Fitted]
+
+
+@dataclass(frozen=True)
 class Comparison:
     """`winner` is the kernel with the least error on the objectives; it is `clear` if that is unlikely to be luck."""
 
@@ -63,6 +74,7 @@ class Comparison:
     current: str
     winner: str
     clear: bool
+    crashes: Crashes | None
 
 
 def kernel_name(formula: KernelFormula | None) -> str:
@@ -93,15 +105,30 @@ def compare(problem: Problem, settings: SearchSettings, history: History, seed: 
     of_objectives = ladders[: len(problem.objectives)]
     winner = min([current, *kernels], key=lambda kernel: _mean_log_error(of_objectives, kernel))
     clear = any(_clearly_better(each.accuracy(winner), each.accuracy(current)) for each in of_objectives)
-    return Comparison(ladders, current, winner, clear)
+    return Comparison(ladders, current, winner, clear, _crashes(surrogate))
 
 
 def _ladder(quantity: Expression, kernels: Sequence[str], under: Callable[[str], Surrogate], own: Surrogate) -> Ladder:
     rungs = [_regression(kind, own, quantity) for kind in REGRESSIONS]
-    for kernel in kernels:
-        model = under(kernel).model(quantity)
-        rungs.append(Rung(kernel, Accuracy.of(model), hyperparameters(model, own.problem.parameters), mixing(model)))
+    rungs += [_process(kernel, under(kernel), quantity) for kernel in kernels]
     return Ladder(quantity.text, len(own.model(quantity).rows), rungs)
+
+
+def _process(kernel: str, surrogate: Surrogate, quantity: Expression) -> Rung:
+    model, widened = surrogate.model(quantity), surrogate.predictor(quantity)
+    fitted = hyperparameters(model, surrogate.problem.parameters, whole=kernel == "auto")
+    if widened is not model:
+        fitted.append(Fitted("band widening", math.sqrt(widened.members[0].scale / model.members[0].scale)))
+    return Rung(kernel, Accuracy.of(surrogate, quantity), fitted, mixing(model))
+
+
+def _crashes(surrogate: Surrogate) -> Crashes | None:
+    if (latent := surrogate.crash_model) is None:
+        return None
+    # The classifier stands in for each label with a value of the label's sign.
+    failed, expected = latent.z > 0, latent.leave_one_out()[0] > 0
+    fitted = crash_hyperparameters(latent, surrogate.problem.parameters)
+    return Crashes(len(failed), int(failed.sum()), int(expected[failed].sum()), int(expected[~failed].sum()), fitted)
 
 
 def _regression(kind: str, surrogate: Surrogate, quantity: Expression) -> Rung:

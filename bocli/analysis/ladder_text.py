@@ -1,12 +1,12 @@
 """A comparison of models, as lines for a terminal and as data for JSON."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from bocli.analysis.ladder import Comparison, Ladder, Rung
+from bocli.analysis.ladder import Comparison, Crashes, Ladder, Rung
 from bocli.analysis.wording import counted, figure
 from bocli.surrogate.hyperparameters import Fitted, Mixing
 
@@ -29,7 +29,12 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
         ladder.quantity: {"trials": ladder.trials, "best": ladder.best.model, "models": list(map(_data, ladder.rungs))}
         for ladder in comparison.ladders
     }
-    return {"outputs": outputs, "search": {"kernel": comparison.winner}, "clearly_better": comparison.clear}
+    return {
+        "outputs": outputs,
+        "crashes": comparison.crashes and asdict(comparison.crashes),
+        "search": {"kernel": comparison.winner},
+        "clearly_better": comparison.clear,
+    }
 
 
 def _data(rung: Rung) -> dict[str, Any]:
@@ -46,12 +51,22 @@ def lines(comparison: Comparison) -> Iterator[str]:
         yield from _aligned([header, *(_scores(rung, ladder, comparison.current) for rung in ladder.rungs)])
         yield ""
         yield "Fitted values"
-        yield from _fitted(ladder)
+        yield from _fitted({rung.model: rung.fitted for rung in ladder.rungs})
         if samplers := [[rung.model, *_diagnostics(rung.mixing)] for rung in ladder.rungs if rung.mixing]:
             yield ""
             yield from _aligned([["sampler of", "", "draws", "accepted", "least ESS", "worst R-hat", ""], *samplers])
         yield ""
+    if comparison.crashes:
+        yield from _crash_lines(comparison.crashes)
     yield from _advice(comparison)
+
+
+def _crash_lines(crashes: Crashes) -> Iterator[str]:
+    yield f"Failures: leave-one-out over {counted(crashes.trials, 'trial')}"
+    yield ""
+    yield f"{crashes.foreseen} of {crashes.failed} foreseen, with {counted(crashes.false_alarms, 'false alarm')}"
+    yield from _fitted({"classifier": crashes.fitted})
+    yield ""
 
 
 def _scores(rung: Rung, ladder: Ladder, current: str) -> list[str]:
@@ -80,15 +95,15 @@ def _aligned(rows: Sequence[Sequence[str]]) -> Iterator[str]:
         yield "  ".join(cells).rstrip()
 
 
-def _fitted(ladder: Ladder) -> Iterator[str]:
+def _fitted(by_model: Mapping[str, Sequence[Fitted]]) -> Iterator[str]:
     """A line for each value that belongs to the parameters, and one for the rest."""
-    indent = max(len(rung.model) for rung in ladder.rungs) + 2
-    for rung in ladder.rungs:
-        groups = groupby(rung.fitted, key=lambda each: f"{each.name}: " if each.parameter else "")
+    indent = max(map(len, by_model)) + 2
+    for model, fitted in by_model.items():
+        groups = groupby(fitted, key=lambda each: f"{each.name}: " if each.parameter else "")
         texts = (name + ", ".join(map(_value, group)) for name, group in groups)
         folded = (line for text in texts for line in wrap(text, _WIDTH - indent, subsequent_indent="  ", **_UNBROKEN))
         for index, line in enumerate(folded):
-            yield ("" if index else rung.model).ljust(indent) + line.replace(_GLUE, " ")
+            yield ("" if index else model).ljust(indent) + line.replace(_GLUE, " ")
 
 
 def _value(fitted: Fitted) -> str:

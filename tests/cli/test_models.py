@@ -80,3 +80,12 @@ def test_too_few_trials(tmp_path):
     result = run("models", SAMPLES["few"].save(tmp_path))
     assert result.exit_code == 1
     assert "takes 3 done trials with a value of f, and the study has 2" in result.stderr
+
+
+def test_the_classifier_is_scored_once_a_trial_has_failed(tmp_path):
+    sample = Sample({"parameters": box(1)}, lambda p: "no mesh" if p["x1"] > 0.6 else {"f": p["x1"]}, 14)
+    config, failed = sample.save(tmp_path), sum(trial.parameters["x1"] > 0.6 for trial in sample.history())
+    crashes = compared(config)["crashes"]
+    assert (crashes["trials"], crashes["failed"], crashes["fitted"][0]["parameter"]) == (14, failed, "x1")
+    assert crashes["foreseen"] >= failed - 1 and crashes["false_alarms"] <= 1
+    assert f"{crashes['foreseen']} of {failed} foreseen" in run("models", config).stdout

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from bocli.surrogate.hyperparameters import hyperparameters
-from tests.sample_studies import Sample
+from tests.sample_studies import Sample, box
 
 
 def fitted(parameter, function, kernel, trials=40):
@@ -30,3 +30,22 @@ def test_the_mean_and_the_noise_are_in_the_outputs_units():
     found = fitted({"min": 0, "max": 20}, lambda x: 5000 + 100 * math.sin(x) + 10 * rng.normal(), "rbf", 100)
     assert found["mean"].value == pytest.approx(5000, abs=50)
     assert found["noise sd"].value == pytest.approx(10, rel=0.25)
+
+
+def test_a_bend_belongs_to_its_parameter_and_a_choice_has_none():
+    parameters = {"c": {"choices": ["a", "b", "c"]}, "x": {"min": 1, "max": 50}, "y": {"min": 0, "max": 1}}
+    settings = {"parameters": parameters, "objectives": {"f": "learn"}}
+    surrogate = Sample(settings, lambda p: {"f": math.sin(math.log(p["x"]) + 3 * p["y"])}, 40).surrogate()
+    values = hyperparameters(surrogate.model("f"), surrogate.problem.parameters)
+    bends = {each.parameter: each.value for each in values if each.name == "bend"}
+    assert list(bends) == ["x", "y"]
+    assert bends["x"] > 3 and bends["y"] == pytest.approx(1, abs=0.3)
+
+
+def test_the_default_models_signal_is_that_of_all_its_terms():
+    sample = Sample({"parameters": box(3)}, lambda p: {"f": sum(math.sin(6 * x) for x in p.values())}, 40)
+    surrogate = sample.surrogate()
+    values = hyperparameters(surrogate.model("f"), surrogate.problem.parameters, whole=True)
+    found = {each.name: each.value for each in values}
+    assert found["additive weight"] > 1000
+    assert 0.5 < found["signal sd"] / surrogate.data("f").y.std() < 10
