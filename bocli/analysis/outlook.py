@@ -9,6 +9,7 @@ from bocli.analysis.findings import Findings
 from bocli.analysis.wording import counted, figure, percent
 from bocli.problem.problem import Goal, Objective
 from bocli.search.prospects import Prospects
+from bocli.trial import Origin
 
 WORTHWHILE = 0.01
 """The least gain that counts, as a share of what has been gained so far."""
@@ -109,6 +110,8 @@ def _of_front(findings: Findings) -> Outlook:
         f"The last {window} trials put {counted(joined, 'design')} on the front, and brought {percent(share)} of its "
         "hypervolume."
     )
+    if share <= WORTHWHILE and all(trial.origin is not Origin.MODEL for trial in findings.ended[-window:]):
+        return Outlook(Verdict.PERHAPS, [reason, "The model proposed none of them, and its own may do better."])
     return Outlook(Verdict.YES if share > WORTHWHILE else Verdict.NO, [reason])
 
 

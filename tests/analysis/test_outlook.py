@@ -19,6 +19,7 @@ BOWL = Sample({"parameters": box(2)}, lambda p: {"f": (p["x1"] - 0.3) ** 2 + (p[
         (SAMPLES["constant"], False, Verdict.NO),
         (SAMPLES["infeasible"], False, Verdict.NO),
         (replace(SAMPLES["three"], trials=12), True, Verdict.YES),
+        (SAMPLES["front"], False, Verdict.PERHAPS),
         (replace(SAMPLES["learn"], trials=20), False, Verdict.YES),
         (replace(BOWL, settings={**BOWL.settings, "objectives": {"f": "learn"}}, trials=25), False, Verdict.NO),
     ],
