@@ -165,7 +165,7 @@ def _levels(values: Array) -> Array:
     if high - low <= 1e-9 * abs(high):
         return np.array(canvas.padded(high, high, False))
     even = np.asarray(MaxNLocator(_BANDS, steps=[1, 2, 2.5, 5, 10]).tick_values(low, high))
-    if np.histogram(values, even)[0].max() < 0.4 * len(values):
+    if np.histogram(values, even)[0].max() < 0.3 * len(values):
         return even
     quantiles = np.unique(np.quantile(values, np.linspace(0, 1, _BANDS + 1)))
     digits = 2 + extra_digits([float(low), float(high)])
