@@ -60,6 +60,11 @@ def _before_window(findings: Findings) -> int:
     return findings.ended[-_window(findings) - 1].id
 
 
+def _was_searching(findings: Findings) -> bool:
+    """Whether the recent trials were all the model's proposals."""
+    return all(trial.origin is Origin.MODEL for trial in findings.ended[-_window(findings) :])
+
+
 def _of_feasibility(prospects: Prospects) -> Outlook:
     chance = prospects.best_chance
     reason = f"The model gives the most promising untried design a {percent(chance)} chance of being feasible."
@@ -83,7 +88,10 @@ def _of_optimum(findings: Findings, prospects: Prospects, objective: Objective) 
         f"The model expects that {expected} is left to gain.",
         f"Gains below {figure(least, 2)} count as none: {meaning}.",
     ]
-    return Outlook(Verdict.YES if left > least else Verdict.PERHAPS if recent > least else Verdict.NO, reasons)
+    if left <= least:
+        return Outlook(Verdict.PERHAPS if recent > least else Verdict.NO, reasons)
+    # Widened bands leave hope in every far corner, so hope that its own proposals do not bear out is no yes.
+    return Outlook(Verdict.PERHAPS if recent <= least and _was_searching(findings) else Verdict.YES, reasons)
 
 
 def _least_gain(findings: Findings, objective: Objective) -> tuple[float, str]:
@@ -110,8 +118,8 @@ def _of_front(findings: Findings) -> Outlook:
         f"The last {window} trials put {counted(joined, 'design')} on the front, and brought {percent(share)} of its "
         "hypervolume."
     )
-    if share <= WORTHWHILE and all(trial.origin is not Origin.MODEL for trial in findings.ended[-window:]):
-        return Outlook(Verdict.PERHAPS, [reason, "The model proposed none of them, and its own may do better."])
+    if share <= WORTHWHILE and not _was_searching(findings):
+        return Outlook(Verdict.PERHAPS, [reason, "The model did not propose them all, and its own may do better."])
     return Outlook(Verdict.YES if share > WORTHWHILE else Verdict.NO, [reason])
 
 

@@ -4,6 +4,7 @@ import pytest
 
 from bocli.analysis.outlook import Verdict, outlook
 from bocli.search.prospects import Prospects
+from bocli.trial import Origin, Status, Trial
 from tests.sample_studies import SAMPLES, Sample, box
 
 BOWL = Sample({"parameters": box(2)}, lambda p: {"f": (p["x1"] - 0.3) ** 2 + (p["x2"] - 0.6) ** 2}, 14)
@@ -34,3 +35,10 @@ def test_the_gain_left_is_the_distance_to_the_true_optimum(goal, sign):
     findings = Sample(settings, lambda p: {"f": sign * BOWL.solver(p)["f"]}, 20).findings()
     left = Prospects(findings.surrogate).gain_left(findings.problem.objectives[0], findings.best.parameters)
     assert left == pytest.approx(abs(findings.best.outputs["f"]), rel=0.2)
+
+
+@pytest.mark.parametrize(("origin", "verdict"), [(Origin.DESIGN, Verdict.YES), (Origin.MODEL, Verdict.PERHAPS)])
+def test_a_gain_that_the_models_own_proposals_did_not_find_is_doubted(origin, verdict):
+    corners = [{"x1": 0.9 + k / 100, "x2": k / 50} for k in range(5)]
+    extra = [Trial(15 + k, Status.DONE, point, BOWL.solver(point), origin) for k, point in enumerate(corners)]
+    assert outlook(replace(BOWL, extra=extra).findings()).verdict is verdict
