@@ -48,27 +48,30 @@ class Predictor:
 
     def summaries(self, points: Sequence[Point]) -> Iterator[tuple[Sequence[Point], Columns]]:
         """In blocks, so that memory does not grow with the number of points."""
+        surrogate = self._surrogate
         for start in range(0, len(points), _BLOCK):
             block = points[start : start + _BLOCK]
+            u = surrogate.space.encode(block)  # once, since it costs as much as a model's prediction
+            allowed = np.array([surrogate.problem.allows(point) for point in block])
             with one_thread():
                 columns = [
                     (f"{name}_{part}", values)
-                    for name, prediction in self._predict(block).items()
+                    for name, prediction in self._predict(block, u).items()
                     for part, values in vars(prediction).items()
                 ]
-                columns.append(("p_feasible", self._surrogate.feasible_chance(block)))
-                columns.append(("p_no_crash", self._surrogate.survival_chance(block)))
+                columns.append(("p_feasible", allowed * surrogate.feasible_chance_at(u)))
+                columns.append(("p_no_crash", surrogate.survival_chance_at(u)))
             yield block, columns
 
     @cached_property
-    def _predict(self) -> Callable[[Sequence[Point]], dict[str, Prediction]]:
+    def _predict(self) -> Callable[[Sequence[Point], Array], dict[str, Prediction]]:
         if self._regression is None:
-            return self._surrogate.predict
+            return lambda _, u: {name: self._surrogate.predictor(name).predict(u) for name in self._surrogate.names}
         try:
             fits = {name: Regression(self._regression, self._surrogate, name) for name in self._surrogate.names}
         except TooFewTrialsError as error:
             raise BocliError(f"the model {self._regression} {error} with a value of each output.") from None
-        return lambda points: {name: fit.predict(points) for name, fit in fits.items()}
+        return lambda points, _: {name: fit.predict(points) for name, fit in fits.items()}
 
     def draws(self, points: Sequence[Point], count: int, prior: bool) -> Columns:
         """Each column is one function, drawn jointly at all the points."""
