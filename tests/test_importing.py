@@ -1,5 +1,7 @@
 import json
+import re
 import shutil
+from zipfile import ZipFile
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -88,6 +90,11 @@ OPTUNA = """\
         ("Number,State,x,f\n1,solid,0.25,2\n2,liquid,0.5,3\n", "not used: Number, State"),
         ("x;f\nm/s;[kg m^-2]\n0,25;2\n0,5;3\n", "units, at line 2"),
         ("run,x,f\n1,0.25,2\n2,0.5,3\n\nMean:,0.375,2.5\nMin,0.25,2\n", "2 rows: a summary of the others"),
+        ("run,x,f\n1,0.25,2\n2,0.5,3\nMean,0.375,2.5\nStd. Dev.,0.1,0.5\n", "2 rows: a summary"),
+        ("run,x,f\nA,0.25,2\nB,0.5,3\nMean,0.375,2.5\nSource: lab book,,\n", "1 row: a summary"),
+        ("run,x,f\n1,0.25,2\nSubtotal,0.25,2\n2,0.5,3\nSubtotal,0.5,3\n", "2 rows: a summary"),
+        ("x,f,\n0.25,2,\n0.5,3,\n0.375,2.5,mean\n", "1 row: a summary"),
+        ('"run no" "x" "f"\n"a b" 0.25 2\n"c" 0.5 3\n', "2 done"),
         ("pool,x,f\nmax,0.25,2\nmean,0.5,3\n", "2 done"),
         ("run,x,f\n1,0.25,2\n2,0.5,3\n3,0.75,-\n4,,\n", "no value for f, at line 4, 5"),
         ("x,f\n0.25,2\n# 0.75,1\n0.5,3\n", "commented out, at line 3"),
@@ -97,6 +104,54 @@ OPTUNA = """\
 def test_layouts_of_the_same_two_results(text, said):
     assert said in imported(text)
     assert results() == [(0.25, 2), (0.5, 3)]
+
+
+@pytest.mark.parametrize(
+    ("closing", "count"),
+    [
+        ("Середнє,0.5,2.333\nσ,0.4,1.2", 3),
+        (",1.5,7", 3),
+        ("\n4,0.5,2.33", 3),
+        ("4,0.5,2.33", 4),
+        ("centre,0.5,2.4", 4),
+    ],
+)
+def test_a_row_of_means_or_sums_is_known_by_its_numbers_where_it_stands_apart(closing, count):
+    imported(f"run,x,f\n1,0,1\n2,0.5,2\n3,1,4\n{closing}\n")
+    assert len(trials()) == count
+
+
+@pytest.mark.parametrize("saved", [b"<v></v>", b"<v>0</v>", b"<v>2</v>"])
+def test_a_formula_that_was_never_calculated_is_no_zero(saved):
+    workbook = Workbook()
+    for row in (["x", "f"], [0.25, "=A2*8"]):
+        workbook.active.append(row)
+    workbook.save("blank.xlsx")
+    with ZipFile("blank.xlsx") as blank, ZipFile("old.xlsx", "w") as old:
+        for name in blank.namelist():
+            old.writestr(name, re.sub(rb"<v ?/>|<v></v>", saved, blank.read(name)))
+    if saved == b"<v>2</v>":
+        bocli("import", "old.xlsx")
+        assert results() == [(0.25, 2)]
+    else:
+        assert "old.xlsx:2: f: '=A2*8' is a formula with no saved result" in bocli("import", "old.xlsx", code=2)
+
+
+def test_optunas_blank_is_the_choice_none():
+    configure(parameters={"x": {"choices": ["l2", "None"]}})
+    imported("number,value,params_x,state\n0,1,,COMPLETE\n1,2,l2,COMPLETE\n")
+    assert results() == [("None", 1), ("l2", 2)]
+
+
+def test_other_systems_words_for_no_number_fail_the_row():
+    assert "0 done, 3 failed" in imported("x,f\n0.1,-nan(ind)\n0.2,1.#INF00\n0.3,#ЗНАЧ!\n")
+
+
+def test_choices_that_a_spreadsheet_took_for_dates_times_and_percentages():
+    configure(parameters={"x": {"choices": ["3/4", "1-2", "1:2", "1:20", "10%", "1%"]}})
+    cells = ["03/04/26", "4-Mar", "2026-01-02 00:00:00", "01:02:00 AM", "01:20", "10,00%", "05/04/26"]
+    imported("x;f\n" + "".join(f"{cell};1\n" for cell in cells))
+    assert [x for x, _ in results()] == ["3/4", "3/4", "1-2", "1:2", "1:20", "10%", "05/04/26"]
 
 
 def test_optunas_numbered_objectives_are_not_guessed():

@@ -8,7 +8,7 @@ from numbers import Real as Number
 
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.parameters import Choice, Parameter, Stepped, is_number, spell
-from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, spell_number, unguard
+from bocli.tables.cells import POINT, Notation, is_reformatted, parse_boolean, parse_number, spell_number, unguard
 from bocli.trial import Value
 
 
@@ -81,6 +81,8 @@ def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
             matches = [each for each in parameter.choices if math.isclose(_as_number(each), number, rel_tol=1e-11)]
     if not matches and (truth := parse_boolean(text)) is not None:
         matches = [each for each in parameter.choices if not is_number(each) and parse_boolean(spell(each)) is truth]
+    if not matches:
+        matches = [each for each in parameter.choices if isinstance(each, str) and is_reformatted(text, each)]
     if len(matches) > 1:
         raise InputError(f"{parameter.name}: '{text}' could be {' or '.join(map(spell, matches))}. Write it in full.")
     return matches[0] if matches else None

@@ -1,7 +1,6 @@
 """Results from a spreadsheet, Dakota, Optuna or Ax, as rows to import."""
 
 import math
-import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -11,14 +10,12 @@ from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.values import parse_value
 from bocli.storage.layouts import Layout, header_words, status_of
+from bocli.storage.summaries import summary_lines
 from bocli.tables.cells import POINT, Notation, parse_number, unguard
 from bocli.tables.files import read_sheet
-from bocli.tables.sheet import Row, Sheet, fold
+from bocli.tables.sheet import Row, Sheet
 from bocli.trial import Point, Status
 
-_SUMMARY = re.compile(
-    r"(grand )?totals?|sum|mean|average|avg|median|min(imum)?|max(imum)?|std( ?dev)?|stdev|sd|standard deviation|count"
-)
 _BLANKS = {"", "-", "--", "–", "—"}
 
 
@@ -59,20 +56,22 @@ def read_foreign(path: Path, config: Config, reading: Reading) -> ForeignTable:
 
 class _Converter:
     def __init__(self, sheet: Sheet, config: Config, reading: Reading) -> None:
-        self._sheet, self._problem, self._was = sheet, config.problem, config.was
+        self._sheet, self._problem = sheet, config.problem
         self._layout = Layout.of(sheet, config, reading.renames)
         self._columns = self._layout.columns
         self._results = [name for name in self._problem.results if name in self._columns]
         self._last_column = max(self._columns.values(), default=0)
-        self._numeric = [index for name, index in self._columns.items() if name not in self._problem.unordered]
-        given = reading.decimal and dict.fromkeys(self._numeric, Notation.of_mark(reading.decimal))
-        notations = given or sheet.notations(self._numeric)
-        self._notations = {name: notations.get(index, POINT) for name, index in self._columns.items()}
+        numeric = [index for name, index in self._columns.items() if name not in self._problem.unordered]
+        given = reading.decimal and dict.fromkeys(numeric, Notation.of_mark(reading.decimal))
+        self._numeric = given or sheet.notations(numeric)
+        self._notations = {name: self._numeric.get(index, POINT) for name, index in self._columns.items()}
+        self._was = {**self._layout.blank_choices(self._problem), **config.was}
 
     def table(self) -> ForeignTable:
         sheet, records = self._sheet, []
         left = {"commented out": sheet.comments} if sheet.comments else {}
-        no_results = dict.fromkeys(self._summary_lines(), "a summary of the others")
+        choices = set(self._columns.values()).difference(self._numeric)
+        no_results = dict.fromkeys(summary_lines(sheet, self._numeric, choices), "a summary of the others")
         if sheet.has_units_row(self._numeric):
             no_results[sheet.rows[0].line] = "units"
         for row in sheet.rows:
@@ -92,24 +91,12 @@ class _Converter:
         sources = {name: sheet.header[index] for name, index in self._columns.items()}
         return ForeignTable(self._layout.kind, records, sources, unused, left)
 
-    def _summary_lines(self) -> list[int]:
-        """The rows at the end that are labelled Total, Mean and the like, unless such words are their column's data."""
-        rows, lines, labels = self._sheet.rows, list[int](), set[tuple[int, str]]()
-        choices = {index for name, index in self._columns.items() if name in self._problem.unordered}
-        for row in reversed(rows):
-            index, label = next((index, _label(cell)) for index, cell in enumerate(row.cells) if cell.strip())
-            if not _SUMMARY.fullmatch(label) or (index in choices and "total" not in label):
-                break
-            lines.append(row.line)
-            labels.add((index, label))
-        above = (_label(row.cells[index]) for index, _ in labels for row in rows[: -len(lines)])
-        return lines if len(labels) == len(lines) < len(rows) and not any(map(_SUMMARY.fullmatch, above)) else []
-
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""
         state = "" if self._layout.state is None else row.cells[self._layout.state].strip()
         if (status := status_of(state or "done")) is None:
-            raise InputError(f"the status '{state[:40]}' is unknown. Write done, failed or pending.")
+            advice = "Write done, failed or pending or, if the column means something else, rename it."
+            raise InputError(f"the status '{state[:40]}' is unknown. {advice}")
         if not status.ended:
             return f"not completed ({state})"
         cells = {name: cell for name, index in self._columns.items() if (cell := row.cells[index].strip())}
@@ -159,7 +146,3 @@ class _Converter:
                     raise InputError(f"{name}: {error.message}") from None
                 numbers[name] = math.nan
         return numbers
-
-
-def _label(cell: str) -> str:
-    return fold(cell).rstrip(":.")

@@ -7,9 +7,10 @@ from functools import cache
 from typing import Self
 
 from bocli.config.settings import Config
+from bocli.problem.parameters import Choice
 from bocli.problem.problem import Problem
 from bocli.tables.sheet import Sheet, fold
-from bocli.trial import Status
+from bocli.trial import Point, Status
 
 _OPTUNA = "an Optuna table"
 _OPTUNA_PREFIXES = ("params_", "values_", "value_", "user_attrs_")
@@ -24,7 +25,7 @@ _WORDS = {
     Status.DONE: "done, complete, completed, finished, ok, pass, passed, converged, success, successful, succeeded",
     Status.FAILED: "fail, failed, failure, error, crash, crashed, diverged, not converged, timeout, timed out",
     Status.PENDING: "pruned, running, waiting, pending, asked, planned, queued, in progress, skipped, candidate, "
-    "staged, dispatched, stale, abandoned, early stopped, cancelled, canceled",
+    "staged, dispatched, stale, abandoned, early stopped, cancelled, canceled, not started, not run, to do, todo",
 }
 _STATUSES = {word: status for status, words in _WORDS.items() for word in words.split(", ")}
 
@@ -50,6 +51,11 @@ class Layout:
         _require_columns(sheet, config, columns)
         reasons = (index for index, title in enumerate(sheet.header) if fold(title) in _REASON_COLUMNS)
         return cls(kind, columns, state, next(reasons, None))
+
+    def blank_choices(self, problem: Problem) -> Point:
+        """What an empty cell stands for: Optuna writes one for the choice None."""
+        choices = (each for each in problem.parameters if isinstance(each, Choice) and self.kind == _OPTUNA)
+        return {each.name: value for each in choices for value in each.choices if str(value).lower() == "none"}
 
 
 def header_words(problem: Problem, renames: Mapping[str, str]) -> list[str]:

@@ -16,11 +16,14 @@ _GROUPED = re.compile(
     r"(?:(?!(?P=group))[.,]\d+)?"
 )
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
-_NOT_FINITE = re.compile(r"[-+]?(?:nan|inf|infinity)|#[A-Z/0]+[!?]?|Err:\d+|n/?a|null|none", re.IGNORECASE)
+_NOT_FINITE = re.compile(
+    r"[-+]?(?:nan(?:\(\w+\))?|inf|infinity|1\.#[A-Z]+0*)|#[^\W\d][\w/]*[!?]?|Err:\d+|n/?a|null|none", re.IGNORECASE
+)
 _BOOLEANS = {
     **dict.fromkeys(("true", "yes", "1", "wahr", "vrai", "verdadero", "vero", "waar", "verdadeiro"), True),
     **dict.fromkeys(("false", "no", "0", "falsch", "faux", "falso", "onwaar"), False),
 }
+_MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 
 
@@ -92,6 +95,8 @@ def parse_number(text: str, notation: Notation = POINT) -> float:
         return float(cell.replace(match["group"] or ",", "").replace(",", "."))
     if _is_error(cell):
         return math.nan
+    if cell.startswith("="):
+        raise InputError(f"'{cell[:60]}' is a formula with no saved result. Recalculate in a spreadsheet, and save.")
     raise InputError(f"'{cell[:60]}' is not a number. Write a plain number, with no unit or % sign.")
 
 
@@ -106,6 +111,23 @@ def _is_error(text: str) -> bool:
 
 def parse_boolean(text: str) -> bool | None:
     return _BOOLEANS.get(text.strip().casefold())
+
+
+def is_reformatted(cell: str, text: str) -> bool:
+    """Whether a spreadsheet shows `text`, such as `10%`, `1:2` or `3/4`, as this percentage, time or date."""
+    cell = cell.strip().lower()
+    if text.endswith("%"):
+        shown, meant = (each.replace(",", ".").removesuffix("%").strip() for each in (cell, text))
+        return cell.endswith("%") and all(map(_PLAIN.fullmatch, (shown, meant))) and float(shown) == float(meant)
+    if not (pair := re.fullmatch(r"(\d\d?)([-/:])(\d\d?)", text)):
+        return False
+    first, second = int(pair[1]), int(pair[3])
+    if pair[2] == ":":
+        return bool(re.fullmatch(rf"0?{first}:{second:02}(?::00)?(?: [ap]m)?", cell))
+    if date := re.fullmatch(r"(\d\d?)[./](\d\d?)[./]\d+|\d{4}-(\d\d)-(\d\d)(?: 00:00:00)?", cell):
+        return {int(part) for part in date.groups() if part} == {first, second}
+    date = re.fullmatch(rf"(\d\d?)[-. ]+({'|'.join(_MONTHS)})", cell)
+    return date is not None and {int(date[1]), _MONTHS.index(date[2]) + 1} == {first, second}
 
 
 def spell_number(value: float) -> str:

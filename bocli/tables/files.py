@@ -1,6 +1,7 @@
 """A user's file as a sheet: CSV, TSV, columns between spaces, or an Excel workbook."""
 
 import io
+import re
 import warnings
 import zipfile
 import zlib
@@ -64,13 +65,21 @@ def _limit_workbook(archive: zipfile.ZipFile, file: str) -> None:
         _limit_rows(archive.read(name).count(b"</c></row>") - 1, file)
 
 
+def _is_calculated(archive: zipfile.ZipFile) -> bool:
+    """A script that writes formulas saves 0 or nothing as their results, and asks the spreadsheet to work them out."""
+    names = archive.namelist()
+    if not any(b'fullCalcOnLoad="1"' in archive.read(name) for name in names if "workbook" in name):
+        return True
+    return any(re.search(rb"</f><v>(?!0?</v>)", archive.read(name)) for name in names)
+
+
 def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | None) -> Sheet:
     from openpyxl import load_workbook
 
     try:
         with warnings.catch_warnings(action="ignore"):  # of styles and extensions, which hold no values
-            _limit_workbook(zipfile.ZipFile(io.BytesIO(data)), file)
-            workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+            _limit_workbook(archive := zipfile.ZipFile(io.BytesIO(data)), file)
+            workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=_is_calculated(archive))
             worksheet, header_line = _find_table(workbook.worksheets, file, names, tab)
             return Sheet.of_records(islice(_records(worksheet, file), header_line - 1, None), file)
     except InputError:

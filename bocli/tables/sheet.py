@@ -134,18 +134,23 @@ def _rank(lines: list[str], separator: str, wanted: Collection[str]) -> tuple[in
 def _split(lines: list[str], separator: str) -> list[str]:
     """The first row, in which a quoted title may be wrapped over lines."""
     if separator == " ":
-        return lines[0].split()
+        return _words(lines[0])
     try:
         return next(csv.reader(lines, delimiter=separator, skipinitialspace=True))
     except csv.Error:
         return []
 
 
+def _words(line: str) -> list[str]:
+    """Text may stand in quotes, as R writes it."""
+    return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"(?!\S)|(\S+)', line)]
+
+
 def _records(lines: Iterator[str], separator: str, file: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
     if separator == " ":
         header = next(lines).lstrip().lstrip("%#")
-        yield skipped + 1, header.split()
-        yield from enumerate(map(str.split, lines), skipped + 2)
+        yield skipped + 1, _words(header)
+        yield from enumerate(map(_words, lines), skipped + 2)
         return
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
