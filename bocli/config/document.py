@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any, Self
@@ -160,10 +161,25 @@ class _Composer:
             raise self._error("this has curly quotes. Type straight ones.", line)
 
     def _children(self, depth: int) -> list[Node]:
-        children = []
+        children, events = [], []
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             children.append(self._node(event, depth))
+            events.append(event)
+        self._check_commas(events)
         return children
+
+    def _check_commas(self, events: list[Any]) -> None:
+        """`[0,5, 1,25]` is four numbers to YAML. Commas with no space, beside others with one, show that it is not."""
+        scalars = (event for event in events if isinstance(event, yaml.ScalarEvent) and not event.style)
+        pairs = list(pairwise(scalars))
+        tight = [(left, right) for left, right in pairs if right.start_mark.index == left.end_mark.index + 1]
+        for left, right in tight:
+            if len(tight) < len(pairs) and _INTEGER.fullmatch(left.value) and right.value.isdigit():
+                raise self._error(
+                    f"{left.value},{right.value} reads as two values. Write a number with a decimal point and no "
+                    "comma, or put a space after the comma.",
+                    right.start_mark.line + 1,
+                )
 
     def _mapping(self, children: list[Node]) -> dict[str, Node]:
         own: dict[str, Node] = {}

@@ -12,6 +12,7 @@ from bocli.errors import did_you_mean
 MAX_PARAMETERS = 200
 MAX_OBJECTIVES = 4
 
+_OTHER_TOOLS_KEYS = {"min": ("low", "lower"), "max": ("high", "upper"), "choices": ("values", "categories")}
 _UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATION_PART = r"(\d{1,9}(?:\.\d+)?) ?(s(?:ec|econds?)?|m(?:in|inutes?)?|h(?:r|ours?)?|d(?:ays?)?) ?"
 
@@ -20,7 +21,7 @@ def _scalar(value: object) -> object:
     if isinstance(value, dict | list):
         raise ValueError("must be one value. If it is text with ': ' or brackets in it, put it in quotes.")
     if value is None:
-        raise ValueError("is empty. Give it a value, or remove it.")
+        raise ValueError("is empty. Give it a value, or remove it. If you mean the word null, put it in quotes.")
     if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("must be finite.")
     return value
@@ -103,7 +104,8 @@ class Section(BaseModel):
 
 class UnknownKeyError(ValueError):
     def __init__(self, key: str, known: list[str]) -> None:
-        hint = did_you_mean(key, known) or f" The keys here are {', '.join(known)}."
+        meant = [ours for ours in known if key.lower() in _OTHER_TOOLS_KEYS.get(ours, ())]
+        hint = did_you_mean(meant[0] if meant else key, known) or f" The keys here are {', '.join(known)}."
         if ":" in key:
             hint = " Put a space after the colon."
         elif key.isdigit():

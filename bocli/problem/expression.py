@@ -3,6 +3,7 @@
 import ast
 import math
 import operator
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -88,10 +89,7 @@ class Expression:
         try:
             tree = ast.parse(text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise InputError(
-                f"'{text}' is not an expression. Write arithmetic as in Python, with names that are "
-                "identifiers (letters, digits and _, and no keyword such as lambda)."
-            ) from None
+            raise InputError(f"'{text}' is not an expression. {_syntax_hint(text)}") from None
         _check(tree, text, depth=0)
         return cls(text, tree)
 
@@ -146,11 +144,24 @@ class Expression:
         return float(result)
 
 
+def _syntax_hint(text: str) -> str:
+    if re.search("=[<>]|[≤≥≠]|(?<![<>=!])=(?!=)", text):
+        return "Write a comparison with <=, >=, <, > or ==."
+    if text.count("(") != text.count(")"):
+        return "Close each parenthesis. Inside [ ] or { }, put an expression that has a comma in quotes."
+    return (
+        "Write arithmetic as in Python, with names that are identifiers (letters, digits and _, and no keyword such "
+        "as lambda)."
+    )
+
+
 def _check(node: ast.AST, text: str, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise InputError(f"an expression is limited to {MAX_DEPTH} nested operations; split it over `derived` names.")
     if isinstance(node, ast.BitXor):
         raise InputError(f"'{text}' uses ^. For a power, write **.")
+    if isinstance(node, ast.Tuple) and re.search(r"\d,\d", text):
+        raise InputError(f"'{text}' has a comma in a number. Write numbers with a decimal point and no comma.")
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and not node.keywords:
         if node.func.id not in FUNCTIONS:
             hint = did_you_mean(node.func.id, FUNCTIONS) or f" The functions are {', '.join(FUNCTIONS)}."

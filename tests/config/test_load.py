@@ -26,6 +26,13 @@ def in_own_folder(tmp_path, monkeypatch):
         ("  y: {min: 0, max: 1, log: true}", 3, "above 0"),
         ("  y: {min: 0, max: .inf}", 3, "finite"),
         ("  y: {min: 0,5, max: 1}", 3, "decimal point"),
+        ("  y: {min: 0,5, max: 1,5}", 3, "decimal point"),
+        ("  y: {choices: [0,5, 1,25]}", 3, "0,5 reads as two values"),
+        ("  y: {choices: [500, 1,000]}", 3, "1,000 reads as two values"),
+        ("  y: {low: 0, high: 1}", 3, "Did you mean 'min'"),
+        ("constraints:\n  - lift < 1,000", 4, "decimal point"),
+        ("constraints: [x =< 1]", 3, "with <="),
+        ("constraints: [max(x, 0.2) < 1]", 3, "in quotes"),
         ("  y: {min: 0.5, max: 3, type: int}", 3, "whole numbers"),
         ("  y: {min: 0, max: 1, step: 2}", 3, "step"),
         ("  y: {choices: []}", 3, "no choices"),
@@ -105,6 +112,10 @@ def test_scalars_follow_the_core_rules_and_text_keeps_its_spelling():
     tol, on, naca = config.problem.parameters
     assert (tol.low, tol.high, on.choices, naca.choices) == (1e-3, 12, ("on", "no", "12:00:00", True), ("0012", "2412"))
     assert (config.simulator.env["VERSION"].source, config.simulator.command[0].source) == ("1.10", "true")
+
+
+def test_a_list_with_no_spaces_is_a_list():
+    assert load("parameters: {n: {choices: [1,2,4]}}").problem.parameters[0].choices == (1, 2, 4)
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("90", 90), ("15m", 900), ("1d", 86400), ("1:30:00", 5400)])
