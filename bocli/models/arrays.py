@@ -30,7 +30,9 @@ def cholesky(matrix: Array) -> Array:
 
 def with_noise(covariance: Array, noise: Array | float) -> Array:
     """K + diag(noise). The diagonal also gains what rounding takes, which outweighs a small noise where K is large."""
-    return np.asarray(covariance + np.diag(noise + 1e-13 * covariance.diagonal()))
+    matrix = covariance.copy()
+    matrix.flat[:: len(matrix) + 1] += noise + 1e-13 * covariance.diagonal()
+    return matrix
 
 
 def solve_lower(factor: Array, right: Array, transposed: bool = False) -> Array:

@@ -19,11 +19,12 @@ def is_settled(surrogate: Surrogate, outlook: Outlook, planned: Array, impatient
     points, costs = surrogate.ranking
     if len(costs) <= 5:
         return False
-    model, member = whole(surrogate).models[0], outlook.models[0].members[0]
-    overall = model.members[0]
-    lead = np.quantile(model.process.y[:10], 0.2) - costs[0]
-    noise = np.sqrt(overall.scale * overall.noise) * np.exp(-overall.warp.log_slope(costs[:1])[0])
-    means, deviations = member.predict(np.array([points[overall.means(points[:100]).argmin()], planned]))
+    (objective,), member = surrogate.problem.optimized, outlook.models[0].members[0]
+    judge = member if outlook.fence else whole(surrogate).models[0].members[0]  # a trend is too coarse to judge
+    lead = np.quantile(objective.sign * surrogate.data(objective.name).y[:10], 0.2) - costs[0]
+    candidates = points[outlook.fence.reach(points)[0] <= 1] if outlook.fence else points[:100]
+    noise = np.sqrt(judge.scale * judge.noise) * np.exp(-judge.warp.log_slope(costs[:1])[0])
+    means, deviations = member.predict(np.array([candidates[judge.means(candidates).argmin()], planned]))
     held, hoped = member.warp.inverse(means - [0, deviations[1]])
     return bool(held - hoped < (max(SETTLED * lead, LOST_IN_NOISE * noise) if impatient else POLISHED * lead))
 

@@ -16,7 +16,7 @@ from bocli.models.posterior import Posterior
 from bocli.models.recipes import automatic_kernel, named_kernel
 
 REFIT_EVERY_TRIAL_UP_TO = 128
-MOST_FOR_HYPERPARAMETERS = 256
+MOST_FOR_HYPERPARAMETERS, MOST_FOR_A_TREND = 256, 128
 MOST_FOR_POSTERIOR = 2000
 
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
@@ -141,8 +141,8 @@ def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False
     y = np.clip(sign * y, -1e300, 1e300) + 0.0
     rows = subset(y, MOST_FOR_POSTERIOR, focused)
     process = recipe.process(x[rows], y[rows])
-    known = settled(len(y))
-    sample = subset(y[:known], MOST_FOR_HYPERPARAMETERS, focused)
+    most = MOST_FOR_A_TREND if recipe.form is Form.LENIENT else MOST_FOR_HYPERPARAMETERS
+    sample = subset(y[: settled(len(y))], most, focused)
     if len(np.unique(y[sample])) <= 3:  # too few values for a warp, which the whole may have
         sample = np.union1d(sample, np.unique(y, return_index=True)[1][:4])
     inferred = _infer(recipe, x[sample].tobytes(), y[sample].tobytes())
