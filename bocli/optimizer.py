@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, SupportsFloat
 
@@ -40,8 +41,8 @@ class Optimizer:
 
     def tell(self, trial_id: int, outputs: Results) -> Trial:
         """Record an asked trial's outputs by name, or None for a failure."""
-        if isinstance(trial_id, Trial):
-            raise InputError("tell takes the trial's number: pass trial.id.")
+        if not isinstance(trial_id, Real):
+            raise InputError(f"tell takes the trial's number, not a {type(trial_id).__name__}: pass trial.id.")
         return _copy(self._study.tell(trial_id, self._results(outputs)))
 
     def add(self, parameters: Mapping[str, Any], outputs: Results) -> Trial:
@@ -73,7 +74,10 @@ class Optimizer:
         return columns | chances
 
     def _point(self, given: Mapping[str, Any]) -> Point:
-        require_known(given, [each.name for each in self._problem.parameters])
+        names = [each.name for each in self._problem.parameters]
+        if not hasattr(given, "keys"):  # a row of a data frame is no Mapping
+            raise InputError(f"a point is a mapping of {', '.join(names)} to their values, not {given!r:.60}.")
+        require_known(given.keys(), names)
         return {each.name: coerce_value(each, given.get(each.name)) for each in self._problem.parameters}
 
     def _results(self, outputs: Results) -> dict[str, float] | None:

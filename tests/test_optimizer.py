@@ -1,5 +1,6 @@
 import json
 
+import numpy as np
 import pytest
 
 from bocli import InputError, Optimizer
@@ -46,3 +47,16 @@ def test_a_bad_call_records_nothing(point, outputs, words):
     with pytest.raises(InputError, match=words):
         Optimizer("c.yaml").add(point, outputs)
     assert trials() == []
+
+
+def test_a_config_may_hold_numpy_arrays():
+    optimizer = Optimizer({"parameters": {"n": {"choices": np.array([4])}, "on": {"choices": [np.True_]}}})
+    assert optimizer.ask().parameters == {"n": 4, "on": True}
+
+
+def test_an_argument_of_the_wrong_kind_is_named():
+    optimizer = Optimizer({"parameters": {"x": {"min": 0, "max": 1}}})
+    with pytest.raises(InputError, match=r"not a dict: pass trial\.id"):
+        optimizer.tell({"x": 0.5}, 1)
+    with pytest.raises(InputError, match="a point is a mapping of x"):
+        optimizer.add([0.5], 1)

@@ -170,7 +170,7 @@ class _Composer:
 
     def _check_commas(self, events: list[Any]) -> None:
         """`[0,5, 1,25]` is four numbers to YAML. Commas with no space, beside others with one, show that it is not."""
-        scalars = (event for event in events if isinstance(event, yaml.ScalarEvent) and not event.style)
+        scalars: list[Any] = [event for event in events if isinstance(event, yaml.ScalarEvent) and not event.style]
         pairs = list(pairwise(scalars))
         tight = [(left, right) for left, right in pairs if right.start_mark.index == left.end_mark.index + 1]
         for left, right in tight:
@@ -234,6 +234,8 @@ def _resolve(text: str) -> Value | None:
 def _from_python(value: object, depth: int) -> Node:
     if depth > MAX_DEPTH:
         raise InputError(f"a config is limited to {MAX_DEPTH} levels of nesting.")
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        value = value.tolist()
     if isinstance(value, Mapping):
         return Node({str(key): _from_python(each, depth + 1) for key, each in value.items()})
     if isinstance(value, list | tuple | range):
