@@ -39,7 +39,7 @@ class Acquisition:
     steep: bool = False
 
     def values(self, u: Array) -> Array:
-        blocks = in_blocks(u, 128)
+        blocks = in_blocks(u, 200)
         return np.concatenate([sum((term(block)[0] for term in self.terms), np.zeros(len(block))) for block in blocks])
 
     def values_and_gradients(self, u: Array) -> tuple[Array, Array]:

@@ -10,7 +10,7 @@ from bocli.models.arrays import Array, cholesky, inverse_from, solve_lower, with
 from bocli.models.kernel import Differentiable, Kernel
 from bocli.models.posterior import EXACT, Covariance, Posterior
 from bocli.models.priors import Hyper, Prior
-from bocli.models.warp import LogitWarp, Warp
+from bocli.models.warp import LogitWarp, Warp, Warped
 
 _MISFIT = Hyper("misfit", 1e-3, 16.0, 1e-12, 10.0, start=1e-2)
 
@@ -72,9 +72,9 @@ class GaussianProcess:
         noise, misfits = float(np.exp(theta[self._split])), np.exp(theta[-1]) * self._excess
         return theta[: self._split], noise, misfits, self._warp.at(theta[self._split + 1 :])
 
-    def _profile(self, factor: Array, noise: float, warp: Warp) -> _Profile:
-        n, log_slopes = len(self.y), warp.log_slope(self.y)
-        ones, z = solve_lower(factor, np.array([np.ones(n), warp.forward(self.y)]).T).T
+    def _profile(self, factor: Array, noise: float, warped: Warped) -> _Profile:
+        n, log_slopes = len(self.y), warped.log_slopes
+        ones, z = solve_lower(factor, np.array([np.ones(n), warped.z]).T).T
         mean = ones @ z / (ones @ ones)
         residual = z - mean * ones
         misfit = residual @ residual
@@ -89,17 +89,17 @@ class GaussianProcess:
         """log p(y | theta), with the warp's Jacobian."""
         of_kernel, noise, misfits, warp = self._unpack(theta)
         factor = cholesky(with_noise(self._gram(of_kernel)[0], noise + misfits))
-        return self._profile(factor, noise, warp).log_likelihood
+        return self._profile(factor, noise, warp.of_data(self.y)).log_likelihood
 
     def log_likelihood_and_gradient(self, theta: Array) -> tuple[float, Array]:
         """∂/∂θ = ½ tr((α αᵀ / scale − K⁻¹) ∂K/∂θ); the profiled mean and scale add nothing, being at their optimum."""
         of_kernel, noise, misfits, warp = self._unpack(theta)
         matrix, pullback = self._gram(of_kernel)
         factor = cholesky(with_noise(matrix, noise + misfits))
-        profile = self._profile(factor, noise, warp)
+        _, _, of_z, of_log_slope = warped = warp.of_data(self.y)
+        profile = self._profile(factor, noise, warped)
         alpha = solve_lower(factor, profile.residual, transposed=True)
         weights = (alpha / profile.scale)[:, None] * alpha - inverse_from(factor)
-        of_z, of_log_slope = warp.sensitivities(self.y)
         by_noise = 0.5 * noise * weights.trace()
         by_warp = of_log_slope.sum(axis=1) - of_z @ alpha / profile.scale
         if self._deviation:
@@ -113,5 +113,5 @@ class GaussianProcess:
         of_kernel, noise, misfits, warp = self._unpack(theta)
         covariance = Covariance(self.kernel, of_kernel)
         factor = covariance.factor(self.x, noise + misfits)
-        profile = self._profile(factor, noise, warp)
+        profile = self._profile(factor, noise, warp.of_data(self.y))
         return Posterior(covariance, warp, self.x, warp.forward(self.y), profile.mean, profile.scale, noise, factor)

@@ -1,5 +1,7 @@
 """Kernels that carry what is seen in one corner of the box to all of it: linear, quadratic and additive."""
 
+import math
+
 import numpy as np
 
 from bocli.models.arrays import Array, Pullback
@@ -61,17 +63,18 @@ class Additive(Kernel):
 
     _PERIOD = 2.5
     _FREQUENCIES = 2 * np.pi / _PERIOD * np.arange(1, 17)
+    _DECAYS = -0.5 * (_FREQUENCIES**2 - _FREQUENCIES[0] ** 2)
     hypers = (Hyper("additive length scale", 0.2, 0.5, 0.03, 1.5),)
 
     def _waves(self, u: Array) -> Array:
         """exp(i ω_m u_i) as (points, columns, frequencies). Clipping keeps far points from wrapping into the box."""
-        first = np.exp(1j * self._FREQUENCIES[0] * np.clip(u, -0.5, 1.5))
+        first = np.exp(1j * self._FREQUENCIES[0] * np.minimum(np.maximum(u, -0.5), 1.5))
         return np.repeat(first[:, :, None], len(self._FREQUENCIES), axis=2).cumprod(axis=2)
 
     def _spectrum(self, theta: Array) -> tuple[Array, Array]:
         """s, and d log s / d log ℓ."""
-        exponent = -0.5 * self._FREQUENCIES**2 * np.exp(2 * theta[0])
-        spectrum = np.exp(np.maximum(exponent - exponent[0], -100))
+        exponent = self._DECAYS * math.exp(2 * theta[0])
+        spectrum = np.exp(np.maximum(exponent, -100))
         spectrum /= spectrum.sum()
         return spectrum, 2 * (exponent - spectrum @ exponent)
 

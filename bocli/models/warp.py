@@ -1,7 +1,7 @@
 """Monotone maps from an output's own units to the scale on which it is modelled."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -9,6 +9,16 @@ from bocli.models.arrays import Array
 from bocli.models.priors import Hyper
 
 _FAR = 1e6
+_SIDES = np.array([[-1.0], [1.0]])
+
+
+class Warped(NamedTuple):
+    """z and log dz/dy, and their derivatives by each log hyperparameter, as (hyperparameters, n)."""
+
+    z: Array
+    log_slopes: Array
+    of_z: Array
+    of_log_slope: Array
 
 
 @dataclass(frozen=True)
@@ -40,9 +50,9 @@ class Warp:
         """log dz/dy"""
         return np.full(np.shape(y), -np.log(self.span))
 
-    def sensitivities(self, y: Array) -> tuple[Array, Array]:
-        """The derivatives of z and of log dz/dy by each log hyperparameter, as (hyperparameters, n)."""
-        return np.empty((0, len(y))), np.empty((0, len(y)))
+    def of_data(self, y: Array) -> Warped:
+        """All that a fit needs, in one pass, of values between `low` and `high`."""
+        return Warped(self.forward(y), self.log_slope(y), np.empty((0, len(y))), np.empty((0, len(y))))
 
 
 @dataclass(frozen=True)
@@ -90,8 +100,10 @@ class LogitWarp(Warp):
         s, t = self._distances(y)
         return np.asarray(np.log(1 / (s + self.a) + 1 / (t + self.b)) - np.log(self.span))
 
-    def sensitivities(self, y: Array) -> tuple[Array, Array]:
-        s, t = self._distances(y)
-        below, above = 1 / (s + self.a), 1 / (t + self.b)
-        of_slope = np.array([self.a * below * below, self.b * above * above]) / -(below + above)
-        return np.array([-s * below, t * above]), of_slope
+    def of_data(self, y: Array) -> Warped:
+        offsets = np.array([[self.a], [self.b]])
+        distances = np.array([y - self.low, self.high - y]) / self.span
+        logs, rates = np.log1p(distances / offsets), 1 / (distances + offsets)
+        slope = rates[0] + rates[1]
+        of_z, of_log_slope = distances * rates * _SIDES, offsets * rates * rates / -slope
+        return Warped(logs[0] - logs[1], np.log(slope) - np.log(self.span), of_z, of_log_slope)

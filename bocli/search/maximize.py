@@ -93,5 +93,5 @@ class Maximizer:
             constraints = [limits(*kind) for kind in kinds if kind[1].any()]
             how = {"method": "SLSQP", "constraints": constraints, "options": {"maxiter": 40, "ftol": 1e-5}}
         else:
-            how = {"method": "L-BFGS-B", "options": {"maxiter": 40, "maxfun": 60, "ftol": 1e-4}}
+            how = {"method": "L-BFGS-B", "options": {"maxiter": 40, "maxfun": 60, "ftol": 1e-3}}
         return placed(np.nan_to_num(minimize(loss, start, jac=True, bounds=bounds, **how).x))

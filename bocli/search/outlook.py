@@ -25,10 +25,14 @@ class Fence:
 
 @dataclass(frozen=True)
 class Outlook:
-    """A model for each objective that is optimized, and where it is to be trusted."""
+    """A model for each objective that is optimized, and where it is to be trusted.
+
+    `judge` stands in for a model that is too coarse to say which trial is best, or how noisy that is.
+    """
 
     models: tuple[Model, ...]
     fence: Fence | None = None
+    judge: Model | None = None
 
 
 def whole(surrogate: Surrogate) -> Outlook:
@@ -41,9 +45,11 @@ def trend(surrogate: Surrogate) -> Outlook:
     It sees through the terraces and ripples on which a warped model collapses into a spike at the best point.
     """
     (objective,) = surrogate.problem.optimized
-    data, usual = surrogate.data(objective.name), surrogate.model(objective.name)
+    data = surrogate.data(objective.name)
+    # One trial more among so many hardly moves the hyperparameters that the step before has just fitted.
+    usual = fit(surrogate.recipe, data.x, data.y, objective.sign, focused=True, lag=int(len(data.y) > 40))
     lenient = fit(replace(surrogate.recipe, form=Form.LENIENT), data.x, data.y, objective.sign, focused=True)
-    return Outlook((lenient if _concordance(lenient) >= _concordance(usual) - 0.05 else usual,))
+    return Outlook((lenient if _concordance(lenient) >= _concordance(usual) - 0.05 else usual,), judge=usual)
 
 
 def _concordance(model: Model) -> float:

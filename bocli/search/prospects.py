@@ -51,7 +51,7 @@ class Prospects:
         if not len(self._candidates):
             return 0.0
         u = np.vstack([self._surrogate.space.encode([best]), self._candidates])
-        costs = objective.sign * self._surrogate.predictor(objective.name).draw(u, _DRAWS, self._rng)
+        costs = objective.sign * self._surrogate.model(objective.name).draw(u, _DRAWS, self._rng)
         # One threshold per draw, since neighbours are feasible together: else some long shot would always come off.
         feasible = self._chances > self._rng.random((_DRAWS, 1))
         return float(np.median(np.where(feasible, costs[:, :1] - costs[:, 1:], 0).max(axis=1).clip(0)))

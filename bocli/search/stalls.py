@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from bocli.models.arrays import Array
-from bocli.search.outlook import Outlook, whole
+from bocli.search.outlook import Outlook
 from bocli.surrogate.surrogate import Surrogate
 
 SETTLED, POLISHED, LOST_IN_NOISE = 1e-4, 1e-6, 0.7
@@ -20,7 +20,7 @@ def is_settled(surrogate: Surrogate, outlook: Outlook, planned: Array, impatient
     if len(costs) <= 5:
         return False
     (objective,), member = surrogate.problem.optimized, outlook.models[0].members[0]
-    judge = member if outlook.fence else whole(surrogate).models[0].members[0]  # a trend is too coarse to judge
+    judge = outlook.judge.members[0] if outlook.judge else member
     lead = np.quantile(objective.sign * surrogate.data(objective.name).y[:10], 0.2) - costs[0]
     candidates = points[outlook.fence.reach(points)[0] <= 1] if outlook.fence else points[:100]
     noise = np.sqrt(judge.scale * judge.noise) * np.exp(-judge.warp.log_slope(costs[:1])[0])

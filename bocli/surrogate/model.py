@@ -136,13 +136,16 @@ class Recipe:
         return GaussianProcess(kernel, x, y, self.form, settings.noise)
 
 
-def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False) -> Model:
-    """`focused` says that low values of sign · y matter most, so that a large history keeps those."""
+def fit(recipe: Recipe, x: Array, y: Array, sign: int = 1, focused: bool = False, lag: int = 0) -> Model:
+    """`focused` says that low values of sign · y matter most, so that a large history keeps those.
+
+    The last `lag` trials have no say in the hyperparameters, which an earlier step has then left in the cache.
+    """
     y = np.clip(sign * y, -1e300, 1e300) + 0.0
     rows = subset(y, MOST_FOR_POSTERIOR, focused)
     process = recipe.process(x[rows], y[rows])
     most = MOST_FOR_A_TREND if recipe.form is Form.LENIENT else MOST_FOR_HYPERPARAMETERS
-    sample = subset(y[: settled(len(y))], most, focused)
+    sample = subset(y[: settled(max(len(y) - lag, 1))], most, focused)
     if len(np.unique(y[sample])) <= 3:  # too few values for a warp, which the whole may have
         sample = np.union1d(sample, np.unique(y, return_index=True)[1][:4])
     inferred = _infer(recipe, x[sample].tobytes(), y[sample].tobytes())
