@@ -53,6 +53,10 @@ class GaussianProcess:
         self.prior = Prior(
             [*kernel.hypers, self._noise_hyper(), *([_MISFIT] if self._lenient else self._warp.hypers(y))]
         )
+        self.starts = [self.prior.start]
+        if form is Form.PLAIN:
+            # With no rough part to take up a misfit, a second peak often lies at long length scales and little noise.
+            self.starts.append(self.prior.clip(self.prior.start + np.r_[np.full(kernel.size, 1.5), -7]))
 
     def _noise_hyper(self) -> Hyper:
         if self._deviation is None:
@@ -90,6 +94,10 @@ class GaussianProcess:
         of_kernel, noise, misfits, warp = self._unpack(theta)
         factor = cholesky(with_noise(self._gram(of_kernel)[0], noise + misfits))
         return self._profile(factor, noise, warp.of_data(self.y)).log_likelihood
+
+    def log_posterior(self, theta: Array) -> float:
+        """Up to a constant."""
+        return self.log_likelihood(theta) + self.prior.log_density(theta)[0]
 
     def log_likelihood_and_gradient(self, theta: Array) -> tuple[float, Array]:
         """∂/∂θ = ½ tr((α αᵀ / scale − K⁻¹) ∂K/∂θ); the profiled mean and scale add nothing, being at their optimum."""

@@ -10,7 +10,7 @@ from bocli.models.classifier import Classifier
 from bocli.models.gp import GaussianProcess
 from bocli.models.samplers import Chain, metropolis, slice_sample
 
-_LIKELIHOOD_STARTS = 5
+_RANDOM_STARTS = 4
 _SAMPLES = 8
 _SAMPLERS = {"metropolis": (metropolis, 800), "slice": (slice_sample, 16)}
 
@@ -30,11 +30,13 @@ def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> In
         return Inferred(prior.start[None])
     if method == "ml":
         scattered = prior.start + np.minimum(prior.deviation, 2) * rng.standard_normal(
-            (_LIKELIHOOD_STARTS - 1, 1, len(prior.start))
+            (_RANDOM_STARTS, len(prior.start))
         )
-        peaks = [climb(process, prior.clip(start), with_prior=False) for start in [prior.start, *scattered[:, 0]]]
+        peaks = [climb(process, prior.clip(start), with_prior=False) for start in [*process.starts, *scattered]]
         return Inferred(max(peaks, key=process.log_likelihood)[None])
-    mode = climb(process, prior.start, with_prior=True)
+    mode, *others = (climb(process, start, with_prior=True) for start in process.starts)
+    if others:
+        mode = max(mode, *others, key=process.log_posterior)
     return Inferred(mode[None]) if method == "map" else _sample(process, mode, method, rng)
 
 
@@ -66,7 +68,7 @@ def _sample(process: GaussianProcess, mode: Array, method: str, rng: np.random.G
     def density(theta: Array) -> float:
         if (theta < prior.low).any() or (theta > prior.high).any():
             return -np.inf
-        return process.log_likelihood(theta) + prior.log_density(theta)[0]
+        return process.log_posterior(theta)
 
     def slope(theta: Array) -> Array:
         return process.log_likelihood_and_gradient(theta)[1] + prior.log_density(theta)[1]

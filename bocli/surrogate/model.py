@@ -1,7 +1,7 @@
 """One quantity's fitted Gaussian process, and its predictions in the user's units."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
@@ -43,20 +43,15 @@ class Model:
     members: tuple[Posterior, ...]
     rows: Array
     sign: int = 1
+    _last: dict[bytes, list[tuple[Array, Array]]] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     @property
     def observed(self) -> Array:
         return self.sign * self.process.y
 
-    @property
-    def log_posterior(self) -> float:
-        """Of the first hyperparameter sample, up to a constant."""
-        theta = self.inferred.thetas[0]
-        return float(self.process.log_likelihood(theta) + self.process.prior.log_density(theta)[0])
-
     def predict(self, u: Array) -> Prediction:
         """Of the function itself, without the noise."""
-        return self._summary([member.predict(u) for member in self.members])
+        return self._summary(self._moments(u))
 
     def leave_one_out(self) -> tuple[Prediction, Array]:
         """Each observation's prediction from all the others, with the noise, and its log density under that."""
@@ -81,13 +76,20 @@ class Model:
 
     def chance_within(self, u: Array, low: float, high: float) -> Array:
         chances = []
-        for member in self.members:
-            (mean, deviation), (bottom, top) = member.predict(u), self.bounds(member, low, high)
+        for member, (mean, deviation) in zip(self.members, self._moments(u), strict=True):
+            bottom, top = self.bounds(member, low, high)
             chances.append(ndtr((top - mean) / deviation) - ndtr((bottom - mean) / deviation))
         return np.asarray(np.mean(chances, axis=0))
 
     def believing(self, u: Array) -> "Model":
         return replace(self, members=tuple(member.believing(u) for member in self.members))
+
+    def _moments(self, u: Array) -> list[tuple[Array, Array]]:
+        """The last are kept, since a constrained output is asked for its band and then for its chance."""
+        if (key := u.tobytes()) not in self._last:
+            self._last.clear()
+            self._last[key] = [member.predict(u) for member in self.members]
+        return self._last[key]
 
     def _summary(self, moments: Sequence[tuple[Array, Array]]) -> Prediction:
         """The mixture over members of their normals, unwarped: moments by Gauss-Hermite quadrature."""

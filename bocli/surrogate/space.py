@@ -47,7 +47,9 @@ class Axis(ABC):
 
 
 def _numbers(values: Sequence[Value | None]) -> Array:
-    return np.array([value if is_number(value) else np.nan for value in values], dtype=float).reshape(-1, 1)
+    if not set(map(type, values)) <= {float, int}:
+        values = [value if is_number(value) else np.nan for value in values]
+    return np.array(values, dtype=float).reshape(-1, 1)
 
 
 class _Scale:

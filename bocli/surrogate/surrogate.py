@@ -194,8 +194,8 @@ class Surrogate:
             exact = fit(
                 replace(self.recipe, settings=replace(self.settings, noise=0.0)), model.process.x, model.process.y
             )
-            evidence = model.log_posterior - exact.log_posterior
-        return evidence > (0 if self._is_white(exact) else _DECISIVE_EVIDENCE)
+            evidence, against = (each.process.log_posterior(each.inferred.thetas[0]) for each in (model, exact))
+        return evidence - against > (0 if self._is_white(exact) else _DECISIVE_EVIDENCE)
 
     def _is_white(self, model: Model) -> bool:
         """Whether the length scales are far below the trials' spacing, which is noise by another name."""

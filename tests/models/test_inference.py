@@ -63,3 +63,14 @@ def test_each_method_finds_the_noise_and_is_seeded(method):
     noises = [each.warp.span * np.sqrt(each.scale * each.noise) for each in map(process.posterior, thetas)]
     assert np.mean(noises) == pytest.approx(0.1, rel=0.3)
     assert (len(np.unique(thetas, axis=0)) > 1) == (method in ("metropolis", "slice"))
+
+
+@pytest.mark.parametrize("seed", [7, 9])
+def test_clustered_trials_do_not_trap_a_named_kernel(seed):
+    """In each case one of the two starts climbs to a peak near −100, whose model knows nothing between the trials."""
+    rng = np.random.default_rng(seed)
+    x = np.vstack([rng.random((12, 2)), 0.75 + rng.standard_normal((25, 2)) * np.logspace(-1, -5, 25)[:, None]])
+    a, b = 4 * x.T - 2
+    y = 100 * (b - a * a) ** 2 + (1 - a) ** 2
+    process = GaussianProcess(named_kernel([["rbf"]], np.arange(2), 2), x, y, Form.PLAIN)
+    assert process.log_posterior(infer(process, "map", rng).thetas[0]) > -20
