@@ -54,9 +54,11 @@ class GaussianProcess:
             [*kernel.hypers, self._noise_hyper(), *([_MISFIT] if self._lenient else self._warp.hypers(y))]
         )
         self.starts = [self.prior.start]
-        if form is Form.PLAIN:
-            # With no rough part to take up a misfit, a second peak often lies at long length scales and little noise.
-            self.starts.append(self.prior.clip(self.prior.start + np.r_[np.full(kernel.size, 1.5), -7]))
+        # With no rough part to take up a misfit, a second peak often lies at long length scales and little noise.
+        # For a periodic kernel that peak has a period far beyond the box, which is not what it was chosen for.
+        if form is Form.PLAIN and all(each.name != "period" for each in kernel.hypers):
+            longer = [1.5 * each.name.endswith("length scale") for each in kernel.hypers for _ in range(each.size)]
+            self.starts.append(self.prior.clip(self.prior.start + np.array([*longer, -7])))
 
     def _noise_hyper(self) -> Hyper:
         if self._deviation is None:

@@ -51,6 +51,14 @@ FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     **{name: getattr(math, name) for name in _FROM_MATH.split()},
     **{"abs": abs, "min": min, "max": max, "round": _round, "int": int, "float": float, "pow": _power},
 }
+COMPARISONS: Mapping[type[ast.AST], Callable[..., Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
 _OPERATORS: Mapping[type[ast.AST], Callable[..., Any]] = {
     ast.Add: simpleeval.safe_add,
     ast.Sub: operator.sub,
@@ -62,12 +70,7 @@ _OPERATORS: Mapping[type[ast.AST], Callable[..., Any]] = {
     ast.USub: operator.neg,
     ast.UAdd: operator.pos,
     ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    **COMPARISONS,
 }
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.And, ast.Or, ast.Compare, ast.IfExp, ast.Name, ast.Load)
 _BOOLEANS = {"true": True, "false": False}

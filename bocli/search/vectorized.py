@@ -1,7 +1,6 @@
 """Expressions over whole columns of values at once; NaN stands where one has no value."""
 
 import ast
-import operator
 from collections.abc import Callable, Mapping
 from functools import reduce
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import erf
 
-from bocli.problem.expression import Expression
+from bocli.problem.expression import COMPARISONS, Expression
 
 _OPERATORS: Mapping[type[ast.AST], Callable[..., Any]] = {
     ast.Add: np.add,
@@ -24,12 +23,7 @@ _OPERATORS: Mapping[type[ast.AST], Callable[..., Any]] = {
     ast.Not: lambda a: 1.0 * np.logical_not(a),
     ast.And: lambda a, b: np.where(a, b, a),
     ast.Or: lambda a, b: np.where(a, a, b),
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
+    **COMPARISONS,
 }
 # Any other function has the same name and meaning in NumPy.
 _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
