@@ -137,6 +137,7 @@ def test_learning_maps_the_feasible_part_and_not_just_its_corners():
 FEATURES = ["known limit", "learnt limit", "crashes", "discrete", "noise", "two objectives", "workers"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pair", list(itertools.combinations(FEATURES, 2)), ids=" and ".join)
 def test_every_pair_of_features(pair):
     rng = np.random.default_rng(0)

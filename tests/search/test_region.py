@@ -26,6 +26,7 @@ def test_a_mixture_sums_to_one(design):
     assert best(study) == pytest.approx(0.22, abs=0.005)
 
 
+@pytest.mark.slow
 def test_a_chain_holds_after_rounding_to_steps():
     space = {"n": {"min": 1, "max": 40, "type": "int"}, "gap": {"min": 0.1, "max": 2, "step": 0.1}, **box(1)}
     study = optimizer(space, constraints=["9 <= n * gap + x1 <= 10", "gap < x1"])
