@@ -14,6 +14,10 @@ Array = NDArray[Any]
 Pullback = Callable[[Array], Array]
 """Takes weights W of a result's shape, and gives the gradient of sum(W * result)."""
 
+# Once a block this large has been freed, glibc keeps smaller ones for reuse (M_MMAP_THRESHOLD in mallopt(3)).
+# Otherwise a kernel's temporaries are paged in afresh at every call, which is a sixth of a suggestion's time.
+np.empty(4 << 20, dtype=np.uint8)
+
 
 def cholesky(matrix: Array) -> Array:
     """The lower factor, with as little jitter on the diagonal as rounding errors call for."""

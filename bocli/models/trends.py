@@ -69,7 +69,8 @@ class Additive(Kernel):
     def _waves(self, u: Array) -> Array:
         """exp(i ω_m u_i) as (points, columns, frequencies). Clipping keeps far points from wrapping into the box."""
         first = np.exp(1j * self._FREQUENCIES[0] * np.minimum(np.maximum(u, -0.5), 1.5))
-        return np.repeat(first[:, :, None], len(self._FREQUENCIES), axis=2).cumprod(axis=2)
+        waves = first[:, :, None].repeat(len(self._FREQUENCIES), axis=2)
+        return np.asarray(waves.cumprod(axis=2, out=waves))
 
     def _spectrum(self, theta: Array) -> tuple[Array, Array]:
         """s, and d log s / d log ℓ."""
