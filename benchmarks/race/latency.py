@@ -65,4 +65,4 @@ if __name__ == "__main__":
         for _ in range(STEPS):
             next(steps)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
-        print(f"{sys.argv[1]} n={n} peak={peak}MB seconds={(time.process_time() - began) / STEPS:.3f}", flush=True)
+        print(f"{sys.argv[1]} n={n} peak={peak}MB seconds={(time.process_time() - began) / STEPS:.4f}", flush=True)

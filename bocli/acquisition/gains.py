@@ -29,12 +29,14 @@ def expected_improvement(gap: Array, deviation: Array) -> tuple[Array, Array, Ar
     sigma = np.maximum(deviation, _TINY)
     z = np.where(deviation > 0, gap, 0) / sigma
     clipped = np.minimum(np.maximum(z, -1e4), 25)
-    excess = np.maximum(z / 25, 1) * np.maximum(z / -1e4, 1)
     mills = _mills(clipped)
     rest = 1 + clipped * mills
-    power = np.where(z > 0, 1.0, -2.0)
-    value = np.log(sigma * rest) + power * np.log(excess) - 0.5 * np.minimum(z, 25) ** 2 - _LOG_ROOT_TWO_PI
-    by_z = mills / rest * np.where(z > 0, 1 / excess, excess)
+    value, by_z = np.log(sigma * rest), mills / rest
+    if np.count_nonzero(z != clipped):
+        excess = np.maximum(z / 25, 1) * np.maximum(z / -1e4, 1)
+        value = value + np.where(z > 0, 1.0, -2.0) * np.log(excess)
+        by_z = by_z * np.where(z > 0, 1 / excess, excess)
+    value = value - 0.5 * np.minimum(z, 25) ** 2 - _LOG_ROOT_TWO_PI
     return np.where(deviation > 0, value, -np.inf), by_z / sigma, (1 - z * by_z) / sigma
 
 
