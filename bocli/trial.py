@@ -9,6 +9,8 @@ Value = bool | int | float | str
 Point = Mapping[str, Value]
 
 RESERVED_COLUMNS = ("trial", "status", "origin", "started", "seconds", "note")
+SETUP, SHORTCUTS = PROVENANCE_COLUMNS = ("bocli_setup", "bocli_shortcuts")
+"""The columns that say how a result was made. trials.csv has each only once some trial needs it."""
 
 
 class Status(StrEnum):
@@ -52,6 +54,7 @@ class Trial:
     """One evaluation. `outputs` holds the observed values and the derived ones; a missing value has no key.
 
     `gradients` holds the outputs' derivatives by the names of their columns, such as `d(drag)/d(u[0])`.
+    `setup` is the number of the setup that it ran under, and `shortcuts` has a word for each that it took or tested.
     """
 
     id: int
@@ -63,6 +66,8 @@ class Trial:
     seconds: float | None = None
     note: str = ""
     gradients: Mapping[str, float] = field(default_factory=dict)
+    setup: int = 1
+    shortcuts: tuple[str, ...] = ()
 
 
 class History:

@@ -24,6 +24,7 @@ from bocli.simulation.judge import (
 )
 from bocli.simulation.outcome import FROM_READING, FailureKind, Outcome
 from bocli.simulation.outputs.faults import FaultKind
+from bocli.simulation.outputs.files import WHOLE
 from bocli.simulation.outputs.read import read_outputs
 from bocli.simulation.plan import Run
 from bocli.simulation.run_folders import paths_in
@@ -144,7 +145,12 @@ def _read_run(attempt: Attempt, run: Run, trial: Trial) -> _Reread | None:
         return None
     directory = attempt.directory(run, job)
     later = _written_later(attempt, run)
-    directory = replace(directory, stale={*directory.stale, *later}, inherited=set(directory.inherited) - later)
+    hidden = dict.fromkeys(later, WHOLE)
+    directory = replace(
+        directory,
+        older={**directory.older, **hidden},
+        older_than_trial={**(directory.older_than_trial or {}), **hidden},
+    )
 
     def is_own(reader: Output | FailurePattern) -> bool:
         """A file that trials or cases share holds the results of the latest one."""
@@ -197,7 +203,7 @@ def _written_later(attempt: Attempt, run: Run) -> set[Path]:
         return set()
     folder = attempt.folder_of(run).resolve()
     present = {folder / path for path in paths_in(folder)}
-    return {path for each, job in jobs for path in present.difference(attempt.directory(each, job).stale)}
+    return {path for each, job in jobs for path in present.difference(attempt.directory(each, job).older)}
 
 
 def _failed_by_reading(trial: Trial, attempt: Attempt) -> bool:

@@ -18,7 +18,7 @@ from bocli.errors import InputError
 from bocli.execution.job import CONTROL, Job
 from bocli.problem.parameters import format_value
 from bocli.simulation.outcome import Failure, FailureKind, Outcome
-from bocli.simulation.outputs.files import WorkingDirectory
+from bocli.simulation.outputs.files import WHOLE, WorkingDirectory
 from bocli.simulation.plan import Run, plan
 from bocli.simulation.template import Version
 from bocli.storage.files import write_atomically
@@ -133,7 +133,8 @@ class Attempt:
         workdir = folder if in_own_folder else Path(beside_config)
         inherited = stale.intersection(map(folder.resolve().joinpath, start.inherited if start else ()))
         was_cut_off = bool(job and job.was_signalled())
-        return WorkingDirectory(workdir, folder / run.logs[0], values, stale, was_cut_off, inherited)
+        older, of_trial = dict.fromkeys(stale, WHOLE), dict.fromkeys(stale - inherited, WHOLE)
+        return WorkingDirectory(workdir, folder / run.logs[0], values, older, of_trial, was_cut_off)
 
     def has_outdated_paths(self) -> bool:
         """Whether the study has moved since the launch, while the trial's files may name its old place."""

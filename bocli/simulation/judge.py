@@ -31,14 +31,14 @@ def judge(attempt: Attempt, run: Run, job: Job, scheduler_failure: str = "") -> 
     problem, directory = attempt.config.problem, attempt.directory(run, job)
     outputs = read_outputs(run.stage.outputs, directory)
     if failure := watched_failure(job):
-        failure = replace(failure, solver_line=error_line(job.folder, run.logs, directory.stale, or_last=False))
+        failure = replace(failure, solver_line=error_line(job.folder, run.logs, directory.older, or_last=False))
     elif failure := limit or bad_ending(record, job, run):
-        line = error_line(job.folder, run.logs, directory.stale, or_last=record.ending == "exited")
+        line = error_line(job.folder, run.logs, directory.older, or_last=record.ending == "exited")
         step = job.spec.steps[record.step - 1]
         line += _misplaced_file_hint(line, step, directory)
         failure = replace(failure, detail=failure.detail or line, step=step, solver_line=line)
     elif failure := bad_results(outputs, run.stage.failure_rules, directory, estimated_outputs(run, job, problem)):
-        failure = replace(failure, solver_line=error_line(job.folder, run.logs, directory.stale, or_last=False))
+        failure = replace(failure, solver_line=error_line(job.folder, run.logs, directory.older, or_last=False))
     files = _files_read(outputs, run, directory)
     transient = untrusted_results(attempt, job, record, files, failure) or excused_failure(failure, record, run, files)
     failure = transient or failure

@@ -3,9 +3,11 @@
 import io
 import re
 
+from bocli.problem.gradients import derivative_names
 from bocli.problem.problem import Problem
 from bocli.tables.cells import unmistakable
 from bocli.tables.sheet import Row, Sheet
+from bocli.trial import PROVENANCE_COLUMNS
 
 
 def column_names(problem: Problem) -> list[str]:
@@ -22,6 +24,11 @@ def column_names(problem: Problem) -> list[str]:
         "seconds",
         "note",
     ]
+
+
+def optional_names(problem: Problem) -> list[str]:
+    """bocli's own columns that the file has only once some trial has a value for them."""
+    return [*derivative_names(problem), *PROVENANCE_COLUMNS]
 
 
 def trial_number(cell: str) -> int:

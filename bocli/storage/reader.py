@@ -19,7 +19,7 @@ from bocli.storage.layout import Table
 from bocli.storage.writer import Extras
 from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.tables.sheet import Row
-from bocli.trial import Origin, Point, Status, Trial, Value, error_bar_name
+from bocli.trial import SETUP, SHORTCUTS, Origin, Point, Status, Trial, Value, error_bar_name
 
 Word = TypeVar("Word", bound=StrEnum)
 
@@ -29,13 +29,14 @@ class Schema:
     """What the columns mean today.
 
     `was` fills the empty cells of new parameters. Of the derived names, the `held` ones are read from their cells,
-    and the cells of the `outdated` ones come from an earlier formula.
+    and the cells of the `outdated` ones come from an earlier formula. `setup` is the number of the latest setup.
     """
 
     problem: Problem
     was: Point
     held: Collection[str]
     outdated: Collection[str]
+    setup: int = 1
 
 
 class Reader:
@@ -44,7 +45,7 @@ class Reader:
     def __init__(self, schema: Schema, table: Table, edits: Edits) -> None:
         self._problem, self._was, self._held = schema.problem, schema.was, schema.held
         self._sheet, self._columns, self._cell = table.sheet, table.columns, table.cell
-        self._changed = edits.changed
+        self._changed, self._latest_setup = edits.changed, schema.setup
         self._notations = {name: edits.notations.get(index, POINT) for name, index in table.columns.items()}
         self._results = [name for name in self._problem.outputs if name in table.columns]
         self._derivatives = [name for name in derivative_names(self._problem) if name in table.columns]
@@ -116,7 +117,15 @@ class Reader:
             unguard(row.cells[self._columns["note"]]) if "note" in self._columns else "",
             {name: value for name in self._derivatives if (value := self._number(row, name)) is not None},
         )
+        if status not in (Status.PENDING, Status.ASKED):
+            trial = replace(trial, setup=self._setup(row), shortcuts=tuple(self._cell(row, SHORTCUTS).split()))
         return self._checked(trial, row) if row.line in self._changed else trial
+
+    def _setup(self, row: Row) -> int:
+        """With no column, every trial has the first setup. A result that a user has typed in has the latest."""
+        if SETUP not in self._columns:
+            return 1
+        return self._latest_setup if (number := self._number(row, SETUP)) is None else int(number)
 
     def _watch_values(self, row: Row) -> dict[str, Value]:
         values = {

@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bocli.errors import InputError
-from bocli.problem.gradients import derivative_names
 from bocli.storage.damage import SkippedRow, misnumbered, owners, split_sheet
 from bocli.storage.edits import Edits, undo_respelling
-from bocli.storage.layout import Table, column_names, line_span, split_lines
+from bocli.storage.layout import Table, column_names, line_span, optional_names, split_lines
 from bocli.storage.reader import Reader, Schema
 from bocli.storage.stale import Lag, catch_up, find_lag
 from bocli.storage.writer import Extras
@@ -33,7 +32,7 @@ class Loader:
 
     def __init__(self, schema: Schema, file: str, written: str, last_number: int) -> None:
         self._schema, self._file, self._last_number = schema, file, last_number
-        self._names = [*column_names(schema.problem), *derivative_names(schema.problem)]
+        self._names = [*column_names(schema.problem), *optional_names(schema.problem)]
         self._written = Table(Sheet(file, ["trial", "status"], 1, []), self._names)
         with suppress(InputError):  # without the copy, every row counts as typed by the user
             table = Table(Sheet.of_text(written, file, self._names), self._names)

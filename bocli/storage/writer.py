@@ -4,12 +4,11 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bocli.problem.gradients import derivative_names
 from bocli.problem.problem import Problem
 from bocli.storage.damage import SkippedRow
-from bocli.storage.layout import column_names
+from bocli.storage.layout import column_names, optional_names
 from bocli.tables.cells import format_number, guard, unmistakable
-from bocli.trial import History, Trial, Value
+from bocli.trial import SETUP, SHORTCUTS, History, Status, Trial, Value
 
 LONGEST_CELL = 32_000  # a spreadsheet holds little more
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')
@@ -56,26 +55,35 @@ def own_cells(problem: Problem, trial: Trial) -> dict[str, str]:
     }
 
 
+def optional_cells(trial: Trial) -> dict[str, str]:
+    """The trial's cells in the columns of `optional_names`."""
+    has_started = trial.status not in (Status.PENDING, Status.ASKED)
+    provenance = {SETUP: str(trial.setup) if has_started else "", SHORTCUTS: " ".join(trial.shortcuts)}
+    return {name: cell_text(value) for name, value in trial.gradients.items()} | provenance
+
+
 class Writer:
     """Formats a history. It remembers each trial's line, so that a write formats only what changed."""
 
     def __init__(self, problem: Problem, extras: Extras) -> None:
         self._problem, self._extras = problem, extras
-        self._derivatives: list[str] = []
+        self._optional: list[str] = []
         self._lines: dict[int, tuple[Trial, bytes]] = {}
 
     @property
     def _titles(self) -> tuple[str, ...]:
-        return (*column_names(self._problem), *self._derivatives, *self._extras.titles)
+        return (*column_names(self._problem), *self._optional, *self._extras.titles)
 
     def _header(self, history: History) -> bytes:
-        """The first line. A derivative gets its column once a trial has a value for it."""
-        damaged = (row.last_written for row in self._extras.skipped if row.last_written)
-        present = {name for trial in (*history, *damaged) for name in trial.gradients}
+        """The first line. An optional column appears once a trial needs it."""
+        trials = [*history, *(row.last_written for row in self._extras.skipped if row.last_written)]
+        present = {name for trial in trials for name in trial.gradients}
+        present.update([SETUP] if any(trial.setup != 1 for trial in trials) else [])
+        present.update([SHORTCUTS] if any(trial.shortcuts for trial in trials) else [])
         present.update(self._extras.saved_titles if self._extras.skipped else ())
-        derivatives = [name for name in derivative_names(self._problem) if name in present] if present else []
-        if derivatives != self._derivatives:
-            self._derivatives, self._lines = derivatives, {}
+        optional = [name for name in optional_names(self._problem) if name in present] if present else []
+        if optional != self._optional:
+            self._optional, self._lines = optional, {}
         return csv_line(map(guard, self._titles))
 
     def render(self, history: History) -> bytes:
@@ -118,8 +126,9 @@ class Writer:
         if known is not trial:
             extras, cells = self._extras, own_cells(self._problem, trial)
             cells["started"] = cells["started"] or extras.unread_dates.get(trial.id, "")
-            derivatives = (cell_text(trial.gradients.get(name)) for name in self._derivatives)
-            line = csv_line([*cells.values(), *derivatives, *extras.cells.get(trial.id, [""] * len(extras.titles))])
+            optional = optional_cells(trial)
+            own = [*cells.values(), *(optional.get(name, "") for name in self._optional)]
+            line = csv_line([*own, *extras.cells.get(trial.id, [""] * len(extras.titles))])
             self._lines[trial.id] = (trial, line)
         return line
 

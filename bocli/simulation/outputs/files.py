@@ -2,8 +2,9 @@
 
 import glob
 import re
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
@@ -14,26 +15,35 @@ from bocli.trial import Value
 _NUMERAL = re.compile(r"((?:^-)?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)")
 
 
+WHOLE = sys.maxsize
+"""The count of older bytes in a file that the run has not written to at all."""
+
+
 @dataclass(frozen=True)
 class WorkingDirectory:
-    """Where a trial ran. `stale` holds the resolved paths of files that were there before it and did not change.
+    """Where a run worked.
 
-    `inherited` holds those of them that an earlier stage of the trial wrote. `was_cut_off` says that the solver was
-    ended by a signal, so that a file's last line may be half written.
+    `older` has, by resolved path, how many of a file's first bytes were there before the run. `older_than_trial` is
+    the same without what the trial's earlier stages wrote, or None for a first stage. `was_cut_off` says that the
+    solver was ended by a signal, so that a file's last line may be half written.
     """
 
     folder: Path
     stdout: Path
     values: Mapping[str, Value]
-    stale: Collection[Path] = ()
+    older: Mapping[Path, int] = field(default_factory=dict)
+    older_than_trial: Mapping[Path, int] | None = None
     was_cut_off: bool = False
-    inherited: Collection[Path] = ()
 
     def seen_by(self, reader: Output | FailurePattern) -> Self:
-        """The directory for one reader. Only a stage's own outputs take the files of earlier stages to be stale."""
-        if not self.inherited or (isinstance(reader, Output) and not reader.of_any_stage):
+        """The directory for one reader. Only a stage's own outputs do not see what earlier stages wrote."""
+        if self.older_than_trial is None or (isinstance(reader, Output) and not reader.of_any_stage):
             return self
-        return replace(self, stale=set(self.stale).difference(self.inherited), inherited=())
+        return replace(self, older=self.older_than_trial, older_than_trial=None)
+
+    def older_bytes(self, path: Path) -> int:
+        """How many of the file's first bytes are not this run's."""
+        return self.older.get(path.resolve(), 0)
 
     def patterns(self, file: Text) -> tuple[str, str]:
         """Two globs for the file: its name taken literally, and as a pattern in which placeholders stay literal."""
@@ -52,7 +62,7 @@ class WorkingDirectory:
         """The matching files that this run wrote, in numeric order. No `file` means stdout."""
         if file is None:
             return [self.stdout] if self.stdout.is_file() else []
-        return [path for path in self.matches(file) if path.resolve() not in self.stale]
+        return [path for path in self.matches(file) if self.older_bytes(path) < WHOLE]
 
     def newer_sibling(self, file: Text, path: Path) -> Path | None:
         """A newer file that `file` does not match, named as `path` is but for a number.
@@ -63,7 +73,7 @@ class WorkingDirectory:
         matched = set(self.matches(file))
         for sibling in sorted(path.parent.glob(f"{glob.escape(path.stem)}?*")):
             is_missed = numbered.fullmatch(sibling.name) and sibling not in matched and sibling.is_file()
-            if is_missed and sibling.resolve() not in self.stale and sibling.stat().st_mtime >= path.stat().st_mtime:
+            if is_missed and self.older_bytes(sibling) < WHOLE and sibling.stat().st_mtime >= path.stat().st_mtime:
                 return sibling
         return None
 

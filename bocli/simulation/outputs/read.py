@@ -4,7 +4,7 @@ import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -128,7 +128,7 @@ def _file_of(output: Output, directory: WorkingDirectory) -> Path:
         raise missing("there is no file stdout.log")
     name = output.file.fill(directory.values)
     if stale := directory.matches(output.file):
-        if stale[-1].resolve() in directory.inherited:
+        if directory.seen_by(replace(output, of_any_stage=True)).fresh(output.file):
             raise missing(f"an earlier stage wrote {name}, and this one did not. Move the entry to that stage")
         detail = f"{name} was there before the run, which did not write to it"
         if sibling := directory.newer_sibling(output.file, stale[-1]):

@@ -3,7 +3,7 @@
 import pytest
 
 from bocli.config.load import load_config
-from bocli.simulation.outputs.files import WorkingDirectory
+from bocli.simulation.outputs.files import WHOLE, WorkingDirectory
 from bocli.simulation.outputs.read import read_outputs
 
 
@@ -15,7 +15,8 @@ def stage_of(**keys):
 
 def read_all(folder, entry, name="y", stale=()):
     outputs = stage_of(objectives={name: "minimize"}, **({"outputs": {name: entry}} if entry else {})).outputs
-    return read_outputs(outputs, WorkingDirectory(folder, folder / "stdout.log", {"x": 0.5, "trial": 7}, stale))
+    older = dict.fromkeys(stale, WHOLE)
+    return read_outputs(outputs, WorkingDirectory(folder, folder / "stdout.log", {"x": 0.5, "trial": 7}, older))
 
 
 def check(got, expected):
