@@ -1,7 +1,7 @@
 """Just enough of bash's grammar to tell, for each hole in a script, what quoting surrounds it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from itertools import dropwhile, pairwise
 
@@ -13,6 +13,7 @@ _SHELL = re.compile(r"(?:.*/)?(?:ba|da|z|k|a)?sh|\$\{?SHELL\}?")
 # Keywords, assignments and the descriptor of a redirection, which may all stand before a command's name.
 _BEFORE_COMMAND = re.compile(r"if|then|elif|else|while|until|do|time|command|builtin|[!{]|\w+=.*|\d", re.DOTALL)
 _RUNS_NEXT_WORD = re.compile(r"-[a-z]*c[a-z]*")
+_TAKES_ARGUMENT = re.compile(r"[-+][A-Za-z]*[oO]|--rcfile|--init-file")
 _HEREDOC = re.compile(r"<<(?!<)(?P<tabs>-?)[ \t]*")
 _REDIRECTION = re.compile(r"(?:<<<|&>>?|[<>][>&|]?)(?!\()")
 _ANSI_BODY = re.compile(r"(?:[^'\\]|\\.)*+", re.DOTALL)
@@ -34,12 +35,16 @@ class Quoting(Enum):
 
 @dataclass(frozen=True)
 class Layer:
-    """One reading of the text by a shell. `before` is the text ahead of the hole, `after` the next character."""
+    """One reading of the text by a shell. `before` is the text ahead of the hole, `after` the next character.
+
+    `is_word` says that the hole is a whole word by itself, in quotes or not.
+    """
 
     quoting: Quoting
     before: str
     after: str
     delimiter: str | None = None
+    is_word: bool = False
 
 
 def layers_of(script: str) -> dict[str, list[Layer]]:
@@ -133,6 +138,8 @@ class _Scanner:
         word = ""
         while self.at < len(self.text) and self.text[self.at] not in " \t\n;&|()<>":
             word += self._unquoted()
+        if word in self.layers:
+            self.layers[word][0] = replace(self.layers[word][0], is_word=True)
         return word
 
     def _unquoted(self) -> str:
@@ -238,4 +245,14 @@ class _Scanner:
 def _is_shell_on_stdin(words: list[str]) -> bool:
     """Whether the command reads a script from stdin, as `bash` and `env X=1 sh -e` do, and `bash run.sh` does not."""
     shell = next((index for index, word in enumerate(words) if _SHELL.fullmatch(word)), None)
-    return shell is not None and ("-s" in words[shell:] or all(word.startswith("-") for word in words[shell + 1 :]))
+    if shell is None:
+        return False
+    rest = iter(words[shell + 1 :])
+    for word in rest:  # the shell's own options end at the first other word
+        if flag := re.match(r"-[A-Za-z]*?([cs])[A-Za-z]*\Z", word):
+            return flag[1] == "s" and "c" not in word
+        if _TAKES_ARGUMENT.fullmatch(word):
+            next(rest, None)
+        elif not word.startswith(("-", "+")) and not word.isdigit():  # a digit is a redirection's descriptor
+            return word == "/dev/stdin"
+    return True

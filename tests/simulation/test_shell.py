@@ -58,6 +58,11 @@ CONTEXTS = [
     "f() { printf '<%s>' \"$2\"; }; f eval {{v}}",
     "bash <<'EOF'\nprintf '<%s>' {{v}}\nEOF",
     'sh <<EOF\nprintf %s "<{{v}}>"\nEOF',
+    "bash -o pipefail -es name 2>&1 <<'EOF'\nprintf '<%s>' {{v}}\nEOF",
+    "bash -o pipefail <<'EOF'\nprintf '<%s>' {{v}}\nEOF",
+    "echo cat > run.sh; bash run.sh -s <<EOF\n<{{v}}>\nEOF",
+    "echo cat > run.sh; sh -e run.sh -x -s <<'EOF'\n<{{v}}>\nEOF",
+    "bash -c cat -s <<EOF\n<{{v}}>\nEOF",
     "bash <<< \"printf '<%s>' {{v}}\"",
 ]
 
