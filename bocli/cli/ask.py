@@ -27,7 +27,7 @@ def command(study: "Study", words: tuple[str, ...], count: int, as_json: bool) -
     from bocli.display.best import trial_json
     from bocli.display.waiting import Waiting
     from bocli.problem.budget import budget_spent
-    from bocli.problem.parameters import format_value
+    from bocli.problem.parameters import value_text
     from bocli.problem.points import held_values, parse_elements
 
     problem = study.config.problem
@@ -40,7 +40,9 @@ def command(study: "Study", words: tuple[str, ...], count: int, as_json: bool) -
                     waiting.say(f"Choosing point {index + 1:,} of {count:,}")
                 asked.append(trial := study.ask(fixed=fixed))
                 if not as_json:
-                    values = (f"{name}={format_value(value)}" for name, value in trial.parameters.items())
+                    values = (
+                        f"{each.name}={value_text(each, trial.parameters[each.name])}" for each in problem.parameters
+                    )
                     with waiting.cleared():
                         click.echo(f"trial {trial.id}: {shlex.join(values)}")
     except SpaceExhaustedError as error:

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from bocli.config.document import Document
 from bocli.config.names import build_problem
-from bocli.config.noise import error_bar_outputs, noise_warnings, with_noise
+from bocli.config.noise import error_bar_outputs, with_noise
 from bocli.config.schema import AcquisitionSection, ConfigFile, SearchSection, UnknownKeyError
 from bocli.config.settings import (
     AcquisitionSettings,
@@ -25,7 +25,6 @@ from bocli.config.settings import (
 from bocli.config.sharing import check_parallel
 from bocli.config.simulator import build_simulator
 from bocli.config.space import earlier_values, start_fault, start_point
-from bocli.config.spelling import spelling_warnings
 from bocli.config.stage_layout import StageLayout
 from bocli.config.stages import build_stages
 from bocli.errors import InputError, did_you_mean
@@ -57,7 +56,8 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
     problem = build_problem(file, document, layout.declared_outputs(), constraints, uses, layout.settled())
     problem = with_noise(replace(problem, has_error_bars=layout.prunes), file, document)
     was = earlier_values(file, problem, document)
-    start = tuple(start_point(index, problem, was, document) for index in range(len(file.start)))
+    starts = [start_point(index, problem, was, document) for index in range(len(file.start))]
+    start = tuple(point for point, _ in starts)
     faults = ((point, start_fault(point, problem), document.where("start", index)) for index, point in enumerate(start))
     config = Config(
         problem=problem,
@@ -74,7 +74,7 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
         keep=file.keep,
         images=tuple(file.images),
         seed=file.seed,
-        warnings=(*spelling_warnings(file, document), *noise_warnings(problem, file, document)),
+        warnings=tuple(warning for _, warnings in starts for warning in warnings),
     )
     with document.at("parallel"):
         check_parallel(config)

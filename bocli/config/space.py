@@ -1,13 +1,13 @@
 """The config's parameters, and its points in their space."""
 
 import math
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import cast
 
 from bocli.config.document import Document, KeyPath, Node
 from bocli.config.schema import MAX_LEVELS, MAX_PARAMETERS, ConfigFile, ParameterSection
+from bocli.config.spelling import choice_of
 from bocli.errors import InputError
 from bocli.problem.expansion import element_name
 from bocli.problem.parameters import (
@@ -17,17 +17,15 @@ from bocli.problem.parameters import (
     Real,
     Stepped,
     format_value,
-    is_number,
     rounded,
-    rounded_within,
 )
+from bocli.problem.points import inactive_notes
 from bocli.problem.problem import Problem
 from bocli.problem.standing import why_not_allowed
-from bocli.problem.values import coerce_value, parse_value, require_known
+from bocli.problem.values import coerce_value, parse_value, require_known, to_solver_digits
 from bocli.problem.vectors import as_elements, missing_names, parameter_names
 from bocli.trial import Point, Value
 
-_CODE = re.compile(r"[-+]?0[0-9xo]")
 _MOST_COST_RATIO = 1e9
 
 
@@ -93,11 +91,15 @@ def _parameter(definition: Definition, document: Document) -> Parameter:
             if others := section.model_fields_set & {"min", "max", "log", "type", "step"}:
                 raise InputError(f"{key} has choices, so it takes no {' or '.join(sorted(others))}.")
             nodes = [document.node("parameters", key, "choices", index) for index in range(len(section.choices))]
-            return _choice(definition.name, nodes)
+            return choice_of(definition.name, nodes)
         if section.min is None or section.max is None:
             raise InputError(f"{key} needs min and max, or choices.")
         low, high = _bound(definition, "min", section.min, document), _bound(definition, "max", section.max, document)
-        return _numeric(definition.name, low, high, section)
+        parameter = _numeric(definition.name, low, high, section)
+        if isinstance(parameter, Real) or parameter.integer:
+            return parameter
+        typed = document.text(*definition.path("min", document)) + document.text("parameters", key, "step")
+        return replace(parameter, real="." in typed or bool(low % 1 or parameter.step % 1))
 
 
 def _bound(definition: Definition, option: str, values: list[float], document: Document) -> float:
@@ -105,7 +107,7 @@ def _bound(definition: Definition, option: str, values: list[float], document: D
     return values[last] if isinstance(last, int) else values[0]
 
 
-def _numeric(name: str, low: float, high: float, section: ParameterSection) -> Parameter:
+def _numeric(name: str, low: float, high: float, section: ParameterSection) -> Real | Stepped:
     step = section.step
     if low > high:
         raise InputError(f"{name} has min {format_value(low)} above max {format_value(high)}. Swap them.")
@@ -124,22 +126,6 @@ def _numeric(name: str, low: float, high: float, section: ParameterSection) -> P
     return Real(name, low, high, section.log) if step is None else Stepped(name, low, high, step, log=section.log)
 
 
-def _choice(name: str, nodes: list[Node]) -> Choice:
-    """The parameter with these choices. If one has a leading zero, as the aerofoil 0012 does, all are text."""
-    codes = any(is_number(node.value) and _CODE.match(node.text) for node in nodes)
-    choices: dict[str, Value] = {}
-    for node in nodes:
-        value: Value = node.text if codes else node.plain()
-        if not format_value(value).strip():
-            raise InputError(f"{name} has a blank choice, which trials.csv cannot hold. Name it, such as none.")
-        if format_value(value) in choices:
-            raise InputError(f"{name} has the choice {format_value(value)} twice. Keep one.")
-        choices[format_value(value)] = rounded(value) if isinstance(value, float) else value
-    if not choices:
-        raise InputError(f"{name} has no choices. List at least one.")
-    return Choice(name, tuple(choices.values()))
-
-
 def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidelity:
     if others := section.model_fields_set - {"fidelity", "cost", "was"}:
         raise InputError(f"{name} has fidelity levels, so it takes no {' or '.join(sorted(others))}.")
@@ -147,7 +133,7 @@ def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidel
     with document.at("parameters", name, "fidelity"):
         if not 2 <= count <= MAX_LEVELS:
             raise InputError(f"{name} needs 2 to {MAX_LEVELS} levels, cheapest first, but it has {count}.")
-        levels = _choice(name, [document.node("parameters", name, "fidelity", index) for index in range(count)])
+        levels = choice_of(name, [document.node("parameters", name, "fidelity", index) for index in range(count)])
     if section.cost is not None:
         with document.at("parameters", name, "cost"):
             if len(costs) != count:
@@ -156,7 +142,7 @@ def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidel
                 raise InputError(f"the costs of {name} must rise from each level to the next. List the cheapest first.")
             if costs[0] <= 0 or costs[-1] > _MOST_COST_RATIO * costs[0]:
                 raise InputError(f"each cost of {name} must be above 0, and at least a billionth of the last.")
-    return Fidelity(name, levels.choices, costs)
+    return Fidelity(name, levels.choices, costs, spellings=levels.spellings)
 
 
 def _check_levels(file: ConfigFile, document: Document) -> None:
@@ -181,7 +167,8 @@ def earlier_values(file: ConfigFile, problem: Problem, document: Document) -> Po
     }
 
 
-def start_point(index: int, problem: Problem, was: Point, document: Document) -> Point:
+def start_point(index: int, problem: Problem, was: Point, document: Document) -> tuple[Point, list[str]]:
+    """A start point, and a warning for each value of it that an inactive parameter does not get."""
     entries = cast(dict[str, Node], document.node("start", index).value)
     with document.at("start", index):
         given = as_elements(
@@ -189,33 +176,25 @@ def start_point(index: int, problem: Problem, was: Point, document: Document) ->
         )
         require_known(given, parameter_names(problem))
         point = {
-            each.name: _as_run(
+            each.name: to_solver_digits(
                 each, _node_value(each, given[each.name], document) if each.name in given else was[each.name]
             )
             for each in problem.parameters
             if each.name in given or (each.name in was and each != problem.fidelity)
         }
+        notes = inactive_notes(problem, [problem.with_level(point)], given)
         point = problem.canonical(problem.with_level(point))
         if missing := missing_names(problem, point):
             raise InputError(
                 f"this start point needs a value for {', '.join(missing)}. For a new parameter, `was: VALUE` in its "
                 "definition gives the value that earlier trials and start points had."
             )
-    return point
+    return point, [f"{document.where('start', index)}: {note}" for note in notes]
 
 
 def value_of(parameter: Parameter, document: Document, path: KeyPath) -> Value:
     """The parameter's value at a path of the config, as the solver gets it."""
-    return _as_run(parameter, _typed_value(parameter, document, path))
-
-
-def _as_run(parameter: Parameter, value: Value) -> Value:
-    """The value with the digits that the solver gets. Rounding takes no value out of its bounds."""
-    if not isinstance(value, float):
-        return value
-    if isinstance(parameter, Choice) or not parameter.contains(value):
-        return rounded(value)
-    return rounded_within(value, parameter.low, parameter.high)
+    return to_solver_digits(parameter, _typed_value(parameter, document, path))
 
 
 def start_fault(point: Point, problem: Problem) -> str:

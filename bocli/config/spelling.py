@@ -1,46 +1,46 @@
-"""Warnings for unquoted values that look like labels, but reach the solver as numbers in another spelling."""
+"""The config's choices and constants, with the spelling that the solver gets."""
 
-import re
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Sequence
 
-from bocli.config.document import Document, Key
-from bocli.config.schema import ConfigFile
-from bocli.problem.parameters import format_value
-
-# A version (3.10), a code (0012, 0x1F), a signed label (+5), or more digits than are kept. Not 1.0, 0.80 or 1e-3.
-_LABEL = re.compile(r"[1-9]\d*\.0*[1-9]\d*0|[-+]?0[0-9xo]\w*|\+[\d.]+|\d*\.\d{12,}")
+from bocli.config.document import Node
+from bocli.errors import InputError
+from bocli.problem.expression import Expression
+from bocli.problem.parameters import Choice, Spelling, format_value, is_number, rounded
+from bocli.problem.spelling import CODE, typed_spelling
+from bocli.trial import Value
 
 
-def spelling_warnings(file: ConfigFile, document: Document) -> Iterator[str]:
-    """A line, with its place, for each such choice or constant."""
-    for name, section in file.parameters.items():
-        choices = section.choices or []
-        if any(
-            re.match(r"[-+]?0[0-9xo]", document.text("parameters", name, "choices", i)) for i in range(len(choices))
-        ):
-            continue  # a list with a code in it is read as text
-        among_text = any(isinstance(choice, str) for choice in choices)
-        for index in range(len(choices)):
-            yield from _warning(document, ("parameters", name, "choices", index), among_text, '"{}"')
-    formulas = " ".join(each for each in chain(*file.derived.values(), file.constraints) if isinstance(each, str))
-    in_arithmetic = set(re.findall(r"\w+", formulas))
-    for name in file.derived:
-        if name not in in_arithmetic:
-            yield from _warning(document, ("derived", name), False, "\"'{}'\"")
-    for case, constants in file.cases.items():
-        for name in constants or {}:
-            if name not in in_arithmetic:
-                yield from _warning(document, ("cases", case, name), False, '"{}"')
+def constant_of(node: Node) -> Expression:
+    """A number, a boolean or text as an expression that remembers how it was typed."""
+    return Expression.of_constant(node.plain(), node.text)
 
 
-def _warning(document: Document, path: tuple[Key, ...], among_text: bool, quoted: str) -> Iterator[str]:
-    node = document.node(*path)
-    if not isinstance(node.value, int | float) or not document.file:
-        return
-    written = format_value(node.value)
-    if written != node.text and (among_text or _LABEL.fullmatch(node.text)):
-        yield (
-            f"{document.where(*path)}: {node.text} reaches the solver as {written}. "
-            f"If the spelling matters, quote it: {quoted.format(node.text)}."
-        )
+def choice_of(name: str, nodes: Sequence[Node]) -> Choice:
+    """The parameter with these choices. If one has a leading zero, as the aerofoil 0012 does, all are text."""
+    if not nodes:
+        raise InputError(f"{name} has no choices. List at least one.")
+    codes = any(is_number(node.value) and CODE.match(node.text) for node in nodes)
+    values: list[Value] = [node.text if codes else node.plain() for node in nodes]
+    choices = tuple(rounded(value) if isinstance(value, float) else value for value in values)
+    _check_distinct(name, choices, [node.text for node in nodes])
+    numbers = [(value, node.text) for value, node in zip(values, nodes, strict=True) if is_number(value)]
+    spellings = [typed_spelling(value, text) for value, text in numbers]
+    # Beside text or a label, 12e3 and 4.0 are labels too.
+    if len(numbers) < len(values) or any(each.is_label for each in spellings):
+        spellings = [Spelling.label(text) for _, text in numbers]
+    return Choice(name, choices, spellings=dict(zip(filter(is_number, choices), spellings, strict=True)))
+
+
+def _check_distinct(name: str, choices: Sequence[Value], texts: Sequence[str]) -> None:
+    """Refuses choices that trials.csv could not tell apart."""
+    typed: dict[str, str] = {}
+    for choice, text in zip(choices, texts, strict=True):
+        if not format_value(choice).strip():
+            raise InputError(f"{name} has a blank choice, which trials.csv cannot hold. Name it, such as none.")
+        if text in typed.values():
+            raise InputError(f"{name} has the choice {text} twice. Keep one.")
+        if (earlier := typed.setdefault(format_value(choice), text)) != text:
+            raise InputError(
+                f"{name} has the choice {format_value(choice)} twice, as {earlier} and {text}. Keep one or, if they "
+                "are labels, put all the choices in quotes."
+            )

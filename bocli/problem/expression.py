@@ -20,6 +20,7 @@ from bocli.problem.evaluation import (
     Evaluator,
     ScalarArithmetic,
 )
+from bocli.problem.parameters import is_number
 from bocli.trial import Value
 
 __all__ = ["COMPARISONS", "CONSTANTS", "FUNCTIONS", "EvaluationError", "Expression"]
@@ -82,8 +83,9 @@ class Expression:
         return cls(name, ast.Name(name, ast.Load()))
 
     @classmethod
-    def of_constant(cls, value: Value) -> Self:
-        return cls(repr(value), ast.Constant(value))
+    def of_constant(cls, value: Value, typed: str = "") -> Self:
+        """A value. In every tree, the `kind` of a number's node is the text that it was `typed` as, if known."""
+        return cls(repr(value), ast.Constant(value, typed if typed and is_number(value) else None))
 
     @classmethod
     def of_tree(cls, tree: ast.expr) -> Self:
@@ -125,8 +127,12 @@ class Expression:
 
     def evaluate(self, values: Mapping[str, Value]) -> Value:
         """The value at one point. Raises EvaluationError where a name is missing or the result is not finite."""
+        return self.evaluate_by(Evaluator(ScalarArithmetic(), values))
+
+    def evaluate_by(self, evaluator: Evaluator) -> Value:
+        """As `evaluate`, with another evaluator of single values."""
         try:
-            result: Value = Evaluator(ScalarArithmetic(), values).value(self.tree)
+            result: Value = evaluator.value(self.tree)
             finite = isinstance(result, str) or math.isfinite(result)
         except (ArithmeticError, ValueError, TypeError) as error:
             raise EvaluationError(f"{self.text} has no value: {error}") from None
@@ -175,6 +181,8 @@ def _check(node: ast.AST, text: str, depth: int) -> None:
             raise InputError(f"'{text}' calls {node.func.id}, which is not a known function.{hint}")
     elif isinstance(node, ast.Name):
         node.id = ast.get_source_segment(text, node) or node.id  # the parser turns µ into μ
+    elif isinstance(node, ast.Constant) and isinstance(node.value, float):
+        node.kind = (ast.get_source_segment(text, node) or "").replace("_", "")
     elif not (
         isinstance(node, _STRUCTURE + _VECTOR_SYNTAX)
         or type(node) in OPERATORS

@@ -1,11 +1,13 @@
 """The kinds of parameter, and how their values are written."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from functools import cached_property
-from typing import TypeGuard
+from typing import Self, TypeGuard
 
+from bocli.problem.grid import Grid
 from bocli.trial import Value
 
 # Fixed-width solver inputs silently cut a longer number.
@@ -31,12 +33,27 @@ def rounded_within(value: float, low: float, high: float) -> float:
 
 
 def format_value(value: Value) -> str:
-    """A value as the solver gets it: `36` for 36.0, at most 12 significant digits, `true` and `false`."""
+    """A value in its short form: `36` for 36.0, at most 12 significant digits, `true` and `false`."""
     if isinstance(value, bool):
         return str(value).lower()
     if isinstance(value, float):
         return f"{value + 0.0:.{SIGNIFICANT_DIGITS}g}"
     return str(value)
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """How a value reaches the solver: as `text` within other text, and as `word` where it is a whole argument."""
+
+    text: str
+    word: str
+    is_real: bool = False
+    is_label: bool = False
+
+    @classmethod
+    def label(cls, text: str) -> Self:
+        """That of a number which is written everywhere as it was typed, such as the version 3.10."""
+        return cls(text, text, is_real="." in text, is_label=True)
 
 
 class _Range:
@@ -65,12 +82,13 @@ class _Range:
 
 @dataclass(frozen=True)
 class Real(_Range):
-    """Any number from `low` to `high`."""
+    """Any number from `low` to `high`. With a `grid`, which a format gives it, only those on that are proposed."""
 
     name: str
     low: float
     high: float
     log: bool = False
+    grid: Grid | None = None
 
     def contains(self, value: Value) -> bool:
         if not is_number(value):
@@ -78,12 +96,18 @@ class Real(_Range):
         return self.low <= value <= self.high or rounded(self.low) <= rounded(value) <= rounded(self.high)
 
     def nearest(self, value: float) -> float:
-        return rounded_within(min(max(value, self.low), self.high), self.low, self.high)
+        value = min(max(value, self.low), self.high)
+        if self.grid:
+            value = min(max(self.grid.nearest(value), self.grid.at_least(self.low)), self.grid.at_most(self.high))
+        return rounded_within(value, self.low, self.high)
 
 
 @dataclass(frozen=True)
 class Stepped(_Range):
-    """`low + k * step`, up to `high`. With `integer`, the values are ints."""
+    """`low + k * step`, up to `high`. With `integer`, the values are ints, and with `real` they have a point.
+
+    `grid` has the numbers that its formats hold, among which are all its steps.
+    """
 
     name: str
     low: float
@@ -91,6 +115,8 @@ class Stepped(_Range):
     step: float = 1
     integer: bool = False
     log: bool = False
+    real: bool = field(default=False, compare=False)
+    grid: Grid | None = None
 
     @cached_property
     def count(self) -> int:
@@ -119,10 +145,11 @@ class Stepped(_Range):
 
 @dataclass(frozen=True)
 class Choice:
-    """One of a list. Choices that are all numbers are ordered."""
+    """One of a list. Choices that are all numbers are ordered. `spellings` has an entry for each number."""
 
     name: str
     choices: tuple[Value, ...]
+    spellings: Mapping[float, Spelling] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
     def ordered(self) -> bool:
@@ -130,7 +157,7 @@ class Choice:
 
     @cached_property
     def by_spelling(self) -> dict[str, Value]:
-        return {format_value(choice): choice for choice in self.choices}
+        return {value_text(self, choice): choice for choice in self.choices}
 
     def contains(self, value: Value) -> bool:
         return any(value == choice and is_number(value) == is_number(choice) for choice in self.choices)
@@ -156,3 +183,10 @@ class Fidelity(Choice):
 
 
 Parameter = Real | Stepped | Choice
+
+
+def value_text(parameter: Parameter | None, value: Value) -> str:
+    """A parameter's value as a user types it: its short form, or a label such as 3.10."""
+    if isinstance(parameter, Choice) and is_number(value) and value in parameter.spellings:
+        return parameter.spellings[value].word
+    return format_value(value)

@@ -1,16 +1,20 @@
 """Text with `{{expression}}` and `{{expression:format}}` in it."""
 
 import ast
+import math
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 from bocli.errors import InputError
 from bocli.problem.expansion import Expander, Vector
 from bocli.problem.expression import EvaluationError, Expression
-from bocli.problem.parameters import format_value, rounded
+from bocli.problem.format import Format
+from bocli.problem.parameters import format_value, is_number, rounded
+from bocli.problem.spelling import spelling_of, spelt_value
 from bocli.trial import Value
 
 TRIAL_NAMES = ("trial", "trial_dir", "config_dir")
@@ -23,14 +27,26 @@ _PLACEHOLDER = re.compile(
 )
 
 
+_MOST_MIXED = 4
+
+
+class TooWideError(EvaluationError):
+    """A value does not fit its fixed-width field."""
+
+
 @dataclass(frozen=True)
 class Placeholder:
-    """One `{{...}}`. Once it is expanded, `written` is its expression as typed, and a vector's tree is a list."""
+    """One `{{...}}`. Once it is expanded, `written` is its expression as typed, and a vector's tree is a list.
+
+    `is_field` says that no value may be wider than its format. It is filled from `solver_values`. In the `short` form a
+    whole real has no point.
+    """
 
     expression: Expression
     format: str = ""
     line: int = 1
     written: Expression | None = None
+    is_field: bool = False
 
     def expanded(self, expander: Expander) -> Self:
         """The placeholder with its vectors written out. Raises InputError without a place."""
@@ -47,25 +63,46 @@ class Placeholder:
         tree = self.expression.tree
         return tuple(map(Expression.of_tree, tree.elts)) if isinstance(tree, ast.List) else (self.expression,)
 
-    def words(self, values: Mapping[str, Value]) -> list[str]:
+    @cached_property
+    def items(self) -> tuple[Expression, ...]:
+        """The expressions that its format applies to: its elements, or those that it joins."""
+        match self.expression.tree:
+            case ast.Call(ast.Name("join"), [_, *joined]):
+                return tuple(map(Expression.of_tree, joined))
+        return self.elements
+
+    def words(self, values: Mapping[str, Value], short: bool = False) -> list[str]:
         """The text of each element. Raises EvaluationError where there is no value, or the format does not suit it."""
         match self.expression.tree:
-            case ast.Call(ast.Name("join"), arguments) if self.format:  # the format is each element's
-                separator, *items = (Expression.of_tree(argument).evaluate(values) for argument in arguments)
-                return [format_value(separator).join(map(self._formatted, items))]
-        return [self._formatted(element.evaluate(values)) for element in self.elements]
+            case ast.Call(ast.Name("join"), [separator, *_]) if self.format:
+                between = format_value(Expression.of_tree(separator).evaluate(values))
+                return [between.join(self._text(item, values, short) for item in self.items)]
+        return [self._text(element, values, short) for element in self.elements]
 
-    def fill(self, values: Mapping[str, Value]) -> str:
+    def fill(self, values: Mapping[str, Value], short: bool = False) -> str:
         """Its words, with spaces between them."""
-        return " ".join(self.words(values))
+        return " ".join(self.words(values, short))
+
+    def _text(self, item: Expression, values: Mapping[str, Value], short: bool) -> str:
+        value = spelt_value(item, values)
+        if not self.format:
+            return spelling_of(value).word if short else spelling_of(value).text
+        text = self._formatted(value)
+        if self.is_field and len(text) > (width := Format.parse(self.format).width):
+            raise TooWideError(
+                f"{item.text} is {text}, which is wider than the {width} columns of its format '{self.format}'"
+            )
+        return text
 
     def _formatted(self, value: Value) -> str:
-        if not self.format:
-            return format_value(value)
+        spelling, padding = spelling_of(value), Format.parse(self.format).padding
+        if padding and is_number(value) and (spelling.is_real or spelling.is_label):
+            return format(spelling.text, padding)
         if isinstance(value, float):
-            value = rounded(value)
-            if value.is_integer() and self.format[-1] in "dxXob":
-                value = int(value)
+            value = float(spelling.text) if spelling.is_label else rounded(value)
+            # A scale such as 3 leaves a third, which has 12 digits, just short of a whole number.
+            if self.format[-1] in "dxXob" and math.isclose(value, round(value), rel_tol=1e-11):
+                value = round(value)
         try:
             return format(format_value(value) if isinstance(value, bool) else value, self.format)
         except ValueError:
@@ -104,5 +141,19 @@ class Text:
     def placeholders(self) -> list[Placeholder]:
         return [part for part in self.parts if isinstance(part, Placeholder)]
 
-    def fill(self, values: Mapping[str, Value]) -> str:
-        return "".join(part if isinstance(part, str) else part.fill(values) for part in self.parts)
+    def fill(self, values: Mapping[str, Value], short: bool = False) -> str:
+        return "".join(part if isinstance(part, str) else part.fill(values, short) for part in self.parts)
+
+    def fill_variable(self, values: Mapping[str, Value]) -> str:
+        """The value of an environment variable. A placeholder that is all of it has its short form."""
+        return self.fill(values, short=len([part for part in self.parts if part]) == 1)
+
+    def spellings(self, values: Mapping[str, Value]) -> Iterator[tuple[str, ...]]:
+        """The text of each part, for each way in which a command may have spelt the reals in a file's name."""
+        forms = [
+            (part, part) if isinstance(part, str) else (part.fill(values), part.fill(values, short=True))
+            for part in self.parts
+        ]
+        if sum(long != short for long, short in forms) > _MOST_MIXED:
+            return zip(*forms, strict=True)
+        return product(*map(dict.fromkeys, forms))

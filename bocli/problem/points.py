@@ -1,14 +1,22 @@
 """Whole points and results, from what a user gives in a table, on the command line or in Python."""
 
+import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from bocli.errors import InputError, did_you_mean
+from bocli.problem.expression import Expression
 from bocli.problem.parameters import Choice, Parameter, format_value
 from bocli.problem.problem import Problem
+from bocli.problem.spelling import CODE, solver_values, spelling_of
 from bocli.problem.values import coerce_value, describe, parse_assignments, require_known
 from bocli.problem.vectors import as_elements, parameter_names
-from bocli.trial import Value
+from bocli.tables.cells import parse_number
+from bocli.trial import Point, Value
+
+_NUMBER = re.compile(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?")
 
 
 def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[str, Value]:
@@ -32,6 +40,49 @@ def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[st
         if name not in values:
             raise fault
     return {each.name: values[each.name] for each in problem.parameters}
+
+
+def inactive_notes(problem: Problem, points: Sequence[Point], typed: Collection[str] | None = None) -> list[str]:
+    """A sentence for each inactive parameter to which some of the points give another value than the one it gets.
+
+    Only the `typed` names count, and by default all.
+    """
+    ignored: dict[str, list[int]] = {}
+    for row, point in enumerate(points if problem.conditions else ()):
+        for name, otherwise in problem.inactive(point).items():
+            if (typed is None or name in typed) and format_value(point.get(name, otherwise)) != format_value(otherwise):
+                ignored.setdefault(name, []).append(row)
+    notes = []
+    for name, (first, *more) in ignored.items():
+        condition, given = problem.conditions[name], format_value(points[first][name])
+        which = f"point {first + 1}{f' and {len(more):,} more' if more else ''}" if points[1:] else "this design"
+        notes.append(
+            f"{name} is inactive in {which} (when: {condition.when.text}), so it is "
+            f"{format_value(condition.otherwise)} there and not {given}."
+        )
+    return notes
+
+
+def with_constants(problem: Problem, texts: Mapping[str, str]) -> Problem:
+    """The problem with these constants as they were typed. Raises InputError for text in place of a number."""
+    typed = {name: _constant(problem, name, text.strip()) for name, text in texts.items()}
+    return replace(problem, derived={**problem.derived, **typed}) if typed else problem
+
+
+def _constant(problem: Problem, name: str, text: str) -> Expression:
+    if text in ("true", "false"):
+        return Expression.of_constant(text == "true")
+    configured = solver_values(problem, {}).get(name, "")
+    with suppress(InputError):
+        is_code = isinstance(configured, str) and CODE.match(text)
+        if not is_code and math.isfinite(number := parse_number(text)):
+            if not _NUMBER.fullmatch(text):  # such as 1,5, which no solver reads
+                text = format_value(number)
+            needs_point = spelling_of(configured).is_real and "." not in text
+            return Expression.of_constant(number, f"{number:.11e}" if needs_point else text)
+    if not isinstance(configured, str):
+        raise InputError(f"{name} must be a number, not '{text[:40]}'.")
+    return Expression.of_constant(text)
 
 
 def held_values(problem: Problem, given: Mapping[str, object]) -> dict[str, Value]:

@@ -7,7 +7,7 @@ from contextlib import suppress
 from numbers import Real as Number
 
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.parameters import Choice, Parameter, Stepped, format_value, is_number
+from bocli.problem.parameters import Choice, Parameter, Stepped, format_value, is_number, rounded, rounded_within
 from bocli.tables.cells import POINT, Notation, format_number, is_reformatted, parse_boolean, parse_number, unguard
 from bocli.trial import Value
 
@@ -45,6 +45,15 @@ def coerce_value(parameter: Parameter, value: object) -> Value:
     return parse_value(parameter, "" if value is None else str(value))
 
 
+def to_solver_digits(parameter: Parameter, value: Value) -> Value:
+    """The value with the 12 digits that the solver gets. Rounding takes no value out of its bounds."""
+    if not isinstance(value, float):
+        return value
+    if isinstance(parameter, Choice) or not parameter.contains(value):
+        return rounded(value)
+    return rounded_within(value, parameter.low, parameter.high)
+
+
 def parse_assignments(words: Iterable[str], names: Collection[str]) -> dict[str, str]:
     """`NAME=VALUE` words as the text given for each name."""
     texts: dict[str, str] = {}
@@ -77,7 +86,7 @@ def brief(value: object) -> str:
 def describe(parameter: Parameter) -> str:
     """The values that it takes, in words."""
     if isinstance(parameter, Choice):
-        return f"one of {', '.join(map(format_value, parameter.choices))}"
+        return f"one of {', '.join(parameter.by_spelling)}"
     words = f"{format_value(parameter.low)} to {format_value(parameter.high)}"
     if isinstance(parameter, Stepped):
         words += (

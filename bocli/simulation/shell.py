@@ -23,7 +23,10 @@ _ESCAPED = {
 
 
 def fill_command(command: Text, values: Mapping[str, Value]) -> str:
-    """The command with each value quoted. Raises EvaluationError where a value is missing or cannot stay text."""
+    """The command with each value quoted. Raises EvaluationError where a value is missing or cannot stay text.
+
+    A real has its short form where it is a whole word, and in the shell's arithmetic, which has only whole numbers.
+    """
     holes = {chr(FIRST_HOLE + index): part for index, part in enumerate(command.parts) if not isinstance(part, str)}
     script = "".join(
         part if isinstance(part, str) else chr(FIRST_HOLE + index) for index, part in enumerate(command.parts)
@@ -33,10 +36,10 @@ def fill_command(command: Text, values: Mapping[str, Value]) -> str:
     def filled(hole: re.Match[str]) -> str:
         if hole[0] not in holes:
             return hole[0]
-        words = holes[hole[0]].words(values)
+        innermost, *outer = reversed(layers[hole[0]])
+        words = holes[hole[0]].words(values, short=innermost.is_word or innermost.quoting is Quoting.ARITHMETIC)
         if any("\0" in word for word in words):
             raise EvaluationError(f"{' '.join(words)!r} has a NUL character, which no command can hold")
-        innermost, *outer = reversed(layers[hole[0]])
         inside = replace(innermost, before="")  # what precedes the hole bears only on its first word
         text = " ".join([_quoted(words[0], innermost), *(_quoted(word, inside) for word in words[1:])])
         for layer in outer:
