@@ -10,6 +10,7 @@ from bocli.errors import InputError
 from bocli.problem.expression import MAX_LENGTH
 from bocli.problem.placeholders import Placeholder, Text
 from bocli.problem.problem import Problem
+from bocli.simulation.fields import WidthCheck, with_fields
 from bocli.tables.encoding import stream_encoding
 from bocli.trial import Value
 
@@ -39,17 +40,32 @@ class TextFile:
         ]
 
     def fill(self, target: Path, values: Mapping[str, Value]) -> None:
-        """Write the filled file, with its other bytes as they are. Raises EvaluationError where a value is missing."""
+        """Write the filled file, with its other bytes as they are.
+
+        Raises EvaluationError where a value is missing, or too wide for its field.
+        """
         with self._open(target, "w") as file:
             for first_line, piece in self._pieces():
-                file.write(self._parse(first_line, piece).expanded(self.problem.expander(self.case)).fill(values))
+                file.write(self._expanded(self._parse(first_line, piece)).fill(values))
+
+    def check_widths(self, problem: Problem) -> None:
+        """Raises InputError, with its line, for a field that is too narrow for some value of `problem`'s search."""
+        widths = WidthCheck(problem)
+        for case in problem.cases or [None]:
+            for number, line in replace(self, case=case).placeholder_lines():
+                for each in line.placeholders:
+                    if each.is_field:
+                        widths.check(each, f"{self.path}:{number}")
 
     def placeholder_lines(self) -> Iterator[tuple[int, Text]]:
         """Each line that has a placeholder, with its number."""
         for first_line, piece in self._pieces():
             for number, line in enumerate(piece.split("\n") if "{{" in piece else (), first_line):
                 if "{{" in line and (text := self._parse(number, line)).placeholders:
-                    yield number, text.expanded(self.problem.expander(self.case))
+                    yield number, self._expanded(text)
+
+    def _expanded(self, text: Text) -> Text:
+        return with_fields(text.expanded(self.problem.expander(self.case)))
 
     def _parse(self, first_line: int, piece: str) -> Text:
         if "{{" not in piece:

@@ -1,4 +1,4 @@
-"""The encoding of a space with conditional parameters."""
+"""The encoding of a whole problem, in which a parameter's value may depend on those of the others."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -6,26 +6,41 @@ from typing import Any
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.problem.parameters import Choice, Parameter
+from bocli.problem.parameters import Choice, Parameter, Real
 from bocli.problem.problem import Problem
-from bocli.space.encoding import Axis, Decoded, HeldAxis, Space
+from bocli.problem.rounding import within_constraints
+from bocli.space.encoding import Axis, Decoded, HeldAxis, RealAxis, Space
 from bocli.space.rules import exact_values
 
 
 def space_of(problem: Problem) -> Space:
     """The encoding of a problem's parameters."""
-    return ConditionalSpace(problem) if problem.conditions else Space(problem.parameters, exact_values(problem))
+    return ConditionalSpace(problem) if problem.conditions else ProblemSpace(problem)
 
 
-class ConditionalSpace(Space):
+class ProblemSpace(Space):
+    """Where decoding rounds a real parameter to its format, it does so to the side that keeps the constraints."""
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem.parameters, exact_values(problem))
+        self._problem = problem
+
+    def decode(self, u: Array) -> Decoded:
+        point = self._problem.canonical(super().decode(u))
+        real = {axis.name for axis in self.axes if isinstance(axis, RealAxis)}
+        if not any(isinstance(each, Real) and each.grid and each.name in real for each in self._problem.parameters):
+            return point
+        return within_constraints(self._problem, point, held=point.keys() - real)
+
+
+class ConditionalSpace(ProblemSpace):
     """An inactive parameter has one fixed coordinate, so points that differ only in such parameters coincide.
 
     That coordinate is the one of the allowed value nearest to `otherwise`, which itself may have no place on the axis.
     """
 
     def __init__(self, problem: Problem) -> None:
-        super().__init__(problem.parameters, exact_values(problem))
-        self._problem = problem
+        super().__init__(problem)
         self._stand_ins = {
             each.name: _nearest(each, problem.conditions[each.name].otherwise)
             for each in problem.parameters
@@ -41,9 +56,6 @@ class ConditionalSpace(Space):
         return super().encode(
             [{**point, **{name: self._stand_ins[name] for name in self._problem.inactive(point)}} for point in points]
         )
-
-    def decode(self, u: Array) -> Decoded:
-        return self._problem.canonical(super().decode(u))
 
     def values(self, u: Array, names: Collection[str] | None = None) -> dict[str, Any]:
         return self._problem.canonical_columns(super().values(u))

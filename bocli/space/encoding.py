@@ -17,6 +17,7 @@ Decoded = dict[str, Value]
 """A point as parameter values by name."""
 
 _FEW_VALUES = 32
+_COARSE = 1e-3  # a format's steps are searched as steps if one is this share of the range
 _AT_BOUND = 1e-13  # a point this near a bound is put on it, so that a solver gets 0 and not 4e-21
 _AT_EXACT_VALUE = 1e-11  # the same for a value that a constraint asks for, which a projection only comes near
 
@@ -150,10 +151,12 @@ class DiscreteAxis(Axis):
 
 
 class SteppedAxis(DiscreteAxis):
-    def __init__(self, parameter: Stepped) -> None:
+    """Even steps. Where they are those of a real parameter's format, they lie `within` that parameter's range."""
+
+    def __init__(self, parameter: Stepped, within: Real | None = None) -> None:
         super().__init__(parameter.name)
         self._parameter, self.count = parameter, parameter.count
-        self._scale = _Scale(parameter)
+        self._scale = _Scale(within or parameter)
 
     def encode(self, values: Sequence[Value | None]) -> Array:
         return self._scale.to_unit(_numbers(values))
@@ -278,11 +281,24 @@ class HeldAxis(DiscreteAxis):
 
 def _axis(parameter: Parameter, exact: Collection[float]) -> Axis:
     if isinstance(parameter, Real):
+        if steps := _coarse_steps(parameter):
+            return SteppedAxis(steps, within=parameter)
         fixed = parameter.low == parameter.high
         return RankedAxis(Choice(parameter.name, (parameter.low,))) if fixed else RealAxis(parameter, exact)
     if isinstance(parameter, Stepped):
         return SteppedAxis(parameter)
     return RankedAxis(parameter) if parameter.ordered else OneHotAxis(parameter)
+
+
+def _coarse_steps(parameter: Real) -> Stepped | None:
+    """The values on a real parameter's grid, if they are evenly spaced and too far apart to pass for continuous."""
+    if (grid := parameter.grid) is None:
+        return None
+    first, last = grid.at_least(parameter.low), grid.at_most(parameter.high)
+    step, nearest_to_zero = grid.spacing(max(abs(first), abs(last)) * (1 - 1e-13)), min(max(first, 0), last)
+    if step != grid.spacing(nearest_to_zero) or parameter.position(first + float(step)) < _COARSE:
+        return None
+    return Stepped(parameter.name, first, last, float(step), log=parameter.log)
 
 
 class Space:

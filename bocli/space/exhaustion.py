@@ -8,10 +8,11 @@ from scipy.spatial import KDTree
 from bocli.arrays import Array
 from bocli.errors import InputError, SpaceExhaustedError
 from bocli.problem.constraints import Constraint
-from bocli.problem.parameters import format_value
+from bocli.problem.parameters import Real, format_value
 from bocli.space.cover import cover
 from bocli.space.encoding import Decoded
 from bocli.space.region import Region
+from bocli.space.rules import names_behind
 
 SAME_POINT = 1e-9
 _EFFORT = 3_000_000
@@ -46,6 +47,10 @@ def require_points(region: Region) -> None:
     else:
         message = f"no point{held} was found that meets {named}, though one may exist. {remedy}."
         message += "" if held else " If you know such a point, give it under `start`."
+    behind = names_behind(region.problem, [each.quantity for each in (*earlier, culprit)])
+    parameters = (each for each in region.problem.parameters if each.name in behind)
+    if formatted := [each.name for each in parameters if isinstance(each, Real) and each.grid]:
+        message += f" Only values of {formatted[0]} that its placeholder's format holds count, so more digits may help."
     raise InputError(message, culprit.where)
 
 

@@ -1,0 +1,177 @@
+"""The search space that the placeholders' formats leave: only values that reach the solver as they are recorded."""
+
+import ast
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from functools import reduce
+
+from bocli.errors import InputError
+from bocli.problem.expression import EvaluationError, Expression
+from bocli.problem.format import Format
+from bocli.problem.grid import Grid, exact
+from bocli.problem.parameters import SIGNIFICANT_DIGITS, Choice, Parameter, Real, format_value, is_number, rounded
+from bocli.problem.placeholders import Placeholder
+from bocli.problem.problem import Problem
+from bocli.problem.rounding import as_run
+from bocli.problem.values import describe
+from bocli.trial import Value
+
+__all__ = ["as_run", "held_to_formats"]
+
+_MOST_DECADES = 300
+
+
+@dataclass(frozen=True)
+class _Use:
+    """One way in which a parameter reaches the solver: times `scale`, and written with `format`."""
+
+    place: str
+    format: str
+    scale: Fraction
+
+    @property
+    def grid(self) -> Grid | None:
+        """The parameter's values that it does not round. A scale that is a power of ten only moves the point."""
+        if (grid := Format.parse(self.format).grid) is None:
+            return None
+        scale = grid.scale * self.scale
+        if (decades := _decades(scale)) is None:
+            return replace(grid, scale=scale)
+        return Grid(None if grid.decimals is None else grid.decimals + decades, grid.digits)
+
+    def refusal(self, fault: str, advice: str) -> InputError:
+        return InputError(f"the format '{self.format}' {fault}. {advice}", self.place)
+
+
+def held_to_formats(problem: Problem, placeholders: Iterable[tuple[str, Placeholder]]) -> Problem:
+    """The problem to search, in which each parameter that a format would round has the `grid` of what it holds.
+
+    Bounds and encodings stay as they are, so a trial that is off a grid is still feasible, and in the models.
+    Raises InputError if a format changes a choice, a step or an `otherwise`, or leaves fewer than two values.
+    """
+    scalings, uses = _Scalings(problem), defaultdict[str, dict[_Use, None]](dict)
+    for place, placeholder in placeholders:
+        for element in placeholder.items:
+            if scaled := scalings.of(element.tree):
+                uses[scaled[0]][_Use(place, placeholder.format, abs(scaled[1]))] = None
+    parameters, conditions = [], dict(problem.conditions)
+    for parameter in problem.parameters:
+        rounding = _rounding_uses(parameter, list(uses[parameter.name]))
+        parameters.append(held := _held(parameter, rounding))
+        if isinstance(parameter, Choice):
+            _check_text_choices(parameter, uses[parameter.name])
+        if (condition := conditions.get(parameter.name)) is None:
+            continue
+        if not isinstance(held, Choice) and condition.is_default:
+            conditions[parameter.name] = replace(condition, otherwise=held.nearest(held.low))
+        else:
+            _check_values(parameter, [condition.otherwise], rounding, "another `otherwise`")
+    if tuple(parameters) == problem.parameters:
+        return problem
+    return replace(problem, parameters=tuple(parameters), conditions=conditions)
+
+
+def _rounding_uses(parameter: Parameter, uses: Sequence[_Use]) -> list[_Use]:
+    """The uses whose formats limit the parameter's values.
+
+    A scale such as 1/3 makes another quantity, which the user may round, unless a real reaches the solver only so.
+    """
+    is_only_scale = isinstance(parameter, Real) and len({use.scale for use in uses}) == 1
+    return [use for use in uses if use.grid and (is_only_scale or use.grid.scale == 1)]
+
+
+def _held(parameter: Parameter, uses: Sequence[_Use]) -> Parameter:
+    if not uses:
+        return parameter
+    if isinstance(parameter, Choice):
+        _check_values(parameter, parameter.choices, uses, "other choices")
+        return parameter
+    grids = [use.grid for use in uses if use.grid]
+    # A percentage has a scale of its own, so it cannot share a grid with a format at a scale such as 1/3.
+    grid = reduce(Grid.shared_with, (each for each in grids if each.scale == grids[0].scale))
+    if not isinstance(parameter, Real):
+        ends = {0, 1, 2, parameter.count - 3, parameter.count - 2, parameter.count - 1}
+        levels = [parameter.level(index) for index in sorted(ends) if 0 <= index < parameter.count]
+        _check_values(parameter, levels, uses, "a `min` and a `step` that it holds")
+        return replace(parameter, grid=grid)
+    if grid.decimals is None and (grid.digits or 0) >= SIGNIFICANT_DIGITS:
+        return parameter
+    if grid.at_least(parameter.low) >= grid.at_most(parameter.high):
+        coarsest = max(uses, key=lambda use: (use.grid or grid).spacing(parameter.high or parameter.low))
+        fault = f"holds fewer than two values of {parameter.name}, which is {describe(parameter)}"
+        raise coarsest.refusal(fault, "Give it more digits.")
+    return replace(parameter, grid=grid)
+
+
+def _check_values(parameter: Parameter, values: Sequence[Value], uses: Iterable[_Use], remedy: str) -> None:
+    for use in uses:
+        for value in filter(is_number, values):
+            if use.grid and rounded(use.grid.nearest(value)) != rounded(value):
+                fault = f"rounds {parameter.name} = {format_value(value)}, so the solver would run another design"
+                raise use.refusal(fault, f"Give it more digits, or give {parameter.name} {remedy}.")
+
+
+def _check_text_choices(parameter: Choice, uses: Iterable[_Use]) -> None:
+    """Refuses a format that cuts two choices to the same text."""
+    for use in uses:
+        written: dict[str, str] = {}
+        for choice in (each for each in parameter.choices if isinstance(each, str)):
+            try:
+                other = written.setdefault(format(choice, use.format), choice)
+            except ValueError:  # filling the placeholder says that the format does not suit text
+                break
+            if other != choice:
+                raise use.refusal(f"writes the choices {other} and {choice} alike", "Give it more characters.")
+
+
+def _decades(scale: Fraction) -> int | None:
+    """The power of ten that the scale is, if it is one."""
+    power = round(math.log10(scale.numerator) - math.log10(scale.denominator))
+    return power if Fraction(10) ** power == scale else None
+
+
+class _Scalings:
+    """Finds the expressions that are a parameter times a constant, also through derived names."""
+
+    def __init__(self, problem: Problem) -> None:
+        self._constants = dict(problem.constants)
+        self._known = {each.name: (each.name, Fraction(1)) for each in problem.parameters}
+        by_case = {element for name in problem.per_case for element in problem.vectors[name]}
+        for name, expression in problem.derived.items():
+            if name in by_case or not by_case.isdisjoint(expression.mentions):  # it has no one scale
+                by_case.add(name)
+                self._constants.pop(name, None)
+            elif scaled := self.of(expression.tree):
+                self._known[name] = scaled
+
+    def of(self, tree: ast.expr) -> tuple[str, Fraction] | None:
+        """The parameter's name and its factor."""
+        match tree:
+            case ast.Name(name):
+                return self._known.get(name)
+            case ast.UnaryOp(ast.USub() | ast.UAdd(), operand) | ast.Call(ast.Name("float"), [operand]):
+                return self.of(operand)
+            case ast.BinOp(left, ast.Mult() | ast.Div() as operation, right):
+                if (factor := self._factor(right)) is not None:
+                    return _times(self.of(left), 1 / factor if isinstance(operation, ast.Div) else factor)
+                if isinstance(operation, ast.Mult) and (factor := self._factor(left)) is not None:
+                    return _times(self.of(right), factor)
+        return None
+
+    def _factor(self, tree: ast.expr) -> Fraction | None:
+        """The value of a constant that is not zero."""
+        with suppress(EvaluationError):
+            expression = Expression("", tree)
+            if all(name in self._constants for name in expression.mentions):
+                return exact(expression.number(self._constants)) or None
+        return None
+
+
+def _times(scaled: tuple[str, Fraction] | None, factor: Fraction) -> tuple[str, Fraction] | None:
+    if scaled is None or max((product := abs(scaled[1] * factor)).as_integer_ratio()) > 10**_MOST_DECADES:
+        return None
+    return scaled[0], product
