@@ -3,6 +3,7 @@
 from dataclasses import replace
 from graphlib import CycleError
 
+from bocli.config.activity import nested_conditions
 from bocli.config.document import Document
 from bocli.config.schema import ConfigFile
 from bocli.config.space import definitions, value_of
@@ -30,7 +31,8 @@ def with_conditions(problem: Problem, file: ConfigFile, document: Document) -> P
             otherwise = value_of(parameter, document, definition.path("otherwise", document))
         else:
             otherwise = parameter.choices[0] if isinstance(parameter, Choice) else parameter.nearest(parameter.low)
-        conditions[parameter.name] = Condition(tests[definition.index or 0] if tests[1:] else tests[0], otherwise)
+        when = tests[definition.index or 0] if tests[1:] else tests[0]
+        conditions[parameter.name] = Condition(when, otherwise, is_default=definition.section.otherwise is None)
         owners[parameter.name] = name
     problem = replace(problem, conditions=conditions)
     for name, condition in conditions.items():
@@ -44,7 +46,8 @@ def with_conditions(problem: Problem, file: ConfigFile, document: Document) -> P
         message = f"`when` forms a cycle: {' -> '.join(cycle)}. Make one of them independent of the others."
         raise InputError(message, document.where("parameters", owners[first], "when")) from None
     _refuse_levels(problem, owners, document)
-    return problem
+    with document.at("parameters"):
+        return replace(problem, conditions=nested_conditions(problem))
 
 
 def _refuse_levels(problem: Problem, owners: dict[str, str], document: Document) -> None:

@@ -5,7 +5,7 @@ expression is expanded it has only such names, so the evaluator, the search and 
 """
 
 import ast
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
@@ -60,8 +60,7 @@ class Expander:
         if not self._has_vectors(expression):
             return expression.tree
         expanded = self._expand(expression.tree)
-        sizes: dict[int, int] = {}
-        if sum(_size(tree, sizes) for tree in _elements(expanded)) > MAX_TERMS:
+        if count_terms(_elements(expanded)) > MAX_TERMS:
             raise InputError(
                 f"'{expression.text}' has more than {MAX_TERMS:,} terms with its vectors written out. "
                 "Split it over `derived` names."
@@ -298,6 +297,12 @@ def _out_of_range(node: ast.Subscript, size: int) -> InputError:
     return InputError(
         f"'{unparse(node)}' is out of range: {unparse(node.value)} has {size} elements, numbered 0 to {size - 1}."
     )
+
+
+def count_terms(trees: Iterable[ast.expr]) -> int:
+    """The number of names, numbers and operations in the trees."""
+    sizes: dict[int, int] = {}
+    return sum(_size(tree, sizes) for tree in trees)
 
 
 def _size(node: ast.AST, known: dict[int, int]) -> int:
