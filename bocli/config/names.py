@@ -10,10 +10,11 @@ from bocli.config.conditions import with_conditions
 from bocli.config.document import Document, KeyPath
 from bocli.config.schema import ConfigFile
 from bocli.config.space import build_parameters
+from bocli.config.spelling import constant_of
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.constraints import Constraint, Scope, split_constraint
+from bocli.problem.constraints import Constraint, Scope, clauses_of, split_constraint
 from bocli.problem.evaluation import BOOLEANS, CONSTANTS, EvaluationError
-from bocli.problem.expansion import Expander, Vector, element_name
+from bocli.problem.expansion import Expanded, Expander, Vector, count_terms, element_name
 from bocli.problem.expression import Expression
 from bocli.problem.parameters import Choice
 from bocli.problem.placeholders import TRIAL_NAMES
@@ -21,6 +22,8 @@ from bocli.problem.problem import SETTLED, Goal, Objective, Problem
 from bocli.trial import RESERVED_COLUMNS, Value
 
 DEFAULT_OBJECTIVE = "value"
+MAX_VALUES = 20_000
+MAX_TOTAL_TERMS = 300_000
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,24 @@ class DeclaredOutput:
     name: str
     path: KeyPath
     per_case: bool = True
+
+
+class _Allowance:
+    """Counts what the derived names and the constraints come to, with their vectors written out."""
+
+    def __init__(self) -> None:
+        self._values = self._terms = 0
+
+    def spend(self, expanded: Expanded) -> None:
+        """Raises InputError, without a place, once either limit is passed."""
+        trees = expanded.elements if isinstance(expanded, Vector) else (expanded,)
+        self._values += len(trees)
+        self._terms += count_terms(trees)
+        if self._values > MAX_VALUES or self._terms > MAX_TOTAL_TERMS:
+            raise InputError(
+                f"the derived names and constraints are limited to {MAX_VALUES:,} values and {MAX_TOTAL_TERMS:,} terms "
+                "in all, and each element of a vector counts. Compute long vectors in the solver's script."
+            )
 
 
 def build_problem(
@@ -45,7 +66,8 @@ def build_problem(
     With no `outputs`, each name that is used and stands for nothing else is one. `constraints` are the paths of the
     constraints, and `conditions` the expressions of `fail_if`, which may name outputs too, and `settled`.
     """
-    builder = _ProblemBuilder(file, document, outputs)
+    allowance = _Allowance()
+    builder = _ProblemBuilder(file, document, outputs, allowance)
     if settled:
         builder.add_settled(settled)
     written = {path: document.expression(*path) for path in constraints}
@@ -55,6 +77,10 @@ def build_problem(
         if objective.name in scope.textual or objective.name in scope.constants:
             where = document.where("objectives", objective.name)
             raise InputError(f"the objective {objective.name} must be a number that varies.", where)
+    for path, constraint in written.items():
+        with document.at(*path):
+            for clause in clauses_of(constraint):
+                allowance.spend(problem.expander().expand(clause))
     parts: list[Constraint] = []
     for path in written:
         parts += constraints_at(path, problem, document)
@@ -70,7 +96,10 @@ def constraints_at(path: KeyPath, problem: Problem, document: Document, case: st
 class _ProblemBuilder:
     """Collects the names section by section: parameters, the cases' constants, outputs, derived names, objectives."""
 
-    def __init__(self, file: ConfigFile, document: Document, outputs: Sequence[DeclaredOutput]) -> None:
+    def __init__(
+        self, file: ConfigFile, document: Document, outputs: Sequence[DeclaredOutput], allowance: _Allowance
+    ) -> None:
+        self._allowance = allowance
         self._file, self._document, self._declared_outputs = file, document, outputs
         self._cases = build_cases(file, document)
         self._paths = self._declare()
@@ -100,7 +129,7 @@ class _ProblemBuilder:
                 raise InputError("settled is for `fail_if` alone.", self._document.where(*path))
         outputs = [element for output in self._outputs(uses) for element in self._add_output(output)]
         for name in next(iter(self._cases.values()), ()):
-            values = [Expression.of_constant(constants[name]) for constants in self._cases.values()]
+            values = [constant_of(self._document.node("cases", case, name)) for case in self._cases]
             self._add_derived(zip(self._add_vector(name, self._cases, per_case=True), values, strict=True))
         for name in self._in_order(definitions):
             with self._document.at("derived", name):
@@ -152,9 +181,9 @@ class _ProblemBuilder:
         return Expression.of_list([self._value_at(("derived", name, index)) for index in range(len(node.value))])
 
     def _value_at(self, path: KeyPath) -> Expression:
-        value = self._document.node(*path).plain()
-        if not isinstance(value, str):
-            return Expression.of_constant(value)
+        node = self._document.node(*path)
+        if not isinstance(value := node.plain(), str):
+            return constant_of(node)
         return Expression.of_name(value) if self._is_declared(value) else self._document.expression(*path)
 
     def _references(self, expression: Expression) -> list[str]:
@@ -205,6 +234,7 @@ class _ProblemBuilder:
 
     def _define(self, name: str, definition: Expression) -> None:
         expanded = self._expander.expand(definition)
+        self._allowance.spend(expanded)
         names: Sequence[str] = [name]
         if isinstance(expanded, Vector):
             indexes = self._cases if expanded.per_case else range(len(expanded.elements))

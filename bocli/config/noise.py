@@ -1,7 +1,7 @@
-"""The config's `search.noise`: one standard deviation for the objectives, or an entry for each output."""
+"""The config's `search.noise`: one standard deviation for the objective, or an entry for each output."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 
 from bocli.config.document import Document, KeyPath
@@ -21,6 +21,7 @@ def error_bar_outputs(file: ConfigFile, document: Document) -> dict[KeyPath, Exp
 
 def with_noise(problem: Problem, file: ConfigFile, document: Document) -> Problem:
     """The problem with each output's noise. The entry of a vector, such as a case's output, is for each element."""
+    _check_single_number(problem, file, document)
     noise: dict[str, float | str] = {}
     # An entry for one element wins over that for its vector.
     for name, entry in sorted(_entries(file, document).items(), key=lambda item: item[0] not in problem.vectors):
@@ -37,15 +38,16 @@ def with_noise(problem: Problem, file: ConfigFile, document: Document) -> Proble
     return replace(problem, noise=noise) if noise else problem
 
 
-def noise_warnings(problem: Problem, file: ConfigFile, document: Document) -> Iterator[str]:
-    """A warning if one standard deviation stands for several objectives, which rarely share a unit."""
+def _check_single_number(problem: Problem, file: ConfigFile, document: Document) -> None:
+    """Refuses one standard deviation for several objectives, which rarely share a unit."""
     noise = file.search and file.search.noise
     if isinstance(noise, float) and noise > 0 and len(problem.objectives) > 1:
-        first, *rest = (each.name for each in problem.objectives)
-        example = ", ".join([f"{first}: {noise:g}", *(f"{name}: 0" for name in rest)])
-        yield (
-            f"{document.where(*_PATH)}: the noise of {noise:g} applies to every objective, whatever its unit. "
-            f"Give each its own, as in `noise: {{{example}}}`."
+        first, *rest = (each.name if each.name.isidentifier() else repr(each.name) for each in problem.objectives)
+        example = ", ".join([f"{first}: {noise:g}", *(f"{name}: auto" for name in rest)])
+        raise InputError(
+            f"one noise of {noise:g} cannot stand for several objectives, since each has its own unit. "
+            f"Give each its own, as in `noise: {{{example}}}`.",
+            document.where(*_PATH),
         )
 
 

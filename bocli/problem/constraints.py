@@ -62,8 +62,7 @@ class Scope:
 def split_constraint(constraint: Expression, expander: Expander, scope: Scope, where: str = "") -> list[Constraint]:
     """A part for each `and`, each link of a chain and each element. Raises InputError for one that cannot be kept."""
     parts = []
-    clauses = map(Expression.of_tree, _clauses(constraint.tree))
-    elements = (element for clause in clauses for element in expander.elements(clause))
+    elements = (element for clause in clauses_of(constraint) for element in expander.elements(clause))
     for tree in (tree for element in elements for tree in _clauses(element.tree)):
         part = _bounded(Expression.of_tree(tree), scope, where)
         on_outputs = any(name in scope.measured for name in part.quantity.mentions)
@@ -77,6 +76,11 @@ def split_constraint(constraint: Expression, expander: Expander, scope: Scope, w
             raise InputError(f"'{part.text}' depends on an output, so it must compare with <, <=, > or >=.", where)
         parts.append(replace(part, on_outputs=on_outputs, where=where))
     return parts
+
+
+def clauses_of(constraint: Expression) -> list[Expression]:
+    """Each side of an `and`, and each link of a chain of comparisons."""
+    return list(map(Expression.of_tree, _clauses(constraint.tree)))
 
 
 def _clauses(tree: ast.expr) -> Iterator[ast.expr]:

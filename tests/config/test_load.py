@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from bocli.config.load import load_config
+from bocli.errors import InputError
 from tests.commands import bocli
 
 X = "parameters:\n  x: {min: 0, max: 1}\n"
@@ -138,23 +139,32 @@ def test_a_missing_template_is_kept_for_the_commands_that_need_it(text, words):
     assert fault.where.startswith("c.yaml:") and words in fault.message
 
 
+def test_choices_that_are_equal_as_numbers_need_quotes():
+    with pytest.raises(InputError, match=r"c\.yaml:3: .* twice, as 3\.1 and 3\.10.* in quotes"):
+        load(X + "  v: {choices: [3.1, 3.10]}")
+    assert load(X + "  v: {choices: ['3.1', '3.10']}").problem.parameters[-1].choices == ("3.1", "3.10")
+
+
+def test_one_noise_for_several_objectives_is_refused_with_the_mapping_to_write():
+    text = X + "objectives: {f: minimize, g: minimize}\nsearch: {noise: %s}"
+    with pytest.raises(InputError, match=r"c\.yaml:4: .*`noise: \{f: 20, g: auto\}`"):
+        load(text % 20)
+    assert load(text % "{f: 20, g: auto}").problem.noise == {"f": 20}
+    assert load(text % 0).search.noise == 0
+
+
 @pytest.mark.parametrize(
-    ("text", "words"),
+    "rest",
     [
-        ("  v: {choices: [3.9, 3.10]}", "3.10 reaches the solver as 3.1."),
-        ("  v: {choices: [ab12, 12e3]}", "12e3 reaches the solver as 12000."),
-        ("derived: {naca: 0012}", "0012 reaches the solver as 12."),
-        ("derived: {python: 3.10}", "3.10 reaches the solver as 3.1."),
+        "".join(f"  v{index + 1}: v{index} + 1\n" for index in range(2000)),
+        "".join(f"  s{index}: sum(v0 * sum(v0[:100]))\n" for index in range(2000)),
+        "constraints:\n" + "".join(f"  - v0 <= {index}\n" for index in range(2000)),
     ],
+    ids=["values", "terms", "constraints"],
 )
-def test_a_label_that_loses_its_spelling_gives_a_warning(text, words):
-    (warning,) = load(X + text).warnings
-    assert warning.startswith(f"c.yaml:3: {words}")
-
-
-def test_ordinary_numbers_give_no_warning():
-    text = "  a: {choices: [0.5, 1.0, 1e-3]}\n  b: {choices: ['3.10', 0012]}\nderived: {c: 1.20, d: c * x}"
-    assert load(X + text).warnings == ()
+def test_vectors_have_an_overall_limit(rest):
+    with pytest.raises(InputError, match=r"c\.yaml:\d\d?: .* limited to 20,000 values"):
+        load(X + f"derived:\n  v0: [{', '.join('x' * 1000)}]\n" + rest)
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "utf-8-sig", "windows-1252"])
