@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from bocli.cli import notify
 from bocli.errors import BocliError, InputError
 from bocli.trial import Point, Trial
 
@@ -39,10 +40,11 @@ def with_design(function: Callable[..., None]) -> Callable[..., None]:
 def parse_design(study: "Study", source: str | None, words: Sequence[str], others: Collection[str] = ()) -> Design:
     """The design that the words give, on top of the trial `source`. With no source and no parameter, it is the best.
 
-    `others` are further names that the words may set. Raises InputError for an unknown trial or name, a value of the
-    wrong kind, or a parameter that is left without a value.
+    `others` are the constants that the words may set, which bear on what is active. The user is told of a typed value
+    that an inactive parameter does not get. Raises InputError for an unknown trial or name, a value of the wrong kind,
+    or a parameter that is left without a value.
     """
-    from bocli.problem.points import parse_elements
+    from bocli.problem.points import inactive_notes, parse_elements, with_constants
     from bocli.problem.values import parse_value
     from bocli.problem.vectors import missing_names
 
@@ -50,11 +52,16 @@ def parse_design(study: "Study", source: str | None, words: Sequence[str], other
     texts = parse_elements(problem, words, [*(each.name for each in problem.parameters), *others])
     typed = {each.name: parse_value(each, texts[each.name]) for each in problem.parameters if each.name in texts}
     trial = None if source is None and typed else find_trial(study, "best" if source is None else source)
-    point = problem.canonical(problem.with_level({**(trial.parameters if trial else {}), **typed}))
+    constants = {name: text for name, text in texts.items() if name not in typed}
+    problem = with_constants(problem, constants)
+    given = problem.with_level({**(trial.parameters if trial else {}), **typed})
+    point = problem.canonical(given)
     if missing := missing_names(problem, point):
         hint = "" if trial else ", or add --from best to take the rest from the best trial"
         raise InputError(f"the design needs a value for {', '.join(missing)}. Write {missing[0]}=VALUE{hint}.")
-    return Design(point, trial, {name: text for name, text in texts.items() if name not in typed})
+    for note in inactive_notes(problem, [given], typed):
+        notify(f"Note: {note}")
+    return Design(point, trial, constants)
 
 
 def find_trial(study: "Study", word: str) -> Trial:

@@ -36,7 +36,7 @@ def test_words_change_a_trials_design(source, words, values, trial):
 
 
 def test_other_names_are_handed_on_as_text():
-    found = design(None, "cells=1e6", others=["cells"])
+    found = design(None, "cells=1e6", others=["cells"], derived={"cells": 100})
     assert (found.source.id, found.others) == (2, {"cells": "1e6"})
 
 
