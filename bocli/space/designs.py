@@ -8,6 +8,7 @@ from scipy.spatial.distance import cdist
 
 from bocli.arrays import Array
 from bocli.config.settings import Design
+from bocli.errors import InputError
 from bocli.space.encoding import Space
 from bocli.space.region import Region
 
@@ -23,6 +24,16 @@ class InitialDesign:
     size: int
     centre_offset: float = 0.05
     extent: float = 1.0
+
+    def check(self, space: Space) -> None:
+        """Raises InputError for a grid that is too small to vary every parameter."""
+        varied = sum(axis.count > 1 for axis in space.axes)
+        if self.kind == "grid" and 0 < self.size < 2**varied:
+            enough = f"Set `search.design_size` to {2**varied} or more, or use" if varied <= 10 else "Use"
+            raise InputError(
+                f"a grid of {self.size} points cannot vary all {varied} parameters, since it needs two values of each. "
+                f"{enough} `design: sobol`, which varies them all in any number of points."
+            )
 
     def points(self, space: Space, seed: int) -> Array:
         """The encoded points, in the order in which they run. A grid may have fewer than `size`."""
