@@ -19,6 +19,8 @@ DECIMAL_COMMA = r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?+"
 NOT_FINITE = r"(?i:[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|1\.#[a-z]+[0-9]*))"
 OVERFLOW = r"\*{3,}+"
 """What Fortran prints for a number that is too wide for its field."""
+NO_RESULT = r"(?i:\*+|-+|\?+|n/?a|none|null|failed|diverged|aborted)"
+"""What a solver prints where it has no number to give."""
 
 GROUPED_NUMBER = re.compile(
     r"[-+]?(?:[1-9][0-9]{0,2}(?P<group>[.,'’\s])[0-9]{3}(?:(?P=group)[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"

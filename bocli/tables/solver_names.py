@@ -1,10 +1,11 @@
 """Matches the headings above a solver's table to its columns."""
 
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 
 from bocli.tables.numbers import is_value
-from bocli.tables.solver_cells import delimited_fields, delimiter_of, split_cells, split_groups, token_spans
+from bocli.tables.solver_cells import delimited_fields, delimiter_of, is_numeric, split_cells, split_groups, token_spans
 
 ColumnNames = Mapping[str, tuple[int, ...]]
 """The columns that each name stands for, counted from 0. A vector's name stands for several."""
@@ -14,26 +15,69 @@ COMMENT_MARK = re.compile(r"\s*(?:[#%!]+|//)")
 _UNIT = re.compile(r"\s+(?:\([^()]*\)|\[[^\[\]]*\])")
 # Parentheses that touch a name often hold an argument, as in Cd(f), so only an evident unit may be left off.
 _TOUCHING_UNIT = re.compile(r"\[[^\[\]]*\]$|\((?:[^()]*[/^%°][^()]*|[kMGm]?(?:Nm?|Pa|W|J|Hz|m|s|g)|K|deg|rad|dB|-)\)$")
+# What follows a name in COMSOL's `T (K) @ t=0` and in EnergyPlus's `Heating [J](Monthly)`.
+_AT = r" @ [^\s=]+=[^\s,]+(?:, [^\s=]+=[^\s,]+)*"
+_CONDITION = re.compile(r" @ .*|(?<=\])\(\w+\)$")
+_FREQUENCY = re.compile(r"\]\((?:Each Call|TimeStep|Hourly|Daily|Monthly|RunPeriod|Annual)\b[^()]*\)$", re.IGNORECASE)
+_BRACKETED = re.compile(r"(?:^|\s)\(([^()]*)\)|\[([^\[\]]*)\]")
+_DECLARATION = re.compile(r"\s*#?\s*VARIABLES\s*=", re.IGNORECASE)
 _VECTOR_LIST = re.compile(r"\([^()]* [^()]*\)$")
 _COMPONENT_LIST = re.compile(r"\s\(((?:[^(),]+,)+[^(),]+)\)")
 _PHRASE = re.compile(r"\S+(?: \S+)*")
+_SLACK = 4
+_WORD = re.compile(r"\S+")
 _CLOCK = re.compile(r"[0-9]+:[0-9]{2}:[0-9]{2}")
 
 
 def names_in(heading: str, row: str, cells: Sequence[str]) -> ColumnNames:
-    """The names in one heading line. Empty unless some way of splitting it accounts for every cell of the row."""
+    """The names in one heading line. Empty unless their positions, or else their count, show which cell each has."""
     mark = COMMENT_MARK.match(heading)
-    if mark:
-        heading = heading[mark.end() :]
-    elif components := _components_in_sentence(heading, cells):
+    if not mark and (components := _components_in_sentence(heading, cells)):
         return components
     if delimiter_of(row) == "," and "," not in heading and re.search(r"[^\W\d] +[-+]?[0-9]+,[0-9]", row):
         return {}  # `inlet 1,5` under a heading with no comma is not the cells `inlet 1` and `5`
-    for widths in _cells_per_name(row, cells):
-        for names in _splits(heading):
-            if len(names) == len(widths) and not {":", "="}.intersection(names):
-                return _assigned(names, widths, cells)
-    return {}
+    text = heading[mark.end() :] if mark else heading
+    spans = _spans(heading, row, cells)
+    if spans and not mark and spans[0][1] < len(heading) - len(heading.lstrip()):
+        # The first cell is under no name, so a count that fits may do so by chance.
+        if aligned := _aligned(_PHRASE, heading, spans, cells):
+            return aligned
+        if _is_shifted(heading, spans):
+            return {}
+    return _counted(text, row, cells) or _aligned_names(text.rjust(len(heading)), spans, cells)
+
+
+def declared_names(line: str) -> list[str] | None:
+    """The names in Tecplot's `VARIABLES = "x", "y"`, or None for any other line."""
+    declaration = _DECLARATION.match(line)
+    return listed_names(line[declaration.end() :]) if declaration else None
+
+
+def listed_names(text: str) -> list[str]:
+    """The names in a list with commas or spaces between them, of which any may be in quotes."""
+    return [name.strip("\"'").strip() for name in re.findall(r"""'[^']*'|"[^"]*"|[^\s,]+""", text)]
+
+
+def one_name_each(names: Sequence[str], cells: Sequence[str]) -> ColumnNames:
+    """The names, if there are as many as cells."""
+    return _assigned(names, [1] * len(cells)) if len(names) == len(cells) else {}
+
+
+def sparse_width(heading: str) -> int:
+    """The number of columns in a heading whose names say how often each has a value, as EnergyPlus's do, or else 0."""
+    names = delimited_fields(heading) or []
+    return len(names) if len(names) > 1 and all(map(_FREQUENCY.search, names[1:])) else 0
+
+
+def is_full_header(heading: str, names: ColumnNames) -> bool:
+    """Whether the line has a phrase for each of these names, and is no line of units."""
+    return len(names) == len(_PHRASE.findall(heading)) and not any(name[:1] in "([-" for name in names)
+
+
+def bracketed(name: str) -> list[str]:
+    """The parts of a name that may be its unit."""
+    touching = [found[0][1:-1]] if (found := _TOUCHING_UNIT.search(name)) else []
+    return [*(round_ or square for round_, square in _BRACKETED.findall(name)), *touching]
 
 
 def stacked_names(headings: Sequence[str], row: str, cells: Sequence[str]) -> ColumnNames:
@@ -66,8 +110,60 @@ def columns_named(name: str, names: ColumnNames) -> tuple[int, ...]:
 
 
 def _short_forms(name: str) -> set[str]:
-    forms = (name, *(pattern.sub("", name) for pattern in (_UNIT, _TOUCHING_UNIT, _VECTOR_LIST)))
+    forms = {name, _CONDITION.sub("", name)}
+    forms |= {pattern.sub("", form) for form in forms for pattern in (_UNIT, _TOUCHING_UNIT, _VECTOR_LIST)}
     return {form.casefold() for form in forms}
+
+
+def _counted(heading: str, row: str, cells: Sequence[str]) -> ColumnNames:
+    """The names, if some way of splitting the heading accounts for every cell."""
+    fields = delimited_fields(heading) if delimiter_of(row) else None
+    if fields and len(fields) < len(cells) and not any(cells[len(fields) :]):  # only the rows end in a delimiter
+        cells = cells[: len(fields)]
+    for widths in _cells_per_name(row, cells):
+        for names in _splits(heading, len(widths) if delimiter_of(row) else 0):
+            if len(names) == len(widths) and not {":", "="}.intersection(names):
+                return _assigned(names, widths)
+    return {}
+
+
+def _spans(heading: str, row: str, cells: Sequence[str]) -> list[_Span]:
+    """Where each cell is in the row. Empty where the two lines cannot be compared by position."""
+    spans = token_spans(row)
+    return spans if len(spans) == len(cells) and "\t" not in heading + row and not delimiter_of(row) else []
+
+
+def _aligned_names(heading: str, spans: Sequence[_Span], cells: Sequence[str]) -> ColumnNames:
+    """The names above a row that has more cells than there are names."""
+    return _aligned(_PHRASE, heading, spans, cells) or _aligned(_WORD, heading, spans, cells)
+
+
+def _aligned(pattern: re.Pattern[str], heading: str, spans: Sequence[_Span], cells: Sequence[str]) -> ColumnNames:
+    """The names, if each is right above one cell, and only the row's first cell or a closing remark has none."""
+    names = list(pattern.finditer(heading))
+    below = [_cells_below(name.span(), spans) for name in names]
+    first = 1 if below[:1] == [[1]] else 0
+    end = first + len(names)
+    if len(names) < 2 or below != [[column] for column in range(first, end)]:
+        return {}
+    if any(map(is_numeric, cells[end : end + 1])) or any(is_numeric(name[0]) or name[0] in ":=" for name in names):
+        return {}
+    return _assigned([name[0] for name in names], [1] * len(names), first)
+
+
+def _is_shifted(heading: str, spans: Sequence[_Span]) -> bool:
+    """Whether three of the first four names are above the cell that follows the one which counting would give them."""
+    names = list(_PHRASE.finditer(heading))[:4]
+    return sum(index + 1 in _cells_below(name.span(), spans)[:1] for index, name in enumerate(names)) > 2
+
+
+def _cells_below(name: _Span, spans: Sequence[_Span]) -> list[int]:
+    """The cells that a name overlaps, or else the nearest that it only just misses."""
+    for slack in range(_SLACK + 1):
+        first = bisect_right(spans, name[0] - slack, key=lambda span: span[1])
+        if below := list(range(first, bisect_left(spans, name[1] + slack, key=lambda span: span[0]))):
+            break
+    return below
 
 
 def _gap(first: _Span, second: _Span) -> int:
@@ -85,29 +181,29 @@ def _cells_per_name(row: str, cells: Sequence[str]) -> Iterator[list[int]]:
         yield [1] * (len(cells) - 2) + [2]
 
 
-def _splits(heading: str) -> Iterator[list[str]]:
-    """The ways in which a heading may be split into names, likeliest first."""
+def _splits(heading: str, field_count: int) -> Iterator[list[str]]:
+    """The ways in which a heading may be split into names, likeliest first. `field_count` is a delimited row's."""
     heading = heading.strip()
-    if fields := delimited_fields(heading):
-        yield [field.strip('"') for field in fields]
+    fields = [field.strip('"') for field in delimited_fields(heading) or ()]
+    if fields and (field_count or " @ " not in heading):
+        yield fields
+        if not any(fields[field_count:]):  # only the heading ends in a delimiter
+            yield fields[:field_count]
     yield re.findall(r'"([^"]*)"', heading)
     yield [name.strip() for name in heading.split("\t")]
     yield re.split(r"\s{2,}|\t", heading)
-    yield re.findall(rf"\S+(?:{_UNIT.pattern})?", heading)
+    yield re.findall(rf"\S+(?:{_UNIT.pattern})?(?:{_AT})?", heading)
     yield [name.strip('"') for name in split_groups(heading)]
     yield [name if name.count("(") == name.count(")") else name.strip("()") for name in heading.split()]
     if heading.endswith("]"):
         yield re.split(r"(?<=\])\s+", heading)
 
 
-def _assigned(names: Sequence[str], widths: Sequence[int], cells: Sequence[str]) -> ColumnNames:
-    """Each name with its columns. A repeated name gets them all, unless they repeat one value, as an x axis may."""
+def _assigned(names: Sequence[str], widths: Sequence[int], start: int = 0) -> ColumnNames:
+    """Each name with its columns, from `start` on. A repeated name gets them all."""
     assigned: dict[str, tuple[int, ...]] = {}
-    start = 0
     for name, width in zip(names, widths, strict=True):
-        earlier = assigned.get(name, ())
-        if not earlier or cells[earlier[0]] != cells[start]:
-            assigned[name] = (*earlier, *range(start, start + width))
+        assigned[name] = (*assigned.get(name, ()), *range(start, start + width))
         start += width
     return assigned
 

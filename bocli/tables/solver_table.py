@@ -23,12 +23,17 @@ _COUNTER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
 
 class SolverRow(NamedTuple):
-    """One line of a table. A cell is None where the line is too damaged to say what that column holds."""
+    """One line of a table. A cell is None where the line is too damaged to say what that column holds.
+
+    `is_stray` says that the line may be no row of the table at all, and `is_ruled_off` that a rule is right above it.
+    """
 
     table: "SolverTable"
     line: int
     text: str
     cells: Sequence[str | None]
+    is_stray: bool = False
+    is_ruled_off: bool = False
 
 
 class _WholeRow(NamedTuple):
@@ -41,7 +46,9 @@ class SolverTable:
     """A table's columns, and its latest whole rows, against which the next line is judged.
 
     `labelled` says that its rows begin with text. `headings` are the lines above it. `may_continue` is an earlier
-    table, where it is unclear whether these rows are more of that one.
+    table, where it is unclear whether these rows are more of that one. `is_sparse` says that its columns have values at
+    different intervals, so that a row may leave cells blank or off its end. `has_two_headers` says that two lines each
+    name every column, as where each entry takes two lines. `lost_row` is a damaged row that came before the first.
     """
 
     names: ColumnNames
@@ -49,24 +56,66 @@ class SolverTable:
     labelled: bool
     headings: tuple[str, ...] = ()
     may_continue: "SolverTable | None" = None
+    is_sparse: bool = False
+    has_two_headers: bool = False
+    lost_row: SolverRow | None = None
     recent: deque[_WholeRow] = field(default_factory=lambda: deque(maxlen=REMEMBERED_ROWS))
+    _has_blanks: bool = False
     _decimal_marks: set[str] = field(default_factory=set)
 
     def row(self, number: int, line: str, cells: list[str]) -> SolverRow:
         """The line as this table's next row. No cell is taken from a line that does not fit as a whole."""
         fitted = self._fitted(line, cells)
-        if fitted is None:
+        if fitted is None or (self.has_two_headers and len(cells) < self.width and not fitted[0]):
             return self.damaged_row(number, line)
+        self._has_blanks = self._has_blanks or len(cells) < self.width
         values: list[str | None] = list(self._with_decimal_points(line, fitted))
         if not line.endswith("\n") and self._ends_within_last_cell(line, fitted):
             values[-1] = None
-        if len(cells) == self.width:
-            self.recent.append(_WholeRow(line, cells))
+        if len(cells) == self.width or self.is_sparse:
+            self.recent.append(_WholeRow(line, fitted if self.is_sparse else cells))
         return SolverRow(self, number, line, values)
 
-    def damaged_row(self, number: int, line: str) -> SolverRow:
+    def damaged_row(self, number: int, line: str, is_stray: bool = False) -> SolverRow:
         """The line as a row of which nothing can be read."""
-        return SolverRow(self, number, line, [None] * self.width)
+        return SolverRow(self, number, line, [None] * self.width, is_stray)
+
+    def forget_notation(self) -> None:
+        """Lets the rows to come show their own decimal mark."""
+        self._decimal_marks.clear()
+
+    def fits_with_blanks(self, line: str, cells: list[str]) -> bool:
+        """Whether the table has had rows with blank cells, and this line's cells line up with its columns too."""
+        return self._has_blanks and len(cells) > 1 and self._by_position(line, cells) is not None
+
+    def remark_column(self) -> int | None:
+        """Where the remarks begin, if the rows end in text for which the heading has no name."""
+        named = 1 + max((max(columns) for columns in self.names.values()), default=self.width)
+        return named if named < self.width and self.recent and not is_numeric(self.recent[0].cells[named]) else None
+
+    def fits_before_remark(self, cells: Sequence[str]) -> bool:
+        """Whether the cells are like the last row's in the named columns, and go on with a remark or not at all."""
+        count = self.remark_column()
+        return count is not None and _kinds([*cells, ""][: count + 1]) == [
+            *_kinds(self.recent[-1].cells[:count]),
+            False,
+        ]
+
+    def is_printed_alike(self, cells: Sequence[str]) -> bool:
+        """Whether, after the first, the cells are reals with the decimals and exponents of those in the last row."""
+        forms = list(map(_form, cells[1:]))
+        return any("." in form for form in forms) and forms == list(map(_form, self.recent[-1].cells[1:]))
+
+    def lacks_the_reals(self, cells: Sequence[str]) -> bool:
+        """Whether the cells are all whole numbers, where the table has always printed some column with a point."""
+        columns = zip(*(row.cells for row in self.recent), strict=True)
+        has_reals = any(all("." in cell and is_value(cell) for cell in column) for column in columns)
+        return has_reals and all(cell.lstrip("-").isdecimal() for cell in cells)
+
+    def starts_again(self, cell: str) -> bool:
+        """Whether the first column has been rising, and this cell falls back."""
+        number = _number(cell)
+        return self.is_rising() and number is not None and number <= self._latest_steps()[-1]
 
     def begins_like_a_row(self, cells: Sequence[str]) -> bool:
         """Whether the cells are text and numbers as in the last row, up to its first number after column 1."""
@@ -121,6 +170,10 @@ class SolverTable:
             if has_remark and is_value(self.recent[-1].cells[-1]):
                 return self._by_position(line, cells[:-1]) or cells
             return cells
+        if self.is_sparse and len(cells) < self.width and (line.endswith("\n") or not self.recent):
+            return cells + [""] * (self.width - len(cells))
+        if self.fits_before_remark(cells) and (line.endswith("\n") or not is_numeric(cells[-1])):
+            return (cells + [""] * self.width)[: self.width]
         if len(by_tab := line.rstrip("\n").split("\t")) == self.width:
             return [cell.strip() for cell in by_tab]
         if len(cells) < self.width:
@@ -185,6 +238,11 @@ def _with_decimal_point(cell: str, decimal_marks: set[str]) -> str | None:
 def _kinds(cells: Sequence[str]) -> list[bool]:
     """For each cell, whether it is a number."""
     return [is_numeric(cell) for cell in cells]
+
+
+def _form(cell: str) -> str:
+    """How a number is printed, without its sign and its digits: `.000E00` for -12.345E+02."""
+    return re.sub(r"[0-9]", "0", re.sub(r"^[-+]?[0-9]*|[-+]", "", cell))
 
 
 def _number(cell: str) -> float | None:
