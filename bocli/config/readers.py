@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from bocli.config.document import Document, Key, KeyPath
-from bocli.config.schema import FailureSection, OutputSection
+from bocli.config.schema import FailureSection, GradientSection, OutputSection
 from bocli.config.settings import FailurePattern, Output
 from bocli.errors import InputError
 from bocli.problem.expansion import Expander
@@ -28,6 +28,12 @@ class ReaderBuilder:
                 raise InputError(f"{name} has both {ways[0]} and {ways[1]}. Keep one.")
             if "where" in given and "column" not in given and "row" not in given:
                 raise InputError(f"where chooses the rows of a table, so {name} needs column or row too.")
+            if section.last is not None and "reduce" not in given and not isinstance(section, GradientSection):
+                raise InputError(
+                    f"{name} is one number, so `last: {section.last}` needs a `reduce`. Add one, such as "
+                    "`reduce: mean`, or remove `last` to read the last value. For a curve, write an output "
+                    "for each point, or compare the points in a `row` expression."
+                )
             if "regex" in patterns and not patterns["regex"].groups:
                 raise InputError(f"the regex of {name} needs parentheses around the value, as in 'Cd = (\\S+)'.")
         return Output(
