@@ -1,5 +1,7 @@
 """A stretch of a text file, searched in constant memory however large the file is."""
 
+import codecs
+import io
 import re
 import sys
 from collections import deque
@@ -9,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from bocli.tables.encoding import open_text
+from bocli.tables.encoding import open_text, stream_encoding
 
 WHOLE_BYTES = 8_000_000
 """The size up to which a file is searched in one piece."""
@@ -19,6 +21,8 @@ MAX_LINE = 100_000
 LAST_LINES = 20
 
 _LONGEST_CODE = 200
+# What is printed after the cursor went back to the start of the line is no part of the words before it.
+_CURSOR_RETURN = re.compile(r"\x1b\[[01]?G")
 _CURSOR_MOVEMENT = re.compile(r"\x1b\[[0-9;]*[A-Hdf]")
 # Control sequences (colours, erasing), window titles and links, and the choice of a character set.
 _TERMINAL_CODE = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])\x0f?")
@@ -34,11 +38,26 @@ class Found(NamedTuple):
 
 @dataclass(frozen=True)
 class Block:
-    """The characters of a file's text from `start` to `end`. Terminal codes are no part of that text."""
+    """The characters of a file's text from `start` to `end`. Terminal codes are no part of that text.
+
+    The file's first `older_lines`, which end at the character `older_end`, were there before the run.
+    """
 
     path: Path
     start: int = 0
     end: int = sys.maxsize
+    older_lines: int = 0
+    older_end: int = 0
+
+    @classmethod
+    def of_run(cls, path: Path, older_bytes: int) -> Self:
+        """A whole file, of which each line that begins within the first `older_bytes` is from before the run."""
+        lines = _lines_begun(path, older_bytes) if older_bytes else 0
+        return cls(path, older_lines=lines, older_end=_end_of_line(path, lines) if lines else 0)
+
+    def new(self) -> Self:
+        """The part of the block that the run wrote."""
+        return replace(self, start=max(self.start, self.older_end))
 
     def after(self, pattern: re.Pattern[str]) -> Self | None:
         """What follows the last match, or None if there is no match."""
@@ -167,8 +186,40 @@ def _text_of(path: Path, size: int) -> Iterator[str]:
 def without_terminal_codes(text: str) -> str:
     """The text as the readers see it, which also has ASCII minus signs."""
     if "\x1b" in text:
-        text = _TERMINAL_CODE.sub("", _CURSOR_MOVEMENT.sub(" ", text))
+        text = _TERMINAL_CODE.sub("", _CURSOR_MOVEMENT.sub(" ", _CURSOR_RETURN.sub("\f", text)))
     return text.replace("−", "-")
+
+
+def is_half_a_line(text: str) -> bool:
+    """Whether the text after the last line end has anything to read in it."""
+    return bool(without_terminal_codes(text).strip("\ufeff\x1a \t"))
+
+
+def line_decoder(path: Path) -> io.IncrementalNewlineDecoder:
+    """A decoder for the file's bytes that makes a line feed of every line end."""
+    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(stream_encoding(path))("replace"), translate=True)
+
+
+def _lines_begun(path: Path, size: int) -> int:
+    """How many lines begin within the file's first `size` bytes."""
+    decoder, count, unfinished = line_decoder(path), 0, ""
+    with path.open("rb") as file:
+        while True:
+            data = file.read(min(size - file.tell(), REACH))
+            text = unfinished + decoder.decode(data, final=not data)
+            count, unfinished = count + text.count("\n"), text.rpartition("\n")[2][:MAX_LINE]
+            if not data:
+                return count + is_half_a_line(unfinished)
+
+
+def _end_of_line(path: Path, number: int) -> int:
+    """The offset in the file's text at which this line ends, with its line end."""
+    position = 0
+    for piece in _text_of(path, REACH):
+        if (count := piece.count("\n")) >= number:
+            return position + len(piece) - len(piece.split("\n", number)[-1])
+        position, number = position + len(piece), number - count
+    return position
 
 
 @lru_cache(maxsize=16)

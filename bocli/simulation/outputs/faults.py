@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import Enum
+from pathlib import Path
 
 
 class FaultKind(Enum):
@@ -24,14 +25,23 @@ class ReadFault:
 
 
 class ReadError(Exception):
-    """Raised by a reader that finds no usable value. `detail` says what it found instead."""
+    """Raised by a reader that finds no usable value. `detail` says what it found instead.
 
-    def __init__(self, kind: FaultKind, detail: str) -> None:
+    `path` is the file that it is in, where a series has several.
+    """
+
+    def __init__(self, kind: FaultKind, detail: str, path: Path | None = None) -> None:
         super().__init__(f"{kind.value}: {detail}")
         self.kind = kind
         self.detail = detail
+        self.path = path
 
 
 def missing(detail: str) -> ReadError:
     """The error for a value or file that is absent."""
     return ReadError(FaultKind.MISSING, detail)
+
+
+def ambiguous(detail: str) -> ReadError:
+    """The error for a text that can be read in several ways. `detail` names the key that settles it."""
+    return ReadError(FaultKind.AMBIGUOUS, detail)

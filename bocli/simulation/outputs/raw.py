@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import NamedTuple
 
 from bocli.simulation.outputs.faults import FaultKind, ReadError
@@ -18,25 +19,29 @@ class RawValue(NamedTuple):
     """One value's text and line number.
 
     `damage` says why the text cannot be trusted, in words that follow "line 7". It matters only if the value is
-    used. `ends_file` says that nothing follows the text, not even a line end.
+    used, and is then a fault of this `kind`. `ends_file` says that nothing follows the text, not even a line end.
+    `path` is the value's file, where a series has several.
     """
 
     line: int
     text: str
     damage: str = ""
     ends_file: bool = False
+    unit: str = ""
+    kind: FaultKind = FaultKind.NOT_A_NUMBER
+    path: Path | None = None
 
     def number(self) -> float:
         """The finite number that the text spells. Raises ReadError if there is none."""
         number = solver_number(self.text)
         if self.damage or number is None:
             detail = self.damage or f"has {self.text[:40]!r}"
-            raise ReadError(FaultKind.NOT_A_NUMBER, f"line {self.line} {detail}")
+            raise ReadError(self.kind, f"line {self.line} {detail}", self.path)
         if not math.isfinite(number):
-            raise ReadError(FaultKind.NOT_FINITE, f"line {self.line} has {self.text[:40]!r}")
+            raise ReadError(FaultKind.NOT_FINITE, f"line {self.line} has {self.text[:40]!r}", self.path)
         if is_no_data_marker(number):
             detail = f"line {self.line} has {self.text[:40]!r}, which marks no data, as for a probe outside the mesh"
-            raise ReadError(FaultKind.NOT_FINITE, detail)
+            raise ReadError(FaultKind.NOT_FINITE, detail, self.path)
         return number
 
 

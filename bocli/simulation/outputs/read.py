@@ -2,7 +2,7 @@
 
 import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,32 +12,31 @@ from typing import TypeVar
 from bocli.config.settings import FailurePattern, Output
 from bocli.problem.expression import EvaluationError
 from bocli.simulation.outputs.block import Block
-from bocli.simulation.outputs.faults import FaultKind, ReadError, ReadFault, missing
-from bocli.simulation.outputs.files import WorkingDirectory
+from bocli.simulation.outputs.faults import FaultKind, ReadError, ReadFault, ambiguous, missing
+from bocli.simulation.outputs.files import WHOLE, WorkingDirectory, kind_of
 from bocli.simulation.outputs.json_path import by_json
-from bocli.simulation.outputs.printed import (
-    LONE_NAME,
-    by_exact_name,
-    by_name,
-    joined_name_warning,
-    label_warning,
-    lone_number,
-)
+from bocli.simulation.outputs.printed import LONE_NAME, NameQuery, lone_number
 from bocli.simulation.outputs.raw import RawValue
 from bocli.simulation.outputs.reductions import Reduced, reduce
 from bocli.simulation.outputs.regex import by_regex
-from bocli.simulation.outputs.tabular import TableQuery
+from bocli.simulation.outputs.restarts import runs_of, without_overlap
+from bocli.simulation.outputs.tabular import NoRowChosen, TableQuery, is_tabular
 
 Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class Source:
-    """An output's value and the file that it came from. `doubt` warns where it may not be the value that was meant."""
+    """An output's value. `path` is the file of the line that is shown for it, and `paths` are all that were read."""
 
     path: Path
     reduced: Reduced
-    doubt: str = ""
+    paths: tuple[Path, ...]
+
+    @property
+    def unit(self) -> str:
+        """The unit after the number or in its column's heading, or ''."""
+        return self.reduced.unit
 
     def text(self) -> str:
         """The line that the value came from."""
@@ -71,13 +70,14 @@ def read_outputs(outputs: Iterable[Output], directory: WorkingDirectory) -> Outp
 def read_series(output: Output, directory: WorkingDirectory, label: str) -> list[float] | ReadFault:
     """All the values of an entry, or its `last` ones. With no way to find them, its text holds numbers alone."""
 
-    def read(block: Block) -> list[float]:
-        if output.column is not None or output.row is not None:
-            values = TableQuery(output, directory.values).values_in(block)
+    def read(blocks: Sequence[Block]) -> list[float]:
+        block = blocks[-1]
+        if is_tabular(output):
+            values = TableQuery(output, directory.values, takes_all=True).values_in(block)
         elif output.json is not None:
-            values = by_json(block, output.json)
+            values = by_json(block.new(), output.json)
         else:
-            values = _words(block) if output.regex is None else by_regex(block, output.regex)
+            values = _words(block.new()) if output.regex is None else by_regex(block.new(), output.regex)
         if not (kept := deque(values, maxlen=output.last)):
             raise missing("there are no numbers")
         return [value.number() for value in kept]
@@ -91,87 +91,128 @@ def _words(block: Block) -> Iterator[RawValue]:
             yield from (RawValue(number, word) for word in re.findall(r"[^\s,;()\[\]]+", line))
 
 
-def _located(
-    output: Output, directory: WorkingDirectory, label: str, read: Callable[[Block], Result]
-) -> Result | ReadFault:
-    """What `read` makes of the entry's part of its file, or else a fault that begins with `label` and says where."""
-    location, directory = "", directory.seen_by(output)
-    try:
-        path = _file_of(output, directory)
-        location = f"in {directory.label(path)}, "
-        block = _block_of(output, path, directory.was_cut_off)
-        if output.after is not None:
-            location = f"in {directory.label(path)} after the last '{output.after.pattern}', "
-        return read(block)
-    except ReadError as error:
-        return ReadFault(error.kind, f"{label} {error.kind.value}: {location}{error.detail}")
-    except (EvaluationError, OSError) as error:
-        return ReadFault(FaultKind.MISSING, f"{label} is missing: {error}")
-
-
 def matched_failure(patterns: Iterable[FailurePattern], directory: WorkingDirectory) -> str:
-    """Why the run fails, if a pattern matches in any file that it names, or else ''. An absent file matches nothing."""
+    """Why the run fails, if a pattern matches in what it wrote, or else ''. An absent file matches nothing."""
     for pattern in patterns:
+        seen = directory.seen_by(pattern)
         with suppress(EvaluationError):
-            for path in directory.seen_by(pattern).fresh(pattern.file):
-                if found := next(Block(path).find(pattern.regex), None):
+            for path in seen.searched(pattern.file):
+                older = seen.older_bytes(path)
+                if older < WHOLE and (found := next(Block.of_run(path, older).new().find(pattern.regex), None)):
                     text = " ".join(found.match[0][:200].split())
                     return f"fail_if '{pattern.regex.pattern}': {directory.label(path)} has {text!r}"
     return ""
 
 
-def _file_of(output: Output, directory: WorkingDirectory) -> Path:
-    """The last of the matching files that the run wrote. Raises ReadError if there is none."""
+def absent_files(patterns: Iterable[FailurePattern], directory: WorkingDirectory) -> list[str]:
+    """A message for each pattern whose file does not exist, which is right for a file that only a failure leaves."""
+    messages = []
+    for pattern in patterns:
+        with suppress(EvaluationError):
+            if pattern.file is not None and not directory.searched(pattern.file):
+                messages.append(
+                    f"fail_if '{pattern.regex.pattern}' searched nothing: there is no file "
+                    f"{pattern.file.fill(directory.values)}. Correct `file`, unless only a failed run writes it."
+                )
+    return messages
+
+
+def _located(
+    output: Output, directory: WorkingDirectory, label: str, read: Callable[[Sequence[Block]], Result]
+) -> Result | ReadFault:
+    """What `read` makes of the entry's part of its files, or else a fault that begins with `label` and says where."""
+    directory, path, after, older_lines = directory.seen_by(output), None, "", 0
+    try:
+        paths = _files_of(output, directory)
+        path = paths[-1]
+        blocks = _cut_out(output, without_overlap([_whole(each, output, directory) for each in paths]))
+        after = f" after the last '{output.after.pattern}'" if output.after else ""
+        older_lines = blocks[-1].older_lines if blocks[-1].start < blocks[-1].older_end else 0
+        return read(blocks)
+    except ReadError as error:
+        detail, path = error.detail, error.path or path
+        if older_lines and error.kind is FaultKind.MISSING:
+            detail = f"the values up to line {older_lines} are from before the run, which added none ({detail})"
+        location = f"in {directory.label(path)}{after}, " if path else ""
+        return ReadFault(error.kind, f"{label} {error.kind.value}: {location}{detail}")
+    except (EvaluationError, OSError) as error:
+        return ReadFault(FaultKind.MISSING, f"{label} is missing: {error}")
+
+
+def _files_of(output: Output, directory: WorkingDirectory) -> list[Path]:
+    """The last matching file that the run wrote, after any that it carries on. Raises ReadError if there is none."""
     if paths := directory.fresh(output.file):
-        return paths[-1]
+        if len(kinds := {kind_of(path): directory.label(path) for path in paths}) > 1:
+            names = " and ".join(list(kinds.values())[:3])
+            raise ambiguous(f"`file` matches {names}, which differ in more than a number; make it match one of them")
+        return runs_of(paths)
     if output.file is None:
         raise missing("there is no file stdout.log")
     name = output.file.fill(directory.values)
-    if stale := directory.matches(output.file):
+    if directory.matches(output.file):
         if directory.seen_by(replace(output, of_any_stage=True)).fresh(output.file):
             raise missing(f"an earlier stage wrote {name}, and this one did not. Move the entry to that stage")
-        detail = f"{name} was there before the run, which did not write to it"
-        if sibling := directory.newer_sibling(output.file, stale[-1]):
-            detail += f", but to {sibling.name}"
-        raise missing(detail)
+        raise missing(f"{name} was there before the run, which did not write to it")
     raise missing(f"there is no file {name}")
 
 
-def _block_of(output: Output, path: Path, was_cut_off: bool) -> Block:
-    """The part of the file between the output's `after` and `until`."""
-    block = Block(path).whole_lines() if was_cut_off and output.json is None else Block(path)
+def _whole(path: Path, output: Output, directory: WorkingDirectory) -> Block:
+    """The file, without a last line that a signal may have cut."""
+    block = Block.of_run(path, directory.older_bytes(path))
+    return block.whole_lines() if directory.was_cut_off and output.json is None else block
+
+
+def _cut_out(output: Output, blocks: list[Block]) -> list[Block]:
+    """The part of a series of blocks between the output's `after` and `until`."""
     if output.after is not None:
-        if (rest := block.after(output.after)) is None:
+        for index in reversed(range(len(blocks))):
+            if (rest := blocks[index].after(output.after)) is not None:
+                blocks = [rest, *blocks[index + 1 :]]
+                break
+        else:
             raise missing(f"nothing matches `after` '{output.after.pattern}'")
-        block = rest
-    return block if output.until is None else block.until(output.until)
+    if output.until is not None:
+        for index, block in enumerate(blocks):
+            # A block that `after` opened before the run may have been closed before it too.
+            end = (block if output.after else block.new()).until(output.until).end
+            if end != block.end:
+                return [*blocks[:index], replace(block, end=end)]
+    return blocks
 
 
-def _read(output: Output, block: Block, directory: WorkingDirectory) -> Source:
-    if output.column is not None or output.row is not None:
-        query = TableQuery(output, directory.values)
-        reduced = reduce(query.values_in(block), output.reduce, output.last)
-        warnings = query.warnings
-    elif output.json is not None:
-        reduced = reduce(by_json(block, output.json), output.reduce, output.last)
-        warnings = []
-    else:
-        reduced = reduce(_latest_printed(output, block) or all_printed(output, block), output.reduce, output.last)
-        warnings = []
-        if output.regex is None:
-            warnings.append(label_warning(block, output.name))
-        if output.regex is None and output.reduce == "last":
-            warnings.append(joined_name_warning(block, output.name, reduced.line))
-    warnings.append(_sibling_warning(output, block.path, directory))
-    return Source(block.path, reduced, " ".join(filter(None, warnings)))
+def _read(output: Output, blocks: Sequence[Block], directory: WorkingDirectory) -> Source:
+    if output.reduce == "last" and output.last is None and is_tabular(output) and output.where is None:
+        blocks = blocks[-1:]
+    values = _values(output, blocks[0], directory) if len(blocks) == 1 else _joined(output, blocks, directory)
+    reduced = reduce(values, output.reduce, output.last)
+    return Source(reduced.path or blocks[-1].path, reduced, tuple(block.path for block in blocks))
 
 
-def all_printed(output: Output, block: Block) -> Iterator[RawValue]:
-    """The series of an output that is read by its name or by a regex."""
-    if output.regex is not None:
-        return by_regex(block, output.regex)
-    allow_bare = output.file is not None or output.after is not None or output.name == LONE_NAME
-    return by_name(block, output.name, allow_bare)
+def _joined(output: Output, blocks: Sequence[Block], directory: WorkingDirectory) -> Iterator[RawValue]:
+    """The values of each run in turn. A run may have none that are asked for, but may not lack the column."""
+    absences = []
+    for block in blocks:
+        try:
+            yield from (value._replace(path=block.path) for value in _values(output, block, directory))
+        except ReadError as error:
+            error.path = block.path
+            if error.kind is not FaultKind.MISSING or (is_tabular(output) and not isinstance(error, NoRowChosen)):
+                raise
+            absences.append(error)
+    if len(absences) == len(blocks):
+        raise absences[-1]
+
+
+def _values(output: Output, block: Block, directory: WorkingDirectory) -> Iterable[RawValue]:
+    """The values that the run wrote in the block, or at least the last ones, if the reduction uses no others."""
+    if is_tabular(output):
+        return TableQuery(output, directory.values).values_in(block)
+    block = block.new()
+    if output.json is not None:
+        return by_json(block, output.json)
+    return _latest_printed(output, block) or (
+        by_regex(block, output.regex) if output.regex else NameQuery(output).values_in(block)
+    )
 
 
 def _latest_printed(output: Output, block: Block) -> list[RawValue]:
@@ -185,17 +226,8 @@ def _latest_printed(output: Output, block: Block) -> list[RawValue]:
         return []
     needed = output.last or 1
     with suppress(ReadError):
-        found = by_regex(tail, output.regex) if output.regex else by_exact_name(tail, output.name)
+        found = by_regex(tail, output.regex) if output.regex else NameQuery(output).own_values_in(tail, output.name)
         # The tail may begin in the middle of a line, so its first match is not used.
         if len(values := deque(found, maxlen=needed + 1)) > needed:
             return list(values)[1:]
     return []
-
-
-def _sibling_warning(output: Output, path: Path, directory: WorkingDirectory) -> str:
-    if output.file is None or (sibling := directory.newer_sibling(output.file, path)) is None:
-        return ""
-    return (
-        f"{output.name} is read from {directory.label(path)}, but {sibling.name} beside it is newer. "
-        f"To read that one, end `file` with {path.stem}*{path.suffix}."
-    )

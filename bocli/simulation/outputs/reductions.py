@@ -7,23 +7,33 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
+from pathlib import Path
 
 from bocli.config.settings import Reduction
 from bocli.simulation.outputs.faults import FaultKind, ReadError
 from bocli.simulation.outputs.raw import RawValue
+from bocli.simulation.outputs.units import units_differ
 
 
 @dataclass
 class Reduced:
-    """The reduction of `count` values. `line` is that of the value that was picked, or else of the last one."""
+    """The reduction of `count` values. `line` is that of the value that was picked, or else of the last one.
+
+    `path` is that line's file, where the series has several. `unit` is the one that the values were printed with.
+    """
 
     value: float = math.nan
     count: int = 0
     line: int = 0
+    path: Path | None = None
+    unit: str = ""
 
 
 def reduce(values: Iterable[RawValue], reduction: Reduction, last: int | None = None) -> Reduced:
-    """The reduction of all values, or of the `last` ones. Raises ReadError if any that it uses is not a number."""
+    """The reduction of all values, or of the `last` ones.
+
+    Raises ReadError if any that it uses is not a number, or if they differ in unit.
+    """
     result = Reduced()
     rank = _RANKS.get(reduction)
 
@@ -31,11 +41,16 @@ def reduce(values: Iterable[RawValue], reduction: Reduction, last: int | None = 
         highest_rank = -math.inf
         for value in _used(values, reduction, last):
             number = value.number()
+            if result.count and value.unit != result.unit and units_differ(value.unit, result.unit):
+                units = f"is in {value.unit or 'no unit'}, and an earlier value in {result.unit or 'none'}"
+                detail = f"line {value.line} {units}; print one unit, or choose the values with `regex` or `where`"
+                raise ReadError(FaultKind.AMBIGUOUS, detail, value.path)
             result.count += 1
+            result.unit = result.unit or value.unit
             if rank is None:
-                result.line = value.line
+                result.line, result.path = value.line, value.path
             elif rank(number) > highest_rank:
-                result.line, highest_rank = value.line, rank(number)
+                result.line, result.path, highest_rank = value.line, value.path, rank(number)
             yield number
 
     try:

@@ -1,12 +1,24 @@
 """Values that a user's regex finds."""
 
+import math
 import re
 from collections.abc import Iterator
 
 from bocli.simulation.outputs.block import Block, Found
 from bocli.simulation.outputs.faults import missing
 from bocli.simulation.outputs.raw import RawValue, checked_for_a_cut
-from bocli.tables.numbers import EXPONENT, MANTISSA, NOT_FINITE, OVERFLOW, is_localized, is_value, solver_number
+from bocli.simulation.outputs.units import unit_after
+from bocli.tables.numbers import (
+    EXPONENT,
+    MANTISSA,
+    NO_RESULT,
+    NOT_FINITE,
+    OVERFLOW,
+    VALUE,
+    is_localized,
+    is_value,
+    solver_number,
+)
 
 _NEARBY_CHARACTERS = 40
 # A dash straight after a word, as in run-7, is no sign.
@@ -19,6 +31,8 @@ _POWER_OF_TEN = re.compile(r" ?[x×*·⋅] ?10(?:\^|\*\*|[⁻⁰¹²³⁴-⁹])\
 # A field of a fixed width, or a sign that is written out before the group.
 _CUTS_ON_PURPOSE = re.compile(r"\{[0-9]+\}|-\??\(")
 _BEFORE_GROUP = re.compile(r"(?:\\.|[^\\(|])*(?=\((?!\?))")
+_ENDS_WITH_SIGN = re.compile(r"(?P<label>.*(?<![\[?])[=:])(?:(?: |\\s)[*+?]?)*")
+_ONE_GROUP = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
 
 
 def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[RawValue]:
@@ -28,9 +42,13 @@ def by_regex(block: Block, pattern: re.Pattern[str]) -> Iterator[RawValue]:
 
 def _matches(block: Block, pattern: re.Pattern[str]) -> Iterator[RawValue]:
     may_cut = _CUTS_ON_PURPOSE.search(pattern.pattern) is not None
-    found = None
+    unmatched, is_plain = _unmatched(pattern)
+    previous = None
     for found in block.find(pattern):
         match = found.match
+        if unmatched and is_plain:
+            yield from _passed_over(unmatched, previous, found)
+        previous = found
         # Of alternatives with a group each, take the one that matched.
         group = next((index for index in range(1, pattern.groups + 1) if match[index] is not None), 0)
         line = found.line + match.string.count("\n", match.start(), match.start(group))
@@ -39,10 +57,12 @@ def _matches(block: Block, pattern: re.Pattern[str]) -> Iterator[RawValue]:
         if not may_cut and (whole := _number_around(match, group)):
             damage = f"has {whole}, of which the regex takes only {text}; write (\\S+) for the value"
         # `(\S+)` takes in the comma of "residual = 0.1, ...".
-        yield RawValue(line, text.rstrip(",;)]"), damage, block.ends_at(match, group))
-    if found is None:
+        unit = unit_after(match.string, match.end(group))
+        yield RawValue(line, text.rstrip(",;)]"), damage, block.ends_at(match, group), unit)
+    if previous is None:
         raise missing(f"nothing matches '{pattern.pattern}'")
-    yield from _passed_over(found, pattern)
+    if unmatched and (later := unmatched.search(previous.match.string, previous.match.end())):
+        yield _unmatched_value(later, previous.line + later.string.count("\n", previous.match.start(), later.start(1)))
 
 
 def _number_around(match: re.Match[str], group: int) -> str:
@@ -64,15 +84,34 @@ def _number_around(match: re.Match[str], group: int) -> str:
     return ""
 
 
-def _passed_over(last: Found, pattern: re.Pattern[str]) -> Iterator[RawValue]:
-    """A NaN or overflow after the last match, behind the same label. A group such as `([0-9.]+)` cannot match one."""
-    label = _BEFORE_GROUP.match(pattern.pattern)
-    if label is None or not re.search(r"(?<!\\)[^\W\d]", label[0]) or re.search(r"\.[*+]", label[0]):
-        return
+def _unmatched(pattern: re.Pattern[str]) -> tuple[re.Pattern[str] | None, bool]:
+    """A pattern for the values behind the same label that a group such as `([0-9.]+)` may fail to match.
+
+    The second result says that the pattern is plainly `label = (value)`, so that it is meant to take every value.
+    Any other may be choosing among the lines, and only a NaN or an overflow speaks against it.
+    """
+    before = _BEFORE_GROUP.match(pattern.pattern)
+    if before is None or not re.search(r"(?<!\\)[^\W\d]", before[0]) or re.search(r"\.[*+]", before[0]):
+        return None, False
+    signed = _ENDS_WITH_SIGN.fullmatch(before[0]) if _ONE_GROUP.fullmatch(pattern.pattern, before.end()) else None
+    label = signed["label"] if signed else before[0]
+    value = rf"(?:{VALUE.pattern}|{NO_RESULT})(?![\w:/-])|\Z" if signed else rf"{NOT_FINITE}(?!\w)|{OVERFLOW}"
     try:
-        unreadable = re.compile(rf"{label[0]}[ \t]*({NOT_FINITE}(?!\w)|{OVERFLOW})", pattern.flags)
+        return re.compile(rf"{label}[ \t]*+({value})", pattern.flags), signed is not None
     except re.error:  # the parenthesis was inside a character class
-        return
-    text = last.match.string
-    if later := unreadable.search(text, last.match.end()):
-        yield RawValue(last.line + text.count("\n", last.match.start(), later.start(1)), later[1])
+        return None, False
+
+
+def _passed_over(unmatched: re.Pattern[str], previous: Found | None, found: Found) -> Iterator[RawValue]:
+    """The first value between two matches that the regex did not take, if there is one."""
+    text, end = found.match.string, found.match.start()
+    start = max(previous.offset + previous.match.end() - found.offset, 0) if previous else 0
+    if (skipped := unmatched.search(text, start, end)) and skipped[1]:
+        yield _unmatched_value(skipped, found.line - text.count("\n", skipped.start(1), end))
+
+
+def _unmatched_value(match: re.Match[str], line: int) -> RawValue:
+    number = solver_number(match[1])
+    if number is None or math.isnan(number):
+        return RawValue(line, match[1])
+    return RawValue(line, match[1], f"has {match[1]}, which the regex does not match; write (\\S+) for the value")

@@ -13,14 +13,14 @@ def stage_of(**keys):
     ).simulator.stages[0]
 
 
-def read_all(folder, entry, name="y", stale=()):
+def read_all(folder, entry, name="y", stale=(), older=None):
     outputs = stage_of(objectives={name: "minimize"}, **({"outputs": {name: entry}} if entry else {})).outputs
-    older = dict.fromkeys(stale, WHOLE)
+    older = dict.fromkeys(stale, WHOLE) | (older or {})
     return read_outputs(outputs, WorkingDirectory(folder, folder / "stdout.log", {"x": 0.5, "trial": 7}, older))
 
 
 def check(got, expected):
     if isinstance(expected, str):
-        assert expected in str(got)
+        assert expected in str(got), got
     else:
-        assert got == pytest.approx(expected, rel=1e-12, abs=0)
+        assert got == pytest.approx(expected, rel=1e-12, abs=0), got

@@ -1,8 +1,5 @@
 """Output that could be mistaken for another number, and ordinary output that a strict reader could refuse."""
 
-import os
-import subprocess
-
 import pytest
 
 from bocli.simulation.outputs.faults import FaultKind
@@ -180,10 +177,27 @@ def test_a_name_after_an_earlier_value(read, line, expected):
         ("Cd = 1,234.5\n", "has 1,234.5"),
         ("Cd = 1.5 x 10^-3\n", "has 1.5 x 10^-3"),
         ("Cd = 1.5, Cl = nan\n", 1.5),
+        ("Cd = 0.5\nCd = -0.25\n", "has -0.25, which the regex does not match"),
+        ("Cd = 0.5\nCd =-0.25\n", "does not match"),
+        ("Cd = 0.5\nCd = failed\n", "has 'failed'"),
+        ("Cd = 0.5\nCd = ", "not a number"),
+        ("Cd = -0.25\nCd = 0.5\nCd = drag / q\n", 0.5),
     ],
 )
 def test_a_narrow_regex(read, text, expected):
     check(read(text, regex=r"Cd = ([0-9.]+)"), expected)
+
+
+def test_a_reduction_covers_the_values_that_a_narrow_regex_misses(read):
+    text = "Cd = 0.5 (wing)\nCd = -0.25 (tail)\nCd = 1.5 (wing)\n"
+    assert "line 2 has -0.25" in read(text, regex=r"Cd = ([0-9.]+)", reduce="mean")
+    assert read(text, regex=r"Cd = (\S+) \(wing", reduce="mean") == 1
+
+
+def test_the_time_of_either_openfoam(read):
+    for unit in ("", "s"):
+        text = "".join(f"Time = {step}{unit}\n\nExecutionTime = 0.5 s\n" for step in (119, 120))
+        assert read(text, regex=r"^Time = (\d+)") == read(text, regex=r"^Time = (\d+)", reduce="max") == 120
 
 
 @pytest.mark.parametrize(("name", "label"), [("drag", "drag = "), ("value", "")])
@@ -214,45 +228,21 @@ def test_where_chooses_rows(read):
     assert "cut short" in read(MIN_MAX + "3\tp\t-", column="max", where="field == 'p'")
 
 
-def test_a_later_name_that_is_joined_to_a_word_is_warned_of(tmp_path):
-    (tmp_path / "stdout.log").write_text("drag = 9\ndone.drag = 1.5\n")
-    assert "not from `done.drag`" in read_all(tmp_path, None, "drag").sources["drag"].doubt
+def test_a_row_for_each_field_needs_where(read):
+    for where in ({}, {"where": "Time > 1"}):
+        reason = read(MIN_MAX, column="max", **where)
+        assert "is ambiguous" in reason and "`where: field == 'p'`" in reason
+    assert read(MIN_MAX, column="max", where="field != ''", reduce="max") == 7
+    assert "is ambiguous" in read("t flux patch\n1 3.5 inlet\n1 1.5 outlet\n", column="flux")
+    assert read("outer inner Cd state\n0 1 1.5 running\n0 2 1.4 converged\n", column="Cd") == 1.4
+    assert read("outer,clock,Cd\n0,12:00:01,1.5\n0,12:00:02,1.4\n", column="Cd") == 1.4
 
 
-def test_a_row_for_each_field_is_warned_of(tmp_path):
-    (tmp_path / "stdout.log").write_text(MIN_MAX)
-    assert "`where: field == 'p'`" in read_all(tmp_path, {"column": "max"}).sources["y"].doubt
-    assert not read_all(tmp_path, {"column": "max", "where": "field == 'p'"}).sources["y"].doubt
-
-
-def test_a_column_number_across_different_tables_is_warned_of(tmp_path):
-    (tmp_path / "stdout.log").write_text(FLUENT)
-    assert "tables that differ" in read_all(tmp_path, {"column": 2}).sources["y"].doubt
-    assert not read_all(tmp_path, {"column": "iter"}).sources["y"].doubt
-
-
-def test_a_newer_file_that_the_glob_misses_is_warned_of(tmp_path):
-    (tmp_path / "coefficient.dat").write_text("# Time Cd\n1 9\n")
-    (tmp_path / "coefficient_0.dat").write_text("# Time Cd\n1 1.5\n")
-    narrow, wide = ({"file": file, "column": "Cd"} for file in ("coefficient.dat", "coefficient*.dat"))
-    assert "coefficient_0.dat beside it is newer" in read_all(tmp_path, narrow).sources["y"].doubt
-    source = read_all(tmp_path, wide).sources["y"]
-    assert (source.reduced.value, source.doubt) == (1.5, "")
-    os.utime(tmp_path / "coefficient_0.dat", (0, 0))
-    assert not read_all(tmp_path, narrow).sources["y"].doubt
-
-
-def test_a_restart_is_read_alone_unless_the_command_joins_the_folders(tmp_path):
-    for start, value in ((0, 7), (50, 2), (200, 3)):
-        folder = tmp_path / "postProcessing/coeffs" / str(start)
-        folder.mkdir(parents=True)
-        (folder / "coefficient.dat").write_text(f"# Time Cd\n{start + 1} {value}\n")
-    entry = {"file": "postProcessing/coeffs/*/coefficient*.dat", "column": "Cd"}
-    assert read_all(tmp_path, {**entry, "reduce": "max"}).values == {"y": 3}
-    join = "ls postProcessing/coeffs/*/coefficient*.dat | sort -t/ -k3,3g | xargs cat > whole.dat"
-    subprocess.run(["sh", "-c", join], cwd=tmp_path, check=True)
-    assert read_all(tmp_path, {**entry, "file": "whole.dat", "reduce": "max"}).values == {"y": 7}
-    assert read_all(tmp_path, {**entry, "file": "whole.dat"}).values == {"y": 3}
+def test_a_column_number_must_mean_one_thing(read):
+    assert "is ambiguous" in read(FLUENT, column=2) and "`after` and `until`" in read(FLUENT, column=2)
+    assert read(FLUENT, column=1) == 52
+    assert read("Load case\nt y\n1 2.5\n2 3.5\n\nt y\n3 4.5\n", column=2, reduce="sum") == 10.5
+    assert read("2\n1 2.5 3\n4 5.5 6\n", column=1, reduce="sum") == 5
 
 
 @pytest.mark.parametrize(

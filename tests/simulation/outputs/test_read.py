@@ -7,9 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from bocli.errors import InputError
 from bocli.simulation.outputs.block import Block
 from bocli.simulation.outputs.files import WorkingDirectory
-from bocli.simulation.outputs.read import matched_failure
+from bocli.simulation.outputs.read import absent_files, matched_failure
 from tests.needs import outside_data
 from tests.simulation import printed
 from tests.simulation.outputs.reading import check, read_all, stage_of
@@ -137,7 +138,7 @@ def test_a_name_for_nested_vectors_is_refused_with_its_columns(read):
         ("Index frequency v(out)\n-------\n0\t1e0\t0.9,\t-0.1\t\n", "frequency", 1),
         ("time a time b\n1 2 1 3\n", "time", 1),
         ("CL cl\n1 2\n", "Cl", "columns 1, 2"),
-        ("# Time\tfield\tat\tmax\n9\tp\t(1 2 3)\t0.5\n9\tmag(U)\t(1 2 3)\t1.5\n", "max", 1.5),
+        ("# Time\tfield\tat\tmax\n9\tp\t(1 2 3)\t0.5\n10\tmag(U)\t(1 2 3)\t1.5\n", "max", 1.5),
         ("t patch min max\n9 inlet 1 2\n8 outer wall 3 5\n", "max", "does not line up"),
         ("2\n1 2 3\n4 5 6\n", 3, 6),
         ("a b\n1 2 3\n", "b", "give a number"),
@@ -300,6 +301,25 @@ def test_failure_patterns(tmp_path):
     assert "log.checkMesh has 'Failed 4 mesh checks'" in failure(file="log.*", regex=r"Failed \d+ mesh checks")
     assert "stdout has 'Convergence failed'" in failure(regex="Convergence failed")
     assert failure(file="absent", regex=".") == failure(regex="Failed") == ""
+    assert "log.checkMesh has" in failure(file="LOG.checkmesh", regex="Failed")
+
+
+def test_a_pattern_with_no_file_searches_stderr_too(tmp_path):
+    (tmp_path / "err").write_text("no convergence\n")
+    directory = WorkingDirectory(tmp_path, tmp_path / "out", {}, stderr=tmp_path / "err")
+    assert "stderr has 'no conv'" in matched_failure(stage_of(fail_if=[{"regex": "no conv"}]).fail_if, directory)
+
+
+def test_the_files_that_patterns_name_in_vain(tmp_path):
+    (tmp_path / "log.Mesh").touch()
+    entries = [{"regex": "bad"}, *({"regex": "bad", "file": file} for file in ("log.mesh", "log.*", "log.msh"))]
+    [message] = absent_files(stage_of(fail_if=entries).fail_if, WorkingDirectory(tmp_path, tmp_path / "out", {}))
+    assert "there is no file log.msh" in message
+
+
+def test_last_needs_a_reduction(read):
+    with pytest.raises(InputError, match="`last: 3` needs a `reduce`"):
+        read("", column=2, last=3)
 
 
 @given(
@@ -349,22 +369,6 @@ def test_a_regex_never_takes_part_of_a_number(read, text, regex, expected):
 @pytest.mark.parametrize("formula", ["lift / drag", "lift/drag", "2*drag", "(a + b) * drag", "lift + drag"])
 def test_the_end_of_a_formula_is_not_the_name(read, formula):
     assert read(f"INFO - drag = 1.5\n{formula} = 30\n", "drag") == 1.5
-
-
-@pytest.mark.parametrize(
-    ("text", "doubted"),
-    [
-        ("drag = 1.5\nviscous drag = 0.3", True),
-        ("pressure drag: 1.2\nviscous drag: 0.3", True),
-        ("viscous drag = 0.3\ndrag = 1.5", False),
-        ("step 1 drag = 2\nstep 2 drag = 1.5\nlift / drag = 30", False),
-        ("Total drag = 2\ntotal drag = 1.5", False),
-    ],
-)
-def test_a_name_under_several_labels_is_doubted(tmp_path, text, doubted):
-    (tmp_path / "stdout.log").write_text(text)
-    doubt = read_all(tmp_path, None, "drag").sources["drag"].doubt
-    assert "`viscous drag` comes last" in doubt if doubted else not doubt
 
 
 @pytest.mark.parametrize(("reduction", "line"), [("min", 2), ("max", 1), ("absmax", 2), ("mean", 3), ("first", 1)])
