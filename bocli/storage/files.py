@@ -1,9 +1,11 @@
 """Reading a study's files, and writes that leave the old file or the new one, never a part."""
 
 import os
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import BinaryIO
 
 from bocli.errors import BocliError
 from bocli.storage.errors import UnreadableStudyError
@@ -31,30 +33,58 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, data: bytes, durable: bool = True) -> None:
-    with staged(path, data, durable) as temporary:
+def mode_of(path: Path) -> int | None:
+    """The file's permission bits, or None if there is no such file."""
+    with suppress(OSError):
+        return stat.S_IMODE(path.stat().st_mode)
+    return None
+
+
+def restrict(paths: Iterable[Path], mode: int) -> None:
+    """Takes from each file's group and others the permissions that `mode` does not give them."""
+    for path in paths:
+        if (current := mode_of(path)) and (excess := current & ~mode & 0o077):
+            with suppress(OSError):  # it is another user's
+                path.chmod(current & ~excess)
+
+
+def append(path: Path, data: bytes, mode: int | None) -> None:
+    with writing(path), _opened(path, os.O_APPEND, mode and mode | stat.S_IWUSR) as stream:
+        stream.write(data)
+
+
+def write_atomically(path: Path, data: bytes, durable: bool = True, mode: int | None = None) -> None:
+    """Replaces the file. From its first byte on it has the permissions `mode`, by default those that it had."""
+    with staged(path, data, durable, mode) as temporary:
         temporary.replace(path)
 
 
 @contextmanager
-def staged(path: Path, data: bytes, durable: bool = True) -> Iterator[Path]:
+def staged(path: Path, data: bytes, durable: bool = True, mode: int | None = None) -> Iterator[Path]:
     """A complete copy beside `path`, for the block to rename onto it. `durable` outlasts a power cut."""
     temporary = path.with_name(f".{path.name}.tmp")
     with writing(path):
         try:
-            with temporary.open("wb") as stream:
+            temporary.unlink(missing_ok=True)  # a crash may have left one with a wider mode
+            with _opened(temporary, os.O_TRUNC, mode_of(path) if mode is None else mode) as stream:
                 stream.write(data)
                 if durable:
                     stream.flush()
                     os.fsync(stream.fileno())
-            with suppress(FileNotFoundError):
-                temporary.chmod(path.stat().st_mode)
             yield temporary
         finally:
             with suppress(OSError):
                 temporary.unlink()
         if durable:
             _sync_folder(path.parent)
+
+
+def _opened(path: Path, flag: int, mode: int | None) -> BinaryIO:
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | flag, 0o666 if mode is None else stat.S_IMODE(mode))
+    if mode is not None:
+        with suppress(OSError):  # this only gives back what the umask took, and not every file system can
+            os.fchmod(descriptor, stat.S_IMODE(mode))
+    return os.fdopen(descriptor, "wb")
 
 
 def _sync_folder(folder: Path) -> None:
