@@ -4,19 +4,21 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 from bocli.errors import InputError
 from bocli.storage.layout import Table
-from bocli.tables.cells import Notation, unmistakable
+from bocli.tables.cells import Notation, parse_boolean, parse_number, unguard, unmistakable
 from bocli.tables.sheet import Row, Sheet
 from bocli.trial import Status
 
 # A spreadsheet shows at least six digits unless it turns to an exponent, or a format rounds whole columns.
 _SIX_DIGITS = 5e-6
-_MANY_CELLS = 3
+MANY_CELLS = 3
 
 ENDED = tuple(status.value for status in Status if status.ended)
 
@@ -26,7 +28,8 @@ class Edits:
     """What a user, or their spreadsheet, did to the file.
 
     `notations` says how each column spells numbers, and `changed` names the cells that the user changed, by line.
-    Trials are `deleted`, `undone` (set back to asked) or `restored` (newer than the editor's copy).
+    Trials are `deleted`, `undone` (set back to asked) or `restored` (newer than the editor's copy), and
+    `columns` are put back. `typed` has the cells of each edited row as they were saved, by trial number.
     `formatted` names the columns that a number format rounded, and `regrouped` those that lost decimal points.
     """
 
@@ -35,8 +38,15 @@ class Edits:
     deleted: list[int] = field(default_factory=list)
     undone: list[int] = field(default_factory=list)
     restored: list[int] = field(default_factory=list)
+    columns: list[str] = field(default_factory=list)
+    typed: dict[int, Mapping[str, str]] = field(default_factory=dict)
     formatted: list[str] = field(default_factory=list)
     regrouped: set[str] = field(default_factory=set)
+
+    @property
+    def is_behind(self) -> bool:
+        """Whether the file lacks something that bocli has put back."""
+        return bool(self.restored or self.columns)
 
 
 class _Rounding(NamedTuple):
@@ -50,13 +60,32 @@ def is_exact_time(cell: str) -> bool:
     return bool(re.fullmatch(r"\d{4}-\d\d-\d\dT[\d:.]+[-+]\d\d:\d\d", cell))
 
 
+def is_same(title: str, cell: str, was: str, notation: Notation) -> bool:
+    """Whether the cell is what it `was`, as a spreadsheet may spell that."""
+    if not cell or not was:
+        return cell == was
+    if title == "started":
+        with suppress(ValueError):
+            return not is_exact_time(cell) or datetime.fromisoformat(cell) == datetime.fromisoformat(was)
+        return cell == was
+    if was in ("true", "false"):
+        return parse_boolean(cell) is (was == "true")
+    if title in ("status", "origin"):
+        return cell.lower() == was.lower()
+    if _respelt(unguard(cell), unguard(was)) or _lost_its_point(cell, was):
+        return True
+    with suppress(ValueError, InputError):
+        return parse_number(cell, notation) == float(was)
+    return False
+
+
 def undo_respelling(table: Table, written: Table, edits: Edits) -> dict[int, str]:
     """Puts back, in `table`, each cell that was only shortened or respelt, and notes the rest in `edits`.
 
     Returns the reason, by line, for each row that is cut short or in doubt.
     """
     sheet, now, earlier = table.sheet, table.columns, written.by_number()
-    saved = [row.cells.copy() for row in sheet.rows if row.line]
+    saved = [row.cells.copy() for row in sheet.rows]
     roundings: dict[str, list[_Rounding]] = defaultdict(list)
     reasons = {}
     for row in sheet.rows:
@@ -70,7 +99,7 @@ def undo_respelling(table: Table, written: Table, edits: Edits) -> dict[int, str
             for name, was in _differing(row, old.cells, now, written.columns):
                 if _is_unedited(sheet, row, now[name], name, was, edits):
                     row.cells[now[name]] = was if name == "note" else unmistakable(was)
-                elif _rounds(table.cell(row, name), was):
+                elif rounds(table.cell(row, name), was):
                     roundings[name].append(_Rounding(row, was, status not in ("asked", "pending")))
                 else:
                     edits.changed.setdefault(row.line, set()).add(name)
@@ -119,7 +148,7 @@ def _formatted(roundings: Mapping[str, list[_Rounding]], saved: list[list[str]],
         if not any(more > digits and finer > decimals for more, finer in _lengths(row[now[name]] for row in saved)):
             whole.append(name)
     for name in whole:
-        if len(roundings[name]) >= _MANY_CELLS and any(cell.has_run for cell in roundings[name]):
+        if len(roundings[name]) >= MANY_CELLS and any(cell.has_run for cell in roundings[name]):
             return whole
     return []
 
@@ -153,13 +182,13 @@ def _respelt(cell: str, was: str) -> bool:
     """Whether the cell is the earlier text or number, as a spreadsheet shows it by default."""
     if cell in (was.strip(), was.encode().decode("cp1252", "replace")):  # Excel opens UTF-8 as Windows text
         return True
-    if not _rounds(cell, was):
+    if not rounds(cell, was):
         return False
     scientific = re.search(r"[.,]\d{2,}E", cell)
     return bool(scientific) or math.isclose(float(_decimal(cell) or 0), float(_decimal(was) or 0), rel_tol=_SIX_DIGITS)
 
 
-def _rounds(cell: str, was: str) -> bool:
+def rounds(cell: str, was: str) -> bool:
     """Whether the cell is the earlier number, rounded or cut at its own last digit."""
     short, full = _decimal(cell), None if "," in was else _decimal(was)
     if short is None or full is None:

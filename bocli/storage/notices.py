@@ -5,6 +5,7 @@ from pathlib import Path
 
 from bocli.storage.damage import SkippedRow
 from bocli.storage.edits import Edits
+from bocli.storage.stale import MEANT
 from bocli.trial import Status
 
 
@@ -15,13 +16,20 @@ def skip_warning(csv: Path, row: SkippedRow) -> str:
     return warning
 
 
-def edit_notices(edits: Edits) -> Iterator[str]:
-    """A line for each kind of change that bocli did not take as it stood."""
+def restoring_notices(edits: Edits) -> Iterator[str]:
+    """The lines that say what the file lacks, and how to remove that on purpose."""
     if edits.restored:
         yield (
-            f"trials.csv was saved from an older copy. Its edits stand, and trial {_some(edits.restored)} is kept too. "
-            "If you meant to remove that, open the file again and do so, with no other edit."
+            f"trials.csv was saved without the latest of trial {_some(edits.restored)}, as from an older copy. That is "
+            "restored, and your edits stand. To forget a trial, set its status to dropped. To go back to an earlier "
+            f"value, type {MEANT} after it, as in 0.5{MEANT}"
         )
+    if edits.columns:
+        yield f"trials.csv was saved without what bocli wrote in {', '.join(edits.columns)}. That is restored."
+
+
+def edit_notices(edits: Edits) -> Iterator[str]:
+    """A line for each kind of change that bocli took for a spreadsheet's."""
     if edits.formatted:
         yield (
             f"trials.csv shows all of {', '.join(edits.formatted)} with fewer digits, as a spreadsheet's format "

@@ -1,18 +1,18 @@
 """The trials that one version of trials.csv holds, once a spreadsheet's changes and a user's slips are allowed for."""
 
-from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bocli.errors import InputError
 from bocli.storage.damage import SkippedRow, misnumbered, owners, split_sheet
 from bocli.storage.edits import Edits, undo_respelling
+from bocli.storage.journal import Journal
 from bocli.storage.layout import Table, column_names, line_span, optional_names, split_lines
 from bocli.storage.reader import Reader, Schema
-from bocli.storage.stale import Lag, catch_up, find_lag
+from bocli.storage.stale import CatchUp
 from bocli.storage.writer import Extras
 from bocli.tables.sheet import Row, Sheet
-from bocli.trial import History, Origin, Status, Trial
+from bocli.trial import History, Status, Trial
 
 
 @dataclass(frozen=True)
@@ -44,42 +44,22 @@ class Loader:
         reader, rows = Reader(self._schema, self._written, Edits()), self._written.by_number()
         return Snapshot(History(reader.trial(number, row) for number, row in rows.items()), reader.extras(rows))
 
-    def edited(self, text: str, pauses: Collection[int]) -> Snapshot:
-        """The file as a user saved it."""
+    def edited(self, text: str, journal: Journal | None) -> Snapshot:
+        """The file as a user saved it. With a `journal`, whatever bocli has written since it was opened is added."""
         sheet, broken = split_sheet(text, self._file, self._names)
-        as_saved = self._read(text, sheet, broken, None)
-        lag = find_lag(Table(sheet, self._names), self._written, pauses)
-        if lag is None or not (lag.is_certain or self._has_other_edits(as_saved, lag)):
-            return as_saved
-        damaged = {row.last_written.id for row in as_saved.extras.skipped if row.last_written}
-        newer = [number for number in lag.newer if number not in damaged or number in lag.clashing]
-        return self._read(text, sheet, broken, replace(lag, newer=newer))
-
-    def _has_other_edits(self, saved: Snapshot, lag: Lag) -> bool:
-        """Whether the save does more than to take back the rows of `lag`. Trials are compared, and not spellings."""
-        try:
-            before = self.unedited()
-        except InputError:
-            return True
-        for number in lag.behind:
-            old, new = before.history.get(number), saved.history.get(number)
-            if old and new and old.parameters != new.parameters:
-                return False  # the row was set up for another run
-        last_kept = max((trial.id for trial in saved.history if before.history.get(trial.id)), default=0)
-        numbers = {trial.id for trial in saved.history} | {trial.id for trial in before.history if trial.id < last_kept}
-        if any(saved.history.get(number) != before.history.get(number) for number in numbers - set(lag.behind)):
-            return True
-        if saved.extras.skipped or saved.extras.titles != before.extras.titles:
-            return True
-        return any(cells != before.extras.cells.get(number) for number, cells in saved.extras.cells.items())
-
-    def _read(self, text: str, sheet: Sheet, broken: list[SkippedRow], lag: Lag | None) -> Snapshot:
-        table, edits, reasons = self._repaired(sheet, lag)
-        reader = Reader(self._schema, table, edits)
-        rows, trials = dict[int, Row](), History()
-        numbers = [*map(table.number, sheet.rows), *(row.number for row in broken), *edits.restored]
-        next_number = max([self._last_number, *numbers]) + 1
-        newer = [reader.trial(table.number(row), row) for row in table.sheet.rows if not row.line]
+        table, edits, reasons = self._numbered(sheet)
+        catch_up = None
+        if journal and self._written.sheet.rows:
+            catch_up = CatchUp(self._schema.problem, table, self._written, journal, edits)
+        at_end, displaced = catch_up.merge_rows() if catch_up else ([], [])
+        reasons |= undo_respelling(table, self._written, edits)
+        table = catch_up.restore_columns(self._schema.setup) if catch_up else table
+        reader, earlier = Reader(self._schema, table, edits), self._written.by_number()
+        lacking = {number: table.row_from(self._written, earlier[number]) for number in (*displaced, *at_end)}
+        newer = {number: reader.trial(number, row) for number, row in lacking.items()}
+        rows, trials = {number: lacking[number] for number in displaced}, History(map(newer.__getitem__, displaced))
+        numbers = [*map(table.number, sheet.rows), *(row.number for row in broken), *lacking]
+        next_number, unmatched = max([self._last_number, *numbers]) + 1, list(newer.values())
         for row in table.sheet.rows:
             if row.line in reasons:
                 continue
@@ -89,28 +69,31 @@ class Loader:
                 reasons[row.line] = error.message
                 continue
             if trial.id == next_number:
-                if twin := _already_added(trial, newer):
-                    newer.remove(twin)
+                if twin := _already_added(trial, unmatched):
+                    unmatched.remove(twin)
                     continue
                 next_number += 1
             rows[trial.id] = row
             trials.put(trial)
         skipped = sorted([*broken, *self._skipped(text, sheet, reasons)], key=lambda row: row.line)
+        edits.typed = {number: cells for number, cells in edits.typed.items() if number in rows}
         skipped = self._fall_back(skipped, table, reader, rows, trials)
         if len(skipped) > 2 and not rows:
             raise InputError(skipped[0].reason, sheet.where(skipped[0].line))
-        if skipped and not text.endswith(("\n", "\r")) and skipped[-1].line == len(split_lines(text)):
-            edits.restored += self._restore_cut_off(skipped[-1], table, reader, rows, trials)
-        accounted = rows.keys() | {row.last_written.id for row in skipped if row.last_written}
-        edits.deleted = [number for number in self._written.by_number() if number not in accounted]
+        at_end = [number for number in at_end if number not in rows]  # the others' rows are there, but damaged
+        for number in at_end:
+            rows[number] = lacking[number]
+            trials.put(newer[number])
+        edits.restored = sorted([*edits.restored, *displaced, *at_end])
+        edits.deleted = [number for number in earlier if number not in rows]
         saved_titles = tuple(Table(sheet, self._names).titles())
         extras = replace(
             reader.extras(rows), skipped=skipped, saved_titles=saved_titles, saved_separator=sheet.separator
         )
         return Snapshot(trials, extras, edits)
 
-    def _repaired(self, sheet: Sheet, lag: Lag | None) -> tuple[Table, Edits, dict[int, str]]:
-        """A copy of the sheet without a spreadsheet's changes, the user's edits, and the bad rows' reasons by line."""
+    def _numbered(self, sheet: Sheet) -> tuple[Table, Edits, dict[int, str]]:
+        """A copy of the sheet without its misnumbered rows, its notations, and those rows' reasons by line."""
         rows = [row._replace(cells=row.cells.copy()) for row in sheet.rows]
         table = Table(replace(sheet, header=sheet.header.copy(), rows=rows), self._names)
         for name in ("trial", "status"):
@@ -118,12 +101,9 @@ class Loader:
                 raise sheet.missing(name, "Restore the header row.")
         texts = {*self._schema.problem.unordered, "note"}
         edits = Edits(sheet.notations(index for name, index in table.columns.items() if name not in texts))
-        if lag:
-            table = catch_up(table, self._written, lag)
-            edits.restored = [*lag.behind, *lag.newer]
         reasons = misnumbered(table, self._written)
-        table.sheet.rows[:] = [row for row in table.sheet.rows if row.line not in reasons]
-        return table, edits, reasons | undo_respelling(table, self._written, edits)
+        rows[:] = [row for row in rows if row.line not in reasons]
+        return table, edits, reasons
 
     def _skipped(self, text: str, sheet: Sheet, reasons: dict[int, str]) -> list[SkippedRow]:
         lines, table = split_lines(text), Table(sheet, self._names)
@@ -155,24 +135,11 @@ class Loader:
             result.append(replace(row, last_written=trial))
         return result
 
-    def _restore_cut_off(
-        self, last: SkippedRow, table: Table, reader: Reader, rows: dict[int, Row], trials: History
-    ) -> list[int]:
-        """Adds the trials after `last`, in which the file breaks off, and returns their numbers."""
-        if last.last_written is None:
-            return []
-        earlier = self._written.by_number()
-        numbers = [number for number in earlier if number > last.last_written.id and number not in rows]
-        for number in numbers:
-            rows[number] = table.row_from(self._written, earlier[number])
-            trials.put(reader.trial(number, rows[number]))
-        return numbers
-
 
 def _already_added(trial: Trial, newer: list[Trial]) -> Trial | None:
     """The trial that this new row became when the same stale copy was saved before."""
     for each in newer:
         same_results = trial.status is Status.PENDING or each.outputs == trial.outputs
-        if each.origin is Origin.USER and each.parameters == trial.parameters and same_results:
+        if each.origin is trial.origin and each.parameters == trial.parameters and same_results:
             return each
     return None

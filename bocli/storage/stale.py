@@ -1,127 +1,220 @@
-"""A trials.csv that was saved from a stale copy: one that an editor opened before the latest trials.
+"""Brings a saved trials.csv up to date, since an editor may have opened it before bocli's latest writes.
 
-A stale copy lacks the newest rows, and so does a file whose last rows were deleted. Two things tell them apart.
-
-1. A row that says `running`, of a trial that has ended since, proves that the copy is stale.
-2. Otherwise a copy can only have been opened during a pause, as between two runs, so it lacks every row that came
-   after some pause. A deletion may happen to look the same. The save's purpose then decides: if it brings any other
-   edit, that was the purpose and the copy is stale. If it brings none, the deletion was the purpose.
-
-A wrong guess under 2 loses nothing, and the user corrects it by deleting the rows again.
+Each saved row is compared with its versions in the journal. The likest is the one that the user started from: a cell
+that differs from it is the user's edit, and any other takes what bocli last wrote. A version counts only if the editor
+can have seen it. So in a file that shows a later write, an earlier value is one that the user has typed back.
 """
 
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
-from bocli.storage.edits import ENDED, is_exact_time
-from bocli.storage.files import contents
+from bocli.errors import InputError
+from bocli.problem.parameters import Choice
+from bocli.problem.problem import Problem
+from bocli.problem.values import parse_value
+from bocli.storage.edits import ENDED, MANY_CELLS, Edits, is_same, rounds
+from bocli.storage.journal import Cells, Journal, Version
 from bocli.storage.layout import Table
+from bocli.tables.cells import POINT, unmistakable
 from bocli.tables.sheet import Row
+from bocli.trial import PROVENANCE_COLUMNS, SETUP
 
-
-class Pauses:
-    """A hidden file that lists, for each pause in which a user could open trials.csv, the last trial's number."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-
-    def read(self) -> set[int]:
-        return {int(word) for word in (contents(self._path) or b"").split() if word.isdigit()}
-
-    def add(self, last_number: int) -> None:
-        with suppress(OSError), self._path.open("a") as stream:  # a full disk is reported by the write that follows
-            stream.write(f"{last_number}\n")
+MEANT = "!"
+"""After an earlier value, it says that the user means that value."""
 
 
 @dataclass(frozen=True)
-class Lag:
-    """How a saved file would be behind, if it is a stale copy. Each list has trial numbers.
+class _Saved:
+    """A saved row whose number bocli has written. `versions` are newest first."""
 
-    The rows of `behind` show an earlier status, and those of `newer` are missing. `clashing` are new rows that the user
-    typed under numbers that bocli has given since. `is_certain` says that no other edit is needed as evidence.
+    number: int
+    position: int
+    cells: Cells
+    versions: list[Version]
+
+
+class CatchUp:
+    """Changes the saved `table` so that it differs from the `written` one only by the user's edits.
+
+    Call `merge_rows`, then undo the spreadsheet's respelling, then call `restore_columns`.
     """
 
-    behind: list[int]
-    newer: list[int]
-    clashing: list[int]
-    is_certain: bool
+    def __init__(self, problem: Problem, table: Table, written: Table, journal: Journal, edits: Edits) -> None:
+        self._table, self._written, self._journal, self._edits = table, written, journal, edits
+        self._latest, self._written_titles = written.by_number(), written.titles()
+        self._indexes = {title: index for index, title in enumerate(table.titles()) if title}
+        for title in ("trial", *PROVENANCE_COLUMNS):
+            self._indexes.pop(title, None)
+        self._parameters = {each.name: each for each in problem.parameters}
+        self._own = [name for name in self._indexes if name in table.columns and name != "note"]
+        self._formatted: set[str] = set()
+        self._opened = 0  # the latest write that the saved file shows
 
+    def merge_rows(self) -> tuple[list[int], list[int]]:
+        """Updates the stale rows. Returns the trials that the file lacks at its end, and those that it displaces.
 
-def find_lag(table: Table, written: Table, pauses: Collection[int]) -> Lag | None:
-    """How far the saved `table` is behind, or None if it cannot be a stale copy."""
-    earlier = written.by_number()
-    saved: dict[int, Row] = {}
-    for row in table.sheet.rows:
-        if (number := table.number(row)) in earlier:
-            saved.setdefault(number, row)  # bocli writes a trial's own row above a skipped one with its number
-    typed = {number for number, row in saved.items() if _is_typed(table, row, written, earlier[number])}
-    last = max(saved.keys() - typed, default=0)
-    clashing = sorted(number for number in typed if number > last)
-    for number in clashing:
-        del saved[number]
-    ended = [number for number, row in saved.items() if _has_ended_since(table, row, written, earlier[number])]
-    begun = [number for number, row in saved.items() if _has_begun_since(table, row, written, earlier[number])]
-    if not ended and not begun:
-        last = min((pause for pause in pauses if pause >= last), default=max(earlier, default=0))
-    newer = [number for number in earlier if number > last]
-    if not (ended or begun or newer):
-        return None
-    statuses = {written.status(earlier[number]) for number in newer}
-    lacks_a_live_run = last in saved and "running" in statuses and len(newer) > 1
-    clashing = [number for number in clashing if number > last]
-    return Lag(sorted(ended + begun), newer, clashing, is_certain=bool(ended or clashing) or lacks_a_live_run)
+        A trial is displaced by a row of the user's own that has its number. That row loses the number.
+        """
+        saved = self._saved_rows()
+        self._formatted = self._formatted_columns(saved)
+        genuine = {row.number: row for row in saved if self._is_genuine(row)}
+        self._opened = max(map(self._write_shown, genuine.values()), default=0)
+        bases = {number: self._base(row) for number, row in genuine.items()}
+        last = max((n for n, base in bases.items() if base is not self._journal.first_typed(n)), default=0)
+        displaced = []
+        for row in saved:
+            base = bases.get(row.number, row.versions[0]).cells
+            if (row.number > last and row.number not in genuine) or self._is_another_run(row, base):
+                self._make_new(row)
+                displaced.append(row.number)
+            else:
+                self._merge(row, base)
+        present = {row.number for row in saved}
+        return [number for number in self._latest if number > last and number not in present], displaced
 
+    def restore_columns(self, latest_setup: int) -> Table:
+        """The table with the columns that it lacks, and with each row's provenance as bocli wrote it."""
+        table, sheet, titles = self._table, self._table.sheet, self._table.titles()
+        lacking = [title for title in self._written_titles if title not in titles and self._belongs(title)]
+        self._edits.columns += lacking
+        if latest_setup != 1 and SETUP not in (*titles, *lacking):  # to tell a typed result from the earlier ones
+            lacking.append(SETUP)
+        provenance = [(name, table.columns[name]) for name in PROVENANCE_COLUMNS if name in table.columns]
+        for row in sheet.rows if lacking or provenance else ():
+            cells = self._recorded(row)
+            row.cells.extend(cells.get(title, "") for title in lacking)
+            for name, index in provenance:
+                if cells and row.cells[index].strip() != cells.get(name, "") and name not in self._edits.columns:
+                    self._edits.columns.append(name)
+                row.cells[index] = cells.get(name, "")
+        sheet.header.extend(lacking)
+        return Table(sheet, table.names)
 
-def _is_typed(table: Table, row: Row, written: Table, old: Row) -> bool:
-    """Whether the row is a user's own, and neither the trial that has its number nor a piece of that one's row."""
-    if "origin" not in table.columns or written.cell(old, "origin") == "user":
-        return False
-    is_piece = ",".join(old.cells).startswith(",".join(row.cells).rstrip(","))
-    return table.cell(row, "origin").lower() in ("", "user") and not table.cell(row, "started") and not is_piece
+    def _belongs(self, title: str) -> bool:
+        """Whether a column that the file lacks comes back. A user may delete their own, or rename a parameter's."""
+        if title in self._written.columns and title not in self._parameters:
+            return True
+        return bool(title) and self._journal.column_added(title) > self._opened
 
+    def _recorded(self, row: Row) -> Cells:
+        """The cells that bocli last wrote for this row's trial, also if that was deleted since. A new row has none."""
+        if (number := self._table.number(row)) in self._latest:
+            cells = self._written_cells(number)
+        else:
+            removed = (each.cells for each in self._journal.versions(number, {}) if "trial" in each.cells)
+            if not (cells := next(removed, {})) or not self._is_one_trial(self._cells(row), cells):
+                return {}
+        has_started = cells.get("status") not in ("pending", "asked")
+        return {SETUP: "1" if has_started else "", **cells}
 
-def _has_ended_since(table: Table, row: Row, written: Table, old: Row) -> bool:
-    if table.status(row) != "running" or written.status(old) not in ENDED:
-        return False
-    started = table.cell(row, "started").upper()
-    is_later_attempt = is_exact_time(started) and started > written.cell(old, "started").upper()
-    return not is_later_attempt
+    def _cells(self, row: Row) -> Cells:
+        return {title: row.cells[index].strip() for title, index in self._indexes.items()}
 
+    def _written_cells(self, number: int) -> Cells:
+        return dict(zip(self._written_titles, self._latest[number].cells, strict=True))
 
-def _has_begun_since(table: Table, row: Row, written: Table, old: Row) -> bool:
-    """Whether the row still waits. One that a user has set back to `pending` differs: it has its start time."""
-    if table.status(row) == "asked":
-        return written.status(old) in ENDED
-    if table.status(row) == "partial":
-        return written.status(old) in ("done", "failed")
-    never_started = "started" in table.columns and not table.cell(row, "started") and not table.cell(row, "seconds")
-    has_run = written.status(old) in ("running", *ENDED) and written.cell(old, "origin") != "import"
-    return table.status(row) == "pending" and never_started and has_run
+    def _saved_rows(self) -> list[_Saved]:
+        saved = []
+        for position, row in enumerate(self._table.sheet.rows):
+            if (number := self._table.number(row)) in self._latest:
+                versions = self._journal.versions(number, self._written_cells(number))
+                saved.append(_Saved(number, position, self._cells(row), versions))
+            elif number:
+                self._edits.typed[number] = self._cells(row)
+        return saved
 
+    def _formatted_columns(self, saved: Sequence[_Saved]) -> set[str]:
+        """The columns in which many numbers are rounded, as by a number format."""
+        counts = Counter(
+            title
+            for row in saved
+            for title in self._own
+            if all(row.cells[title] != each.cells.get(title) for each in row.versions)
+            and not any(self._same(title, row.cells, each.cells) for each in row.versions)
+            and any(rounds(row.cells[title], each.cells.get(title, "")) for each in row.versions)
+        )
+        return {title for title, count in counts.items() if count >= MANY_CELLS}
 
-def catch_up(table: Table, written: Table, lag: Lag) -> Table:
-    """The table with all that bocli has written since the copy was opened. Changes the rows of `table`."""
-    sheet, earlier, titles = table.sheet, written.by_number(), table.titles()
-    for row in sheet.rows:
-        if table.number(row) in lag.clashing:
-            row.cells[table.columns["trial"]] = ""
-    added = [index for index, title in enumerate(written.titles()) if title and title not in titles]
-    sheet.header.extend(written.sheet.header[index] for index in added)
-    for position, row in enumerate(sheet.rows):
-        old = earlier.get(table.number(row))
-        cells = row.cells + [old.cells[index] if old else "" for index in added]
-        sheet.rows[position] = Row(row.line, cells, len(cells) if row.length >= len(titles) else row.length)
-    table = Table(sheet, table.names)
-    behind = set(lag.behind)
-    always_replaced = (table.columns["status"], table.columns.get("started"))
-    for position, row in enumerate(sheet.rows):
-        if (number := table.number(row)) in behind:
-            behind.remove(number)
-            for index, cell in enumerate(table.row_from(written, earlier[number]).cells):
-                if index in always_replaced or not row.cells[index].strip():
-                    row.cells[index] = cell
-            sheet.rows[position] = row._replace(length=len(row.cells))
-    sheet.rows.extend(table.row_from(written, earlier[number]) for number in lag.newer)
-    return table
+    def _same(self, title: str, saved: Cells, version: Cells) -> bool:
+        """Whether the saved cell is the version's, however a spreadsheet spells it. A column that is absent agrees."""
+        cell, was = saved.get(title, ""), version.get(title, "").strip()
+        if cell == was or title not in saved:
+            return True
+        notation = self._edits.notations.get(self._indexes[title], POINT)
+        if isinstance(parameter := self._parameters.get(title), Choice):
+            with suppress(InputError):
+                return parse_value(parameter, cell, notation) == parse_value(parameter, was)
+        return is_same(title, cell, was, notation) or (title in self._formatted and rounds(cell, was))
+
+    def _differing(self, titles: Iterable[str], saved: Cells, version: Cells) -> list[str]:
+        return [title for title in titles if not self._same(title, saved, version)]
+
+    def _is_one_trial(self, saved: Cells, version: Cells) -> bool:
+        """Whether they agree in two of the point, the origin and the times."""
+        groups = (self._parameters.keys() & version.keys(), ["origin"], ["started", "seconds"])
+        return sum(not self._differing(titles, saved, version) for titles in groups) >= 2
+
+    def _is_genuine(self, row: _Saved) -> bool:
+        """Whether it is the trial's row or a piece of it, and not one that the user typed or copied."""
+        if any(self._is_one_trial(row.cells, each.cells) for each in row.versions):
+            return True
+        text = ",".join(self._table.sheet.rows[row.position].cells).rstrip(",")
+        return ",".join(self._latest[row.number].cells).startswith(text)
+
+    def _write_shown(self, row: _Saved) -> int:
+        """A write that the editor must have seen, to have this row."""
+        added = 0 if self._journal.first_typed(row.number) else self._journal.row_added(row.number)
+        equal = (each.since for each in row.versions if not self._differing(self._own, row.cells, each.cells))
+        return max(added, min(equal, default=0))
+
+    def _base(self, row: _Saved) -> Version:
+        """The version that the user started from. Nobody types a run's times, or a status that says to wait."""
+        cells, latest = row.cells, row.versions[0]
+        versions = [each for each in row.versions if each.until > self._opened]
+        status = cells["status"].lower()
+        if status == "running" and not any(self._same("started", cells, each.cells) for each in versions):
+            versions = [latest]  # a later attempt than any that is known
+        for title in ("started", "seconds", "status") if status in ("asked", "running") else ("started", "seconds"):
+            if cells.get(title):
+                versions = [each for each in versions if self._same(title, cells, each.cells)] or versions
+        base = min(versions, key=lambda each: len(self._differing(cells, cells, each.cells)))
+        if status == "running" and base is latest and latest.cells["status"] in ENDED:  # older than the journal
+            waiting = {title: cell for title, cell in cells.items() if not cell or title in ("status", "started")}
+            return Version({**latest.cells, **waiting}, 0)
+        return base
+
+    def _is_another_run(self, row: _Saved, base: Cells) -> bool:
+        """Whether the user has changed a point that has run since, so that its result would belong to another."""
+        latest, status = row.versions[0].cells, base.get("status", "")
+        has_run = base.get("started") != latest.get("started") or (status == "running" and latest["status"] != status)
+        if not has_run or status == "asked" or latest["status"] == "pending":
+            return False
+        return bool(self._differing(self._parameters.keys() & base.keys(), row.cells, base))
+
+    def _make_new(self, row: _Saved) -> None:
+        cells, columns = self._table.sheet.rows[row.position].cells, self._table.columns
+        is_waiting = row.cells["status"].lower() in ("pending", "running")
+        for name in ("trial", "status", "origin", "started") if is_waiting else ("trial",):
+            if name in columns:
+                cells[columns[name]] = "pending" if name == "status" else ""
+
+    def _merge(self, row: _Saved, base: Cells) -> None:
+        rows, latest = self._table.sheet.rows, row.versions[0].cells
+        cells, length = rows[row.position].cells, rows[row.position].length
+        if edited := self._differing(row.cells, row.cells, base):
+            self._edits.typed[row.number] = row.cells
+        if any(self._indexes[title] >= length for title in edited if title in self._own):
+            return  # it is cut short
+        stale = [title for title in row.cells if title not in edited and base.get(title, "") != latest.get(title, "")]
+        if self._differing(stale, row.cells, latest):
+            self._edits.restored.append(row.number)
+        for title in stale:
+            cell = latest.get(title, "")
+            cells[self._indexes[title]] = unmistakable(cell) if title in self._own else cell
+            rows[row.position] = rows[row.position]._replace(length=len(cells))
+        for title in (title for title in edited if title in self._own and row.cells[title].endswith(MEANT)):
+            meant = {title: row.cells[title].removesuffix(MEANT).strip()}
+            if any(self._same(title, meant, each.cells) for each in row.versions):
+                cells[self._indexes[title]] = meant[title]

@@ -2,8 +2,7 @@
 
 import os
 import re
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,20 +13,19 @@ from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.problem.parameters import Choice
 from bocli.storage.errors import UnreadableStudyError
-from bocli.storage.files import contents, staged, write_atomically, writing
+from bocli.storage.files import append, contents, mode_of, restrict, staged, write_atomically, writing
+from bocli.storage.journal import Cells, Journal, entry
 from bocli.storage.locks import locked
 from bocli.storage.manifest import Manifest
-from bocli.storage.notices import edit_notices, loss_notice, skip_warning
+from bocli.storage.notices import edit_notices, loss_notice, restoring_notices, skip_warning
 from bocli.storage.reader import Schema
 from bocli.storage.snapshot import Loader, Snapshot
-from bocli.storage.stale import Pauses
 from bocli.storage.summary import Summary, have_same_columns
 from bocli.storage.superseded import Patch, known_trials
 from bocli.storage.writer import Writer
 from bocli.tables.encoding import decode
-from bocli.trial import OPTIONAL_STATUSES, RESERVED_COLUMNS, History
+from bocli.trial import RESERVED_COLUMNS, History
 
-_PAUSE_SECONDS = 60.0
 _MOST_WARNINGS = 10
 
 
@@ -53,6 +51,7 @@ class MemoryStore:
 class FolderStore:
     """A history in trials.csv. A hidden copy of what bocli last wrote there shows what a user has changed since.
 
+    A journal of the replaced rows shows which of the differences come from a stale copy instead.
     `held` gives the derived names that keep their recorded values, for the manifest on disk. `adopted` is the
     config's summary, once this process has stored it: any other summary in the manifest is then a newer one.
     """
@@ -63,32 +62,37 @@ class FolderStore:
         self.folder, self.csv, self.manifest = folder, folder / "trials.csv", folder / "study.json"
         self.adopted: Summary | None = None
         self._config, self._notify, self._held = config, notify, held
-        self._copy, self._pauses = folder / ".written.csv", Pauses(folder / ".pauses")
+        self._copy, self._journal = folder / ".written.csv", folder / ".replaced.jsonl"
         self._csv_bytes: bytes | None = None
+        self._copy_bytes: bytes | None = None
         self._manifest_bytes: bytes | None = None
+        self._mode: int | None = None
         self._snapshot, self._history = Snapshot(), History()
         self._writer = Writer(config.problem, self._snapshot.extras)
         self._last_in_file = 0
         self._newer: Manifest | None = None
         self._warned: set[tuple[str, ...]] = set()
-        self._written_at: float | None = None  # None unless this process wrote the file as it is now
+        self._announced: Snapshot | None = None
         self._open: History | None = None
         self._saved = False
 
     def read(self, warn: bool = True) -> History:
-        """The history, which callers share: change it only through `editing`. `warn` names any skipped rows."""
+        """The history, which callers share: change it only through `editing`. `warn` names any faulty rows."""
         if self._open is not None:
             return self._open
         data = contents(self.csv)
-        if data is None or data != self._csv_bytes or contents(self.manifest) != self._manifest_bytes:
+        has_new_copy = self._snapshot.edits is not None and contents(self._copy) != self._copy_bytes
+        if data is None or data != self._csv_bytes or has_new_copy or contents(self.manifest) != self._manifest_bytes:
             self._load(data)
+        self._follow_mode()
         if warn:
             self._warn_of_skipped_rows()
+            self._announce_restoring()
         return self._history
 
     @contextmanager
     def editing(self) -> Iterator[History]:
-        """Locks the history, and writes it if the block changed it and raised nothing. Blocks may be nested."""
+        """Locks the history, and writes it unless the block raises or there is nothing to add. Blocks may nest."""
         if self._open is not None:
             yield self._open
             return
@@ -99,7 +103,7 @@ class FolderStore:
                 yield after
             finally:
                 self._open = None
-            if not self._saved and list(after) != list(self._history):
+            if not self._saved and (list(after) != list(self._history) or (self._is_behind and not self._newer)):
                 self._save(self._history, after)
 
     def save_now(self) -> None:
@@ -130,8 +134,19 @@ class FolderStore:
         path = next(path for path in paths if not path.exists())
         with writing(path):
             path.parent.mkdir(exist_ok=True)
-        write_atomically(path, data or contents(self.csv) or b"")
+        write_atomically(path, data or contents(self.csv) or b"", mode=self._mode)
         return path
+
+    @property
+    def _is_behind(self) -> bool:
+        return self._snapshot.edits is not None and self._snapshot.edits.is_behind
+
+    def _follow_mode(self) -> None:
+        """Notes the CSV's permissions for its new copies, and makes the existing ones as private."""
+        mode = mode_of(self.csv) or mode_of(self._copy)
+        if mode is not None and mode != self._mode:
+            restrict([self._copy, self._journal, *self.folder.glob("backups/*.csv")], mode)
+        self._mode = mode
 
     def _load(self, data: bytes | None, last_number: int = 0) -> None:
         if data is None and self._csv_bytes is not None:  # some editors move a file away while they save it
@@ -139,8 +154,9 @@ class FolderStore:
         manifest_bytes, manifest = contents(self.manifest), Manifest.read(self.manifest)
         is_superseded = manifest and self.adopted and not have_same_columns(self.adopted, manifest.config)
         self._newer = manifest if is_superseded else None
+        written = contents(self._copy)
         try:
-            snapshot = self._parse(data, manifest or Manifest(0), max(self._last_folder(), last_number))
+            snapshot = self._parse(data, written, manifest or Manifest(0), max(self._last_folder(), last_number))
         except InputError as error:
             raise UnreadableStudyError(error.message, error.where) from None
         history = snapshot.history
@@ -148,12 +164,12 @@ class FolderStore:
         if self._newer:
             self._last_in_file = max(self._last_in_file, history.last_id)
             history = known_trials(history, {trial.id for trial in self._history})
-        self._csv_bytes, self._manifest_bytes, self._written_at = data, manifest_bytes, None
+        self._csv_bytes, self._copy_bytes, self._manifest_bytes = data, written, manifest_bytes
         self._snapshot, self._history = snapshot, history
         self._writer = Writer(self._config.problem, snapshot.extras)
 
-    def _parse(self, data: bytes | None, manifest: Manifest, last_number: int) -> Snapshot:
-        problem, written = self._config.problem, contents(self._copy)
+    def _parse(self, data: bytes | None, written: bytes | None, manifest: Manifest, last_number: int) -> Snapshot:
+        problem = self._config.problem
         if data is None and not written:
             return Snapshot()
         was = self._config.was
@@ -162,10 +178,19 @@ class FolderStore:
         schema = Schema(problem, was, self._held(manifest), manifest.outdated(problem))
         loader = Loader(schema, str(self.csv), (written or b"").decode(errors="replace"), last_number)
         if data is None:
-            return loader.edited(",".join(RESERVED_COLUMNS), ())
+            return loader.edited(",".join(RESERVED_COLUMNS), None)
         if data and data == written and not self._newer:
             return loader.unedited()
-        return loader.edited(decode(data), self._pauses.read())
+        journal = Journal(contents(self._journal) or b"")
+        return loader.edited(decode(data), None if data == written or journal.ends_with(data) else journal)
+
+    def _announce_restoring(self) -> None:
+        """Says once what the file lacks, unless another process has replaced it while it was being read."""
+        edits = self._snapshot.edits
+        if edits and edits.is_behind and self._announced is not self._snapshot:
+            self._announced = self._snapshot
+            for notice in restoring_notices(edits) if contents(self.csv) == self._csv_bytes else ():
+                self._notify(notice)
 
     def _warn_of_skipped_rows(self) -> None:
         """Each row is named once, also if it moves to another line. Under a newer config, that one judges the rows."""
@@ -180,30 +205,30 @@ class FolderStore:
 
     def _save(self, before: History, after: History) -> None:
         while True:
-            self._note_pause()
-            self._raise_format(after)
+            typed = self._snapshot.edits.typed if self._snapshot.edits and not self._newer else {}
             data, copy = self._patched(self._newer, before, after) if self._newer else self._rendered(after)
-            with staged(self.csv, data) as temporary:
+            with staged(self.csv, data, mode=self._mode) as temporary:
+                self._note_write(data if data == copy or not self._newer else copy, copy, typed)
                 if (current := contents(self.csv)) == self._csv_bytes:
                     temporary.replace(self.csv)
                     break
             self._load(current, after.last_id)  # an editor, which takes no lock, has just saved
+            self._follow_mode()
+            self._announce_restoring()
             before, after = self._history, self._merge(before, after, self._history)
-        self._csv_bytes, self._history, self._written_at = data, after, time.monotonic()
+        self._csv_bytes, self._history = data, after
+        self._follow_mode()
         with suppress(BocliError):  # without the copy, this write looks like a user's edit, which does no harm
-            write_atomically(self._copy, copy, durable=data != copy)
+            write_atomically(self._copy, copy, durable=data != copy, mode=self._mode)
+            self._copy_bytes = copy
 
-    def _raise_format(self, history: History) -> None:
-        """Makes the study format 2 before a row that needs it is written, so that no earlier version misreads that."""
-        if not any(trial.status in OPTIONAL_STATUSES for trial in history):
-            return
-        if (manifest := Manifest.read(self.manifest)) and manifest.format < 2:
-            replace(manifest, format=2).write(self.manifest)
-
-    def _note_pause(self) -> None:
-        """Records that a user could have opened the file: it is not one that this process has only just written."""
-        if self._history and (self._written_at is None or time.monotonic() > self._written_at + _PAUSE_SECONDS):
-            self._pauses.add(self._history.last_id)
+    def _note_write(self, data: bytes, copy: bytes, typed: Mapping[int, Cells]) -> None:
+        """Adds to the journal the write that is about to happen. Without the hidden copy, the journal starts anew."""
+        with suppress(BocliError, OSError):  # a full disk must not keep a result out of the CSV
+            if written := contents(self._copy):
+                append(self._journal, entry(written, copy, data, typed), self._mode)
+            else:
+                self._journal.unlink(missing_ok=True)
 
     def _rendered(self, history: History) -> tuple[bytes, bytes]:
         """The new trials.csv and its hidden copy."""
@@ -212,11 +237,14 @@ class FolderStore:
         return data, self._writer.render_intact(history) if self._snapshot.extras.skipped else data
 
     def _patched(self, newer: Manifest, before: History, after: History) -> tuple[bytes, bytes]:
-        """The same under a newer config. The files are changed separately, so that edits still show as edits."""
+        """The same under a newer config. The files are changed separately, so that edits still show as edits.
+
+        A stale copy stays as it is, for a process with the newer config to bring up to date.
+        """
         text = decode(self._csv_bytes or b"")
         written = (contents(self._copy) or b"").decode(errors="replace") or text
         patch = Patch(self._config.problem, newer, written, before, after)
-        return patch.apply(text), patch.apply(written)
+        return text.encode() if self._is_behind else patch.apply(text), patch.apply(written)
 
     def _merge(self, before: History, ours: History, theirs: History) -> History:
         """`theirs`, with the changes from `before` to `ours`."""

@@ -72,8 +72,8 @@ def test_a_result_is_recorded_beside_its_damaged_row():
 
 
 def test_a_deletion_beside_a_bad_row_works():
-    save([*rows()[:3], dict.fromkeys(rows()[0], "") | {"x": "oops"}])
-    assert [trial.id for trial in study().read()] == [1, 2, 3]
+    save([*rows()[1:], dict.fromkeys(rows()[0], "") | {"x": "oops"}])
+    assert [trial.id for trial in study().read()] == [2, 3, 4]
 
 
 @pytest.mark.parametrize("cell", ["much", "1.234"])

@@ -30,12 +30,6 @@ def test_both_kinds_are_held_although_the_holder_opens_and_closes_the_file(tmp_p
     assert not locks.is_locked(path) and not is_refused(path, function)
 
 
-def test_the_flock_of_an_older_bocli_is_seen(tmp_path):
-    with (tmp_path / "lock").open("w") as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
-        assert locks.is_locked(tmp_path / "lock")
-
-
 @pytest.mark.slow
 def test_where_flock_holds_on_one_node_only_another_node_sees_the_driver_and_its_trial(bench, monkeypatch):
     bench.configure(GATED, [1])

@@ -145,13 +145,14 @@ def test_an_older_copy_saved_during_a_run_costs_no_trial(capsys):
     expected = [("2", "done", "0.9"), ("3", "failed", ""), ("4", "done", "1.234"), ("5", "done", "5")]
     assert [(row["trial"], row["status"], row["lift"]) for row in rows()[:5]] == [*expected, ("6", "pending", "")]
     said = capsys.readouterr().out
-    assert "trial 4, 5 is kept too" in said and "removed trial 1." in said
+    assert "the latest of trial 4, 5," in said and "removed trial 1." in said
 
 
 def test_a_result_that_an_edit_takes_back_is_named_and_backed_up(capsys):
-    opened = CSV.read_bytes()
+    opened = rows()
     study().tell(4, {"lift": 77, "drag": 1})
-    CSV.write_bytes(opened)
+    study().add(POINT, None)
+    save([*opened, rows()[4]])
     study().add(POINT, None)
     assert "removed the result of trial 4" in capsys.readouterr().out
     assert any(",77," in path.read_text() for path in CSV.with_name("backups").iterdir())
