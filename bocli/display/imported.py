@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from bocli.importing.merge import Imported
 from bocli.importing.results import ResultTable
+from bocli.importing.summaries import left_lines
 from bocli.problem.parameters import Choice, Parameter, Stepped, format_value
 from bocli.problem.problem import Problem
 from bocli.problem.values import describe
 from bocli.trial import OPTIONAL_STATUSES, Status, Trial, Value
-
-MOST_LINE_NUMBERS = 8
 
 
 def import_lines(problem: Problem, table: ResultTable, imported: Imported) -> Iterator[str]:
@@ -25,10 +24,9 @@ def import_lines(problem: Problem, table: ResultTable, imported: Imported) -> It
         yield f"Filled in new results for {_rows(imported.completed)} already in the study."
     if imported.known:
         yield f"Left {_rows(imported.known)}: already in the study."
-    for reason, lines in table.left.items():
-        numbers = ", ".join(map(str, lines[:MOST_LINE_NUMBERS]))
-        more = " and more" if len(lines) > MOST_LINE_NUMBERS else ""
-        yield f"Left {_rows(len(lines))}: {reason}, at line {numbers}{more}."
+    yield from left_lines(table.left)
+    if outdated := sum(not trial.setup for trial in added):
+        yield f"{_rows(outdated)} ran under an earlier setup of that study: kept, but never best."
     if imported.not_finite:
         yield f"Warning: left out each gradient that has a value that is not finite, {imported.not_finite} in all."
     if table.unused:
@@ -38,8 +36,9 @@ def import_lines(problem: Problem, table: ResultTable, imported: Imported) -> It
 
 def _never_best(problem: Problem, added: Sequence[Trial]) -> Iterator[str]:
     """A line for each way in which imported rows lie outside the search space."""
+    points = [(trial.parameters, problem.inactive(trial.parameters)) for trial in added]
     for parameter in problem.parameters:
-        values = Counter(trial.parameters[parameter.name] for trial in added)
+        values = Counter(point[parameter.name] for point, inactive in points if parameter.name not in inactive)
         by_reason: dict[str, list[Value]] = {}
         for value in values:
             if not parameter.contains(value):

@@ -1,7 +1,7 @@
 """Which tool wrote a table, which of its columns holds what, and what its status words mean."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Self
@@ -9,9 +9,9 @@ from typing import Self
 from bocli.config.settings import Config
 from bocli.problem.gradients import derivative_names
 from bocli.problem.parameters import Choice
-from bocli.problem.problem import Problem
+from bocli.problem.problem import SETTLED, Problem
 from bocli.tables.sheet import Sheet, fold
-from bocli.trial import OPTIONAL_STATUSES, Point, Status, error_bar_name
+from bocli.trial import OPTIONAL_STATUSES, PROVENANCE_COLUMNS, Point, Status, error_bar_name
 
 _OPTUNA = "an Optuna table"
 _BOCLI = "a bocli study"
@@ -34,12 +34,16 @@ _STATUSES = {word: status for status, words in _WORDS.items() for word in words.
 
 @dataclass(frozen=True)
 class Layout:
-    """A table's kind, and the indexes of its columns: for each of our names, for the status, and for why it failed."""
+    """A table's kind, and the indexes of its columns: for each of our names, for the status, and for why it failed.
+
+    `provenance` has the columns of a bocli study that say how a result was made.
+    """
 
     kind: str
     columns: Mapping[str, int]
     state: int | None
     reason: int | None
+    provenance: Mapping[str, int]
 
     @classmethod
     def of(cls, sheet: Sheet, config: Config, renames: Mapping[str, str], partial: bool = False) -> Self:
@@ -56,7 +60,7 @@ class Layout:
                 state = None
         _require_columns(sheet, config, columns, partial)
         reasons = (index for index, title in enumerate(sheet.header) if fold(title) in _REASON_COLUMNS)
-        return cls(kind, columns, state, next(reasons, None))
+        return cls(kind, columns, state, next(reasons, None), _provenance(sheet) if kind == _BOCLI else {})
 
     def status(self, cell: str) -> Status | None:
         """The status that a cell of this table stands for. Only bocli's own tables have its optional statuses."""
@@ -64,10 +68,17 @@ class Layout:
             return Status(fold(cell))
         return status_of(cell)
 
-    def blank_choices(self, problem: Problem) -> Point:
-        """The value that an empty cell stands for, by parameter. Optuna writes one for the choice None."""
-        choices = (each for each in problem.parameters if isinstance(each, Choice) and self.kind == _OPTUNA)
-        return {each.name: value for each in choices for value in each.choices if str(value).lower() == "none"}
+
+def blank_choices(sheet: Sheet, problem: Problem) -> Point:
+    """The value that an empty cell stands for, by parameter. Optuna writes one for the choice None."""
+    choices = (each for each in problem.parameters if isinstance(each, Choice) and _kind(sheet) == _OPTUNA)
+    return {each.name: value for each in choices for value in each.choices if str(value).lower() == "none"}
+
+
+def columns_of(sheet: Sheet, problem: Problem, names: Collection[str]) -> dict[str, int]:
+    """The index of each of these parameters and results that the table has."""
+    titles = _titles(_kind(sheet), problem, {})
+    return _find_columns(sheet, {name: titles[name] for name in names}, {})
 
 
 def header_words(problem: Problem, renames: Mapping[str, str]) -> list[str]:
@@ -81,6 +92,11 @@ def header_words(problem: Problem, renames: Mapping[str, str]) -> list[str]:
 def status_of(cell: str) -> Status | None:
     """The status that a word means, or None if it is unknown. PENDING stands for any row that did not finish."""
     return _STATUSES.get(re.sub(r"^trialstat(e|us)\.", "", fold(cell)))
+
+
+def _provenance(sheet: Sheet) -> dict[str, int]:
+    settled = [title for title in sheet.header if title.partition("[")[0] == SETTLED]
+    return sheet.columns(["trial", *PROVENANCE_COLUMNS, *settled])
 
 
 def _kind(sheet: Sheet) -> str:

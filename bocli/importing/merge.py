@@ -12,6 +12,8 @@ from bocli.simulation.outcome import Outcome
 from bocli.study import Study
 from bocli.trial import History, Origin, Status, Trial, Value
 
+_OTHER_SETUP = 0
+
 
 @dataclass
 class Imported:
@@ -32,21 +34,24 @@ def import_table(study: Study, table: ResultTable) -> Imported:
     trials = []
     for record in table.records:
         gradients, not_finite = finite_gradients(problem, record.derivatives)
-        trials.append(replace(_trial(study, record), gradients=gradients))
+        trials.append(replace(_trial(study, record), gradients=gradients, shortcuts=record.shortcuts))
         imported.not_finite += len(not_finite)
     with study.editing() as history:
         results = [name for name in problem.results if name in table.sources]
         present = _Present(problem, results, history.having(Status.DONE, Status.FAILED, Status.REJECTED))
         parts = _Parts(problem, history)
         first = study.next_number(history)
-        for trial in trials:
+        latest_setup = 1
+        for record, trial in zip(table.records, trials, strict=True):
+            setup = _OTHER_SETUP if record.is_outdated else latest_setup
             if (known := present.take(trial) or parts.take(trial)) is None:
-                imported.added.append(replace(trial, id=first + len(imported.added)))
+                imported.added.append(replace(trial, id=first + len(imported.added), setup=setup))
                 history.put(imported.added[-1])
             elif problem.was_pruned(trial):  # its values are estimates, which complete nothing
                 imported.known += 1
             elif known.status is Status.PARTIAL and _has_more(trial, known):
-                history.put(_joined(study, known, trial))
+                shortcuts = tuple(dict.fromkeys((*known.shortcuts, *trial.shortcuts)))
+                history.put(replace(_joined(study, known, trial), setup=min(known.setup, setup), shortcuts=shortcuts))
                 imported.completed += 1
             elif known.status is Status.DONE and _has_more(trial, known):
                 outputs = problem.outputs_of(known.parameters, {**trial.outputs, **known.outputs}, known.seconds)

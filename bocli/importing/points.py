@@ -1,11 +1,14 @@
-"""The points that a user wants predicted, from a table or from NAME=VALUE words."""
+"""The points that a user wants predicted or queued, from a table or from NAME=VALUE words."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from bocli.errors import InputError, did_you_mean
+from bocli.importing.layouts import blank_choices, columns_of, header_words
+from bocli.importing.summaries import left_lines, other_rows
 from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, format_value
 from bocli.problem.points import build_point, parse_elements
 from bocli.problem.problem import Problem
@@ -19,35 +22,66 @@ from bocli.trial import Point, Value
 _FARTHEST = 1e6
 
 
-def read_points(problem: Problem, path: Path, tab: str | None = None) -> list[Point]:
+def read_points(
+    problem: Problem, path: Path, tab: str | None = None, notify: Callable[[str], None] = lambda _: None
+) -> list[Point]:
     """The points in a table, one for each row. Columns other than the parameters' are ignored.
 
-    A table with no column of levels is at the last level.
+    A table with no column of levels is at the last level. `notify` gets the lines that name the rows with no point.
     """
-    names = [each.name for each in problem.parameters]
-    sheet = read_sheet(path, names, tab)
-    if problem.fidelity and problem.fidelity.name not in sheet.columns(names):
-        return list(map(problem.with_level, _points_in(sheet, problem.without_levels)))
-    return _points_in(sheet, problem)
-
-
-def _points_in(sheet: Sheet, problem: Problem) -> list[Point]:
-    names = [each.name for each in problem.parameters]
-    columns = sheet.columns(names)
-    if absent := [name for name in names if name not in columns and name not in problem.conditions]:
-        raise sheet.missing(absent[0], "Each parameter needs one.")
-    if not sheet.rows:
+    sheet = read_sheet(path, header_words(problem, {}), tab)
+    columns = columns_of(sheet, problem, [each.name for each in problem.parameters])
+    designs = problem.without_levels if problem.fidelity and problem.fidelity.name not in columns else problem
+    for name in (each.name for each in designs.parameters):
+        if name not in columns and name not in problem.conditions:
+            raise sheet.missing(name, "Each parameter needs one.")
+    rows, left = _point_rows(sheet, problem, columns)
+    if not rows:
         raise InputError("there are no points below the header.", sheet.where())
+    points = _points_in(replace(sheet, rows=rows), designs, columns)
+    for line in left_lines(left):
+        notify(line)
+    return points if designs is problem else list(map(problem.with_level, points))
+
+
+def _point_rows(sheet: Sheet, problem: Problem, columns: Mapping[str, int]) -> tuple[list[Row], dict[str, list[int]]]:
+    """The rows that hold a point, and the line numbers of the others by reason."""
+    choices = [index for name, index in columns.items() if name in problem.unordered]
+    numeric = {*columns.values(), *_result_columns(sheet, problem)}.difference(choices)
+    others, blanks = other_rows(sheet, numeric, choices), blank_choices(sheet, problem)
+    rows, left = [], {"commented out": sheet.comments} if sheet.comments else {}
+    for row in sheet.rows:
+        if row.line in others or not any(row.cells[index].strip() for index in columns.values()):
+            left.setdefault(others.get(row.line, "no value for any parameter"), []).append(row.line)
+            continue
+        for name in blanks.keys() & columns.keys():
+            row.cells[columns[name]] = row.cells[columns[name]] or format_value(blanks[name])
+        rows.append(row)
+    return rows, left
+
+
+def _points_in(sheet: Sheet, problem: Problem, columns: Mapping[str, int]) -> list[Point]:
+    names = [each.name for each in problem.parameters]
     numeric = [columns[each.name] for each in problem.parameters if _ends(each) and each.name in columns]
-    if sheet.has_units_row(numeric):
-        del sheet.rows[0]
     if problem.conditions:
-        marks = sheet.notations(numeric)
+        marks = _notations(sheet, problem, numeric)
         return [_conditional_point(problem, sheet, row, columns, marks) for row in sheet.rows]
     plain = _plain_numbers(sheet, numeric)
-    notations = {} if plain else sheet.notations(numeric)
+    notations = {} if plain else _notations(sheet, problem, numeric)
     values = [_column(each, sheet, columns[each.name], notations, plain) for each in problem.parameters]
     return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
+
+
+def _notations(sheet: Sheet, problem: Problem, numeric: Sequence[int]) -> dict[int, Notation]:
+    """How the parameters' columns spell numbers, which the results beside them may show."""
+    return sheet.notations({*numeric, *_result_columns(sheet, problem)})
+
+
+def _result_columns(sheet: Sheet, problem: Problem) -> list[int]:
+    """The columns of results. They are not read, so it is no error if it is unclear which they are."""
+    with suppress(InputError):
+        return list(columns_of(sheet, problem, problem.results).values())
+    return []
 
 
 def _conditional_point(

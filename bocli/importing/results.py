@@ -1,6 +1,7 @@
 """Results from a spreadsheet, Dakota, Optuna or Ax, as rows to import."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,16 +9,18 @@ from pathlib import Path
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
-from bocli.importing.layouts import Layout, header_words, status_of
-from bocli.importing.summaries import summary_lines
+from bocli.importing.layouts import Layout, blank_choices, header_words, status_of
+from bocli.importing.summaries import other_rows
 from bocli.problem.gradients import derivative_names
 from bocli.problem.parameters import Parameter
 from bocli.problem.points import build_point
+from bocli.problem.problem import SETTLED
 from bocli.problem.values import parse_value
+from bocli.storage.layout import trial_number
 from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.tables.files import read_sheet
 from bocli.tables.sheet import Row, Sheet
-from bocli.trial import Point, Status, Value, error_bar_name
+from bocli.trial import SETUP, SHORTCUTS, Point, Status, Value, error_bar_name
 
 _BLANKS = {"", "-", "--", "–", "—"}
 
@@ -40,6 +43,7 @@ class Record:
     """One finished run in the file. `note` is the reason, if it failed or was rejected.
 
     `settled` has those of its columns of that name that are true. `error_bars` are a pruned run's, by output.
+    It `is_outdated` if it ran under another setup than its study's latest.
     """
 
     point: Point
@@ -49,6 +53,8 @@ class Record:
     derivatives: dict[str, float] = field(default_factory=dict)
     settled: frozenset[str] = frozenset()
     error_bars: dict[str, float] = field(default_factory=dict)
+    shortcuts: tuple[str, ...] = ()
+    is_outdated: bool = False
 
 
 @dataclass(frozen=True)
@@ -90,15 +96,14 @@ class _Converter:
         else:
             self._numeric = sheet.notations(numeric)
         self._notations = {name: self._numeric.get(index, POINT) for name, index in self._columns.items()}
-        self._was = {**self._layout.blank_choices(self._problem), **config.was}
+        self._was = {**blank_choices(sheet, self._problem), **config.was}
+        self._latest_setup = self._last_setup()
 
     def table(self) -> ResultTable:
         sheet, records = self._sheet, []
         left = {"commented out": sheet.comments} if sheet.comments else {}
         choices = set(self._columns.values()).difference(self._numeric)
-        no_results = dict.fromkeys(summary_lines(sheet, self._numeric, choices), "a summary of the others")
-        if sheet.has_units_row(self._numeric):
-            no_results[sheet.rows[0].line] = "units"
+        no_results = other_rows(sheet, self._numeric, choices)
         for row in sheet.rows:
             try:
                 outcome = no_results.get(row.line) or self._convert(row)
@@ -110,15 +115,40 @@ class _Converter:
                 hint = " Or give the decimal mark with --decimal." if in_doubt else ""
                 raise InputError(f"{error.message}{hint} Nothing was imported.", sheet.where(row.line)) from None
             if isinstance(outcome, Record):
-                records.append(outcome)
+                records.append(self._with_provenance(outcome, row) if self._layout.provenance else outcome)
             else:
                 left.setdefault(outcome, []).append(row.line)
-        used = {*self._columns.values(), self._layout.state}
+        provenance = (index for name, index in self._layout.provenance.items() if name != "trial")
+        used = {*self._columns.values(), self._layout.state, *provenance}
         if any(record.note for record in records):
             used.add(self._layout.reason)
         unused = [title for index, title in enumerate(sheet.header) if title and index not in used]
         sources = {name: sheet.header[index] for name, index in self._columns.items()}
         return ResultTable(self._layout.kind, records, sources, unused, left)
+
+    def _provenance(self, row: Row) -> dict[str, str]:
+        return {name: row.cells[index].strip() for name, index in self._layout.provenance.items()}
+
+    def _last_setup(self) -> int:
+        """The setup of a bocli study's last trial that has ended and whose setup is known, or else 0."""
+        if SETUP not in self._layout.provenance or (state := self._layout.state) is None:
+            return 0
+        ended = (row for row in self._sheet.rows if (status := self._layout.status(row.cells[state])) and status.ended)
+        pairs = ((trial_number(cells["trial"]), trial_number(cells[SETUP])) for cells in map(self._provenance, ended))
+        return max((pair for pair in pairs if pair[1]), default=(0, 0))[1]
+
+    def _with_provenance(self, record: Record, row: Row) -> Record:
+        """The record of a bocli study's row. An older study shows its shortcuts only in other cells."""
+        cells = self._provenance(row)
+        if SHORTCUTS in cells:
+            shortcuts = cells[SHORTCUTS].split()
+        else:
+            has_settled = any(parse_boolean(cell) for name, cell in cells.items() if name.startswith(SETTLED))
+            shortcuts = ["settled"] * has_settled + ["warm"] * bool(
+                re.search(r"started from trial \d", self._note(row))
+            )
+        is_latest = not cells.get(SETUP) or 0 < trial_number(cells[SETUP]) == self._latest_setup
+        return replace(record, shortcuts=tuple(shortcuts), is_outdated=not is_latest)
 
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""

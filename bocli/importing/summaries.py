@@ -1,30 +1,58 @@
-"""The rows of a user's table that only sum up the others, and would otherwise pass for results."""
+"""The rows of a user's table that are no runs or points: units, remarks, and labelled totals and means."""
 
-import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from decimal import Decimal
 
-from bocli.errors import InputError
-from bocli.tables.cells import POINT, Notation, parse_number
+from bocli.tables.cells import is_numeral, is_unit
 from bocli.tables.sheet import Row, Sheet
 
+MOST_LINE_NUMBERS = 8
 _LABEL = re.compile(
-    r"\s*(?:(?:grand |sub[- ]?)?totals?|sum|mean|average|avg|median|min(?:imum)?|max(?:imum)?|count|variance|sd"
-    r"|std|st(?:d|andard)?[. _]*(?:dev(?:iation)?|err(?:or)?)"
-    r"|summe|gesamt|mittelwert|durchschnitt|somme|moyenne|suma|promedio)(?: of .*| value)?[:.\s]*",
+    r"\s*(?:(?:grand|overall|column) )?"
+    r"(?:(?:sub[- ]?)?totals?|sum|mean|average|avg|median|min(?:imum)?|max(?:imum)?|count|variance|sd"
+    r"|std|st(?:d|andard)?[. _]*(?:dev(?:iation)?|err(?:or)?)|Σ"
+    r"|summe|gesamt|mittelwert|durchschnitt|somme|moyenne|suma|promedio|somm?a|m[eé]dia|totale|totaal|gemiddelde"
+    r"|итого|сумма|среднее|合[計计]|平均)(?: of .*| value| ?\(.*\))?[:.\s]*",
     re.IGNORECASE,
 )
-_MOST_CLOSING_ROWS = 10
-_FEWEST_AVERAGED = 3
+_PARTIAL_TOTAL = re.compile(r"(?:grand |sub[- ]?)total", re.IGNORECASE)
+_WORDS = re.compile(r"\W*(?:[^\W\d]{2}|$)")
 
 
-def summary_lines(sheet: Sheet, numeric: Mapping[int, Notation], choices: Collection[int]) -> set[int]:
-    """The line numbers of rows of totals, means and the like. `numeric` and `choices` are the columns being read."""
-    rows = [row for row in sheet.rows if any(row.cells[index].strip() for index in numeric)]
-    lines = {row.line for row in _labelled(sheet.header, rows, choices)}
-    return lines | {row.line for row in _computed([row for row in rows if row.line not in lines], numeric)}
+def other_rows(sheet: Sheet, numeric: Collection[int], choices: Collection[int]) -> dict[int, str]:
+    """What each such row is, by line. `numeric` and `choices` are the columns being read."""
+    found: dict[int, str] = {}
+    for rows in sheet.tables():
+        if len(sheet.header) > 1:
+            found |= {row.line: "only text" for row in rows if _is_remark(row, choices)}
+        if len(rows) > 1 and _is_units(rows[0], numeric):
+            found[rows[0].line] = "units"
+        rows = [row for row in rows if row.line not in found and any(row.cells[index].strip() for index in numeric)]
+        found |= {row.line: "a summary of the others" for row in _labelled(sheet.header, rows, choices)}
+    return found
+
+
+def left_lines(left: Mapping[str, Sequence[int]]) -> Iterator[str]:
+    """A line for each reason that rows were left out for. `left` has their line numbers."""
+    for reason, lines in left.items():
+        numbers = ", ".join(map(str, lines[:MOST_LINE_NUMBERS]))
+        more = " and more" if len(lines) > MOST_LINE_NUMBERS else ""
+        yield f"Left {len(lines)} row{'s' * (len(lines) > 1)}: {reason}, at line {numbers}{more}."
+
+
+def _is_units(row: Row, numeric: Collection[int]) -> bool:
+    """Whether the row gives the columns' units. A single word is one only in a row that has no number at all."""
+    cells = [row.cells[index] for index in numeric]
+    return any(cells) and all(map(is_unit, cells)) and (len(cells) > 1 or not any(map(is_numeral, row.cells)))
+
+
+def _is_remark(row: Row, choices: Collection[int]) -> bool:
+    """Whether the row is a heading, a footnote or a rule: text in a single cell, which is no choice."""
+    if row.cells.count("") != len(row.cells) - 1:
+        return False
+    index, cell = next(pair for pair in enumerate(row.cells) if pair[1])
+    return bool(_WORDS.match(cell)) and (index not in choices or ": " in cell)
 
 
 def _labelled(header: Sequence[str], rows: Sequence[Row], choices: Collection[int]) -> Iterator[Row]:
@@ -43,55 +71,7 @@ def _labelled(header: Sequence[str], rows: Sequence[Row], choices: Collection[in
         lines = {row.line for row in labelled}
         others = [row for row in rows if row.line not in lines]
         distinct = len({row.cells[index] for row in labelled}) == len(labelled)
-        if others and ((distinct and others[-1].line < min(lines)) or _all_numbers(others, index)):
+        are_last = others and distinct and others[-1].line < min(lines)
+        has_subtotals = any(_PARTIAL_TOTAL.search(row.cells[index]) for row in labelled)
+        if others and (are_last or has_subtotals or all(is_numeral(row.cells[index]) for row in others)):
             yield from labelled
-
-
-def _computed(rows: Sequence[Row], numeric: Mapping[int, Notation]) -> Sequence[Row]:
-    """The closing rows, from the first that holds the means or sums of those above, whatever its label.
-
-    That row must also stand apart, since the centre point of a factorial design can hold the means too.
-    """
-    for start in range(max(len(rows) - _MOST_CLOSING_ROWS, _FEWEST_AVERAGED), len(rows)):
-        row, above = rows[start], rows[:start]
-        if not _stands_apart(row, above):
-            continue
-        varied = [index for index in numeric if any(each.cells[index] != row.cells[index] for each in above)]
-        if varied and all(_sums_up(row, above, index, numeric[index]) for index in varied):
-            return rows[start:]
-    return []
-
-
-def _stands_apart(row: Row, above: Sequence[Row]) -> bool:
-    """Whether the row follows a blank one, has a gap in a full column, or has text in a column of numbers."""
-    if row.line > above[-1].line + 1:
-        return True
-    for index, cell in enumerate(row.cells):
-        if not cell.strip():
-            if all(each.cells[index].strip() for each in above):
-                return True
-        elif not _all_numbers([row], index) and _all_numbers(above, index):
-            return True
-    return False
-
-
-def _sums_up(row: Row, above: Sequence[Row], index: int, notation: Notation) -> bool:
-    """Whether the row's cell is the sum or the mean of those above, to the digits that it shows."""
-    value = _number(row.cells[index], notation)
-    values = [number for each in above if math.isfinite(number := _number(each.cells[index], notation))]
-    if not values or not math.isfinite(value):
-        return False
-    last_digit = 10.0 ** int(Decimal(f"{value:.10g}").as_tuple().exponent)
-    tolerance = min(0.51 * last_digit, 5e-3 * abs(value))
-    return any(abs(sum(values) / count - value) <= tolerance for count in (1, len(values)))
-
-
-def _all_numbers(rows: Sequence[Row], index: int) -> bool:
-    return all(math.isfinite(_number(row.cells[index])) for row in rows)
-
-
-def _number(cell: str, notation: Notation = POINT) -> float:
-    try:
-        return parse_number(cell, notation)
-    except InputError:
-        return math.nan

@@ -10,6 +10,7 @@ from bocli.errors import InputError
 from bocli.tables.numbers import AMBIGUOUS_NUMBER, COMMA_NUMBER, DECIMAL, GROUPED_NUMBER, NOT_FINITE
 
 _PLAIN = re.compile(DECIMAL)
+_NUMERAL = re.compile(r"\s*[-+−.]*[0-9][-+0-9.,;eEdD\s]*")
 _FORTRAN_EXPONENT = re.compile(r"(?<=[\d.])[dD](?=[-+]\d+$)")
 _ERROR_VALUE = re.compile(rf"{NOT_FINITE}|#[^\W\d][\w/]*[!?]?|Err:\d+|n/?a|null|none", re.IGNORECASE)
 _BOOLEANS = {
@@ -103,8 +104,15 @@ def parse_number(text: str, notation: Notation = POINT) -> float:
     raise InputError(f"'{cell[:60]}' is not a number. Write a plain number, with no unit or % sign.")
 
 
+def is_numeral(text: str) -> bool:
+    """Whether it has only a number's digits and marks, in any notation."""
+    return _NUMERAL.fullmatch(text) is not None
+
+
 def is_unit(text: str) -> bool:
     """Whether it could be a unit, such as `kg`, `[-]` or `1/s`, and not a number with a slip in it."""
+    if re.fullmatch(r"\s*(?:\[.*\]|\(\D.*\))\s*", text):
+        return True
     return not re.search(r"(?<![a-zA-Z])\d(?!/)", re.sub(r"(?<=[a-zA-Z])[-^]+", "", text)) and not _is_error(text)
 
 

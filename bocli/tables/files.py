@@ -13,7 +13,7 @@ from typing import Any
 from bocli.errors import InputError, did_you_mean
 from bocli.tables.cells import unmistakable
 from bocli.tables.encoding import decode
-from bocli.tables.sheet import HEADER_SEARCH_LINES, Sheet, fold, header_rank
+from bocli.tables.sheet import HEADER_SEARCH_LINES, Record, Sheet, first_header, fold, header_rank, joined, split_tables
 
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
@@ -21,7 +21,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, T
 
 
 def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sheet:
-    """The table whose header has most of `names`. `tab` picks one of a workbook's sheets."""
+    """The table whose header has most of `names`, joined with any like it. `tab` picks one of a workbook's sheets."""
     file = str(path)
     try:
         _limit_size(path.stat().st_size, file)
@@ -38,7 +38,7 @@ def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sh
     text = decode(data)
     if "\0" in text:
         raise InputError("this is not a text table: it has NUL characters. Save it as CSV or .xlsx.", file)
-    return Sheet.of_text(text, file, names)
+    return Sheet.of_tables(text, file, names)
 
 
 def _limit_size(size: int, file: str) -> None:
@@ -74,8 +74,10 @@ def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | No
             _limit_workbook(archive := zipfile.ZipFile(io.BytesIO(data)), file)
             workbook = load_workbook(io.BytesIO(data), read_only=True, data_only=_is_calculated(archive))
             worksheet, header_line = _find_table(workbook.worksheets, file, names, tab)
-            records = islice(_records(worksheet, file), header_line - 1, None)
-            return Sheet.of_records(_with_margin(records), file)
+            records = list(_records(worksheet, file))
+            start = first_header([cells for _, cells in records[:header_line]], names)
+            tables = split_tables(islice(records, start, None), names)
+            return joined([Sheet.of_records(_with_margin(iter(table)), file) for table in tables])
     except InputError:
         raise
     except _DAMAGE as error:
@@ -102,7 +104,7 @@ def _find_table(worksheets: list[Any], file: str, names: Collection[str], tab: s
     return worksheet, -line
 
 
-def _records(worksheet: Any, file: str) -> Iterator[tuple[int, list[str]]]:
+def _records(worksheet: Any, file: str) -> Iterator[Record]:
     width = 0
     for line, values in enumerate(worksheet.iter_rows(values_only=True), 1):
         cells = [_text(value) for value in values]
@@ -112,7 +114,7 @@ def _records(worksheet: Any, file: str) -> Iterator[tuple[int, list[str]]]:
         yield line, cells + [""] * (width - len(cells))
 
 
-def _with_margin(records: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[int, list[str]]]:
+def _with_margin(records: Iterator[Record]) -> Iterator[Record]:
     """The records, with whatever stands to the right of the header's last cell joined into one untitled column."""
     line, header = next(records)
     yield line, [*header, ""]

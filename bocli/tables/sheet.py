@@ -5,19 +5,21 @@ import io
 import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from itertools import islice
+from dataclasses import dataclass, field, replace
+from itertools import islice, pairwise
 from typing import NamedTuple, Self
 
 from bocli.errors import InputError, did_you_mean
-from bocli.tables.cells import Notation, is_unit, unguard
+from bocli.tables.cells import Notation, is_numeral, unguard
 
 HEADER_SEARCH_LINES = 100
 MAX_COLUMNS = 20_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
-_ONLY_DIGITS_AND_MARKS = re.compile(r"[-+.]*[0-9][-+0-9.,;eEdD\s]*")
 _SPLIT_NUMBER = re.compile(r"(?:^|,)-?\d+,\d+,")  # perhaps a decimal comma without quotes
+
+Record = tuple[int, list[str]]
+"""The number of a line, and its cells."""
 
 
 class Row(NamedTuple):
@@ -30,7 +32,10 @@ class Row(NamedTuple):
 
 @dataclass(frozen=True)
 class Sheet:
-    """A header and its rows. `comments` are the line numbers of rows that are commented out."""
+    """A header and its rows. `comments` are the line numbers of rows that are commented out.
+
+    Where a file has several tables, `breaks` has the index of the first row of each later one.
+    """
 
     file: str
     header: list[str]
@@ -38,24 +43,25 @@ class Sheet:
     rows: list[Row]
     separator: str = ","
     comments: list[int] = field(default_factory=list)
+    breaks: list[int] = field(default_factory=list)
 
     @classmethod
     def of_text(cls, text: str, file: str, names: Collection[str]) -> Self:
         """The table in a text. Its header line and its separator are those that show most of `names`."""
-        stream = io.StringIO(text, newline="")
-        lines = [line[:_LONGEST_HEADER] for line in islice(stream, HEADER_SEARCH_LINES)]
-        if not text.strip():
-            raise InputError("the file is empty. It needs a header row with the columns' names.", f"{file}:1")
-        guesses = [(separator, index) for separator in _SEPARATORS for index in range(len(lines))]
-        wanted = {fold(name) for name in names}
-        separator, index = max(guesses, key=lambda guess: _rank(lines[guess[1] :], guess[0], wanted))
-        if len(_split(lines[index:], separator)) == 1:
-            separator = "\t"  # in a single column, a comma is a decimal one
-        stream.seek(0)
-        return cls.of_records(_records(islice(stream, index, None), separator, file, index), file, separator)
+        lines, separator, index = _find_header(text, file, names)
+        return cls.of_records(_records(islice(lines, index, None), separator, file, index), file, separator)
 
     @classmethod
-    def of_records(cls, records: Iterator[tuple[int, list[str]]], file: str, separator: str = ",") -> Self:
+    def of_tables(cls, text: str, file: str, names: Collection[str]) -> "Sheet":
+        """As `of_text`, for a text that may have several tables, one below the other."""
+        lines, separator, index = _find_header(text, file, names)
+        top = [_split([line[:_LONGEST_HEADER]], separator) for line in lines[:index]]
+        index = first_header([*top, _split(lines[index : index + HEADER_SEARCH_LINES], separator)], names)
+        tables = split_tables(_records(islice(lines, index, None), separator, file, index), names, separator)
+        return joined([cls.of_records(iter(records), file, separator) for records in tables])
+
+    @classmethod
+    def of_records(cls, records: Iterator[Record], file: str, separator: str = ",") -> Self:
         """The table in numbered lists of cells, header first, without blank rows, comments or repeated headers."""
         header_line, header = next(records)
         if len(header) > MAX_COLUMNS:
@@ -104,7 +110,7 @@ class Sheet:
     def missing(self, name: str, advice: str = "") -> InputError:
         """The error for a column that must be there."""
         titles = [title[:40] for title in self.header[:50] if title]
-        if 2 * sum(_ONLY_DIGITS_AND_MARKS.fullmatch(title) is not None for title in titles) > len(titles):
+        if 2 * sum(map(is_numeral, titles)) > len(titles):
             message = f"the table has no header, only numbers. Add a first line that names the columns, '{name}' too."
             return InputError(message, self.where())
         hint = did_you_mean(name, titles) or f" The columns are: {', '.join(titles)}."
@@ -115,10 +121,96 @@ class Sheet:
         columns = {index: [row.cells[index] for row in self.rows] for index in indexes}
         return Notation.of_columns(columns, self.separator)
 
-    def has_units_row(self, numeric: Iterable[int]) -> bool:
-        """Whether the first row only gives the units of these columns."""
-        cells = [self.rows[0].cells[index] for index in numeric] if len(self.rows) > 1 else []
-        return len(cells) > 1 and any(cells) and all(map(is_unit, cells))
+    def tables(self) -> Iterator[list[Row]]:
+        """The rows of each table."""
+        return (self.rows[start:end] for start, end in pairwise([0, *self.breaks, len(self.rows)]))
+
+
+def first_header(top: Sequence[list[str]], names: Collection[str]) -> int:
+    """The index of the first table's header, among the rows down to the likeliest header."""
+    wanted = {fold(name) for name in names}
+    fewest = _fewest_names(top[-1], wanted)
+    for index, cells in enumerate(top[:-1]):
+        below = top[index + 1 : min(index + 3, len(top) - 1)]  # the first may be a row of units
+        has_rows = any(len(row) >= len(cells) and any(map(is_numeral, row)) for row in below)
+        if has_rows and _is_header(cells, wanted, fewest) and not cells[0].lstrip().startswith("#"):
+            return index
+    return len(top) - 1
+
+
+def split_tables(records: Iterator[Record], names: Collection[str], separator: str = ",") -> list[list[Record]]:
+    """The records of each table, header first. The title above a later header belongs to none."""
+    tables, wanted = [[next(records)]], {fold(name) for name in names}
+    fewest = _fewest_names(tables[0][0][1], wanted)
+    for line, cells in records:
+        if _is_header(cells, wanted, fewest) and not _is_comment(cells, separator):
+            while len(tables[-1]) > 1 and _is_title(tables[-1][-1][1], tables[-1][0][1], separator):
+                tables[-1].pop()
+            tables.append([])
+        tables[-1].append((line, cells))
+    return tables
+
+
+def joined(sheets: Sequence[Sheet]) -> Sheet:
+    """The tables as one, whose columns are matched by title. A row is blank in the columns that its table lacks."""
+    if len(sheets) == 1:
+        return sheets[0]
+    header, rows, breaks = list[str](), list[Row](), list[int]()
+    places = [_place(sheet.header, header) for sheet in sheets]
+    for sheet, indexes in zip(sheets, places, strict=True):
+        breaks.append(len(rows))
+        for row in sheet.rows:
+            cells = dict(zip(indexes, row.cells, strict=True))
+            length = min(indexes[row.length :], default=len(header))
+            rows.append(Row(row.line, [cells.get(index, "") for index in range(len(header))], length))
+    comments = [line for sheet in sheets for line in sheet.comments]
+    return replace(sheets[0], header=header, rows=rows, comments=comments, breaks=breaks[1:])
+
+
+def _place(titles: Sequence[str], header: list[str]) -> list[int]:
+    """The index of each title in `header`, which gains those that it lacks."""
+    free: dict[str, list[int]] = {}
+    for index, title in enumerate(header):
+        free.setdefault(title if title in titles else fold(title), []).append(index)
+    indexes = []
+    for title in titles:
+        if same := free.get(title) or (fold(title) not in titles and free.get(fold(title))):
+            indexes.append(same.pop(0))
+        else:
+            indexes.append(len(header))
+            header.append(title)
+    return indexes
+
+
+def _fewest_names(header: Sequence[str], wanted: Collection[str]) -> int:
+    """How many wanted names the header of another table must have."""
+    return 2 if header_rank(header, wanted)[0] > 1 else 1
+
+
+def _is_header(cells: Sequence[str], wanted: Collection[str], fewest: int) -> bool:
+    return not any(map(is_numeral, cells)) and header_rank(cells, wanted)[0] >= fewest
+
+
+def _is_title(cells: list[str], header: list[str], separator: str) -> bool:
+    """Whether the line is blank, or is shorter than the header and begins with words."""
+    if not "".join(cells).strip():
+        return True
+    is_short = len(cells) < len(header) if separator == " " else len(cells) == 1 < len(header)
+    return is_short and not is_numeral(cells[0])
+
+
+def _find_header(text: str, file: str, names: Collection[str]) -> tuple[list[str], str, int]:
+    """The text's lines, and the separator and the index of the line that show most of `names`."""
+    if not text.strip():
+        raise InputError("the file is empty. It needs a header row with the columns' names.", f"{file}:1")
+    lines = list(io.StringIO(text, newline=""))
+    top = [line[:_LONGEST_HEADER] for line in lines[:HEADER_SEARCH_LINES]]
+    guesses = [(separator, index) for separator in _SEPARATORS for index in range(len(top))]
+    wanted = {fold(name) for name in names}
+    separator, index = max(guesses, key=lambda guess: _rank(top[guess[1] :], guess[0], wanted))
+    if len(_split(top[index:], separator)) == 1:
+        separator = "\t"  # in a single column, a comma is a decimal one
+    return lines, separator, index
 
 
 def fold(title: str) -> str:
@@ -154,7 +246,7 @@ def _words(line: str) -> list[str]:
     return [quoted or bare for quoted, bare in re.findall(r'"([^"]*)"(?!\S)|(\S+)', line)]
 
 
-def _records(lines: Iterator[str], separator: str, file: str, skipped: int) -> Iterator[tuple[int, list[str]]]:
+def _records(lines: Iterator[str], separator: str, file: str, skipped: int) -> Iterator[Record]:
     if separator == " ":
         header = next(lines).lstrip().lstrip("%#")
         yield skipped + 1, _words(header)

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+from pathlib import Path
 from zipfile import ZipFile
 
 import pytest
@@ -106,19 +107,75 @@ def test_layouts_of_the_same_two_results(text, said):
     assert results() == [(0.25, 2), (0.5, 3)]
 
 
-@pytest.mark.parametrize(
-    ("closing", "count"),
-    [
-        ("Середнє,0.5,2.333\nσ,0.4,1.2", 3),
-        (",1.5,7", 3),
-        ("\n4,0.5,2.33", 3),
-        ("4,0.5,2.33", 4),
-        ("centre,0.5,2.4", 4),
-    ],
-)
-def test_a_row_of_means_or_sums_is_known_by_its_numbers_where_it_stands_apart(closing, count):
-    imported(f"run,x,f\n1,0,1\n2,0.5,2\n3,1,4\n{closing}\n")
-    assert len(trials()) == count
+def test_a_centre_point_after_a_blank_line_is_no_summary():
+    configure(parameters={name: {"min": 0, "max": 4} for name in "ab"})
+    imported("a,b,f\n0,0,2\n4,0,6\n0,4,10\n4,4,14\n\n2,2,8\n1,2,7\n")
+    assert [trial.outputs["f"] for trial in trials()] == [2, 6, 10, 14, 8, 7]
+
+
+TABLES = [
+    "id,x,f\nP 0,0.25,2\n\nid,x,f,g\nP 1,0.5,3,9\n",
+    "id,x,f,g\nP 0,0.25,2,9\n\nF,X\n3,0.5\n",
+    "Monday\nx,f\nmm,N\n0.25,2\n\nTuesday\nf,x\nN,mm\n3,0.5\n",
+    "id,x,f\nA,0.25,2\nTotal,0.25,2\nid,x,f\nB,0.5,3\nTotal,0.5,3\n",
+    "x,f\n0.25,2\n\nx,f,state\n0.5,3,done\n",
+    "id,x,f\nA,0.25,2\nSubtotal,0.25,2\nB,0.5,3\nSubtotal,0.5,3\n",
+    "x,f\nFirst batch\n0.25,2\n0.5,3\n-----\nMean (n=2),2.5\nSource: lab book\n",
+]
+
+
+@pytest.mark.parametrize("form", ["csv", "semicolons", "xlsx"])
+@pytest.mark.parametrize("text", TABLES)
+def test_import_and_queue_read_the_same_rows_of_tables_below_each_other(text, form):
+    name = "old.xlsx" if form == "xlsx" else "old.csv"
+    if form == "xlsx":
+        workbook = Workbook()
+        for line in text.splitlines():
+            workbook.active.append(line.split(","))
+        workbook.save(name)
+    else:
+        Path(name).write_text(text if form == "csv" else text.replace(",", ";").replace(".", ","))
+    bocli("import", name)
+    assert results() == [(0.25, 2), (0.5, 3)]
+    bocli("queue", name)
+    assert [trial.parameters["x"] for trial in trials()[2:]] == [0.25, 0.5]
+
+
+def test_two_dakota_tables_in_one_file():
+    imported("%eval_id x f\n1 0.25 2\n\nRestart\n%eval_id f g x\n2 3 9 0.5\n")
+    assert results() == [(0.25, 2), (0.5, 3)]
+
+
+def test_a_table_above_one_with_more_outputs_is_not_taken_for_its_title():
+    configure(constraints=["g <= 1"])
+    text = "x,f\n0.25,2\n\nx,f,g\n0.5,3,0\n"
+    assert "no value for g, at line 2" in imported(text)
+    imported(text, "--partial")
+    assert [(trial.status, trial.outputs["f"]) for trial in trials()] == [("done", 3), ("partial", 2)]
+
+
+def test_an_inactive_parameter_outside_its_range_does_not_keep_a_row_from_being_best():
+    configure(parameters={"on": {"choices": [True, False]}, "x": {"min": 1, "max": 2, "when": "on", "otherwise": 0}})
+    assert "never best" not in imported("on,x,f\nfalse,,1\n")
+    assert "1 row with x outside" in imported("on,x,f\nfalse,,2\ntrue,0,0\n")
+
+
+def test_another_studys_setups_and_shortcuts_are_carried_over():
+    said = imported(
+        "trial,status,x,f,origin,bocli_setup,bocli_shortcuts\n"
+        "4,done,0.4,4,check,3,\n1,done,0.1,1,start,1,\n2,done,0.2,2,model,3,settled warm\n"
+        "3,done,0.3,3,import,0,\n5,running,0.5,,model,4,\n"
+    )
+    assert [(each.setup, each.shortcuts) for each in trials()] == [(1, ()), (0, ()), (1, ("settled", "warm")), (0, ())]
+    assert "2 rows ran under an earlier setup" in said
+
+
+def test_an_older_studys_shortcuts_are_known_by_its_other_cells():
+    imported(
+        "trial,status,x,f,settled[a],settled[b],origin,note\n1,done,0.1,1,false,false,start,\n"
+        "2,done,0.2,2,false,TRUE,model,\n3,done,0.3,3,false,false,model,flow[a] started from trial 1\n"
+    )
+    assert [trial.shortcuts for trial in trials()] == [(), ("settled",), ("warm",)]
 
 
 @pytest.mark.parametrize("saved", [b"<v></v>", b"<v>0</v>", b"<v>2</v>"])

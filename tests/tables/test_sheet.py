@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from openpyxl import Workbook
 
 from bocli import InputError
+from bocli.importing.summaries import other_rows
 from bocli.tables.cells import parse_number
 from bocli.tables.files import MAX_BYTES, MAX_ROWS, read_sheet
 from bocli.tables.sheet import Sheet
@@ -103,7 +104,8 @@ def test_a_workbook_gives_its_numbers(rows):
 
 @pytest.mark.parametrize(("row", "units"), [("m/s,[-]", True), ("1/s,m^2", True), ("2 m,3 kg", False), (",nan", False)])
 def test_a_row_of_units_is_told_from_a_bad_row(row, units):
-    assert Sheet.of_text(f"a,b\n{row}\n1,2\n", "t.csv", ["a", "b"]).has_units_row([0, 1]) is units
+    sheet = Sheet.of_text(f"a,b\n{row}\n1,2\n", "t.csv", ["a", "b"])
+    assert (other_rows(sheet, [0, 1], []).get(2) == "units") is units
 
 
 def test_an_unquoted_decimal_comma_does_not_shift_into_an_empty_column():
