@@ -15,7 +15,8 @@ from itertools import islice
 from pathlib import Path
 from xml.etree import ElementTree
 
-from PIL import Image
+import numpy as np
+from PIL import Image, ImageOps
 
 MOST_PER_TRIAL = 12
 _MOST_BYTES, _MOST_SVG_BYTES, _MOST_PIXELS = 50_000_000, 2_000_000, 40_000_000
@@ -91,13 +92,28 @@ def _svg(data: bytes) -> bytes:
     return data
 
 
+def _in_eight_bits(image: Image.Image) -> Image.Image:
+    """A grey image of 16-bit or floating-point values, which Pillow would clip at 255.
+
+    Floats run from black at 0 to white at 1, or over their whole range if they exceed that. A NaN is transparent.
+    """
+    values = np.asarray(image, dtype=np.float64)
+    shown = np.isfinite(values) & (values != image.info.get("transparency", np.nan))
+    low, high = 0.0, 1.0 if image.mode == "F" else 65535.0
+    if shown.any() and (values[shown].min() < low or values[shown].max() > high):
+        low, high = values[shown].min(), values[shown].max()
+    grey = np.rint((np.where(shown, values, low) - low) * (255 / (high - low or 1)))
+    return Image.merge("LA", [Image.fromarray(band.astype(np.uint8)) for band in (grey, shown * 255)])
+
+
 def _bitmap(path: Path) -> tuple[str, bytes]:
     too_large = _RefusedError(f"it has over {_MOST_PIXELS // 1_000_000} million pixels")
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as image:
             if image.width * image.height > _MOST_PIXELS:
                 raise too_large
-            pixels = image.convert("RGBA")
+            ImageOps.exif_transpose(image, in_place=True)
+            pixels = (_in_eight_bits(image) if image.mode.startswith(("I", "F")) else image).convert("RGBA")
     except Image.DecompressionBombError:
         raise too_large from None
     except (ValueError, SyntaxError, EOFError):  # how some of Pillow's decoders report damage

@@ -2,6 +2,7 @@ import base64
 import io
 import os
 
+import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
@@ -93,3 +94,37 @@ def test_the_number_of_images_is_limited(folder):
         (folder / f"{number}.svg").write_text(SVG)
     *shown, last = pictures(folder, ["*.svg"], [])
     assert len(shown) == images.MOST_PER_TRIAL and "only 12 are shown" in last.fault
+
+
+def shown(folder, name):
+    (picture,) = pictures(folder, [name], [])
+    return np.asarray(Image.open(io.BytesIO(decoded(picture))).convert("L")).tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "options", "greys"),
+    [
+        ("a.png", np.uint16([[0, 25700, 65535]]), {}, [0, 100, 255]),
+        ("a.png", np.uint16([[0, 25700, 257]]), {"transparency": 0}, [255, 100, 1]),
+        ("a.pgm", np.uint16([[0, 25700, 65535]]), {}, [0, 100, 255]),
+        ("a.pfm", np.float32([[0, 0.2, 0.4]]), {}, [0, 51, 102]),
+        ("a.pfm", np.float32([[-1000, 0, 4000, np.nan]]), {}, [0, 51, 255, 255]),
+        ("a.pbm", np.array([[False, True]]), {}, [0, 255]),
+    ],
+)
+def test_a_grey_image_of_any_depth_keeps_its_shades(folder, name, values, options, greys):
+    Image.fromarray(values).save(folder / name, **options)
+    assert shown(folder, name) == [greys]
+
+
+@pytest.mark.parametrize(("magic", "channels"), [(b"P5", 1), (b"P6", 3)])
+def test_a_netpbm_image_is_scaled_by_its_own_largest_value(folder, magic, channels):
+    samples = np.repeat([0, 200, 1000], channels).astype(">u2")
+    (folder / "a.pnm").write_bytes(magic + b" 3 1 1000\n" + samples.tobytes())
+    assert shown(folder, "a.pnm") == [[0, 51, 255]]
+
+
+def test_an_image_is_turned_as_its_orientation_says(folder):
+    (exif := Image.Exif())[0x0112] = 6
+    Image.fromarray(np.uint8([[0, 255]])).save(folder / "a.png", exif=exif)
+    assert shown(folder, "a.png") == [[0], [255]]
