@@ -1,4 +1,4 @@
-"""Jobs on Slurm. A job lives while the queue has a job of its name; no job id is recorded."""
+"""Jobs on Slurm. A job lives while the queue has a job of its name, whatever its id."""
 
 from bocli.execution.slurm.executor import SlurmExecutor
 

@@ -13,12 +13,14 @@ from bocli.execution.job import Job, holds_job, was_launched_for
 from bocli.execution.slurm import sbatch
 from bocli.execution.slurm.commands import call
 from bocli.execution.slurm.queue import FIRST_PAUSE, Entry, Queue
-from bocli.execution.slurm.states import final_state, has_ended, live_state, state_after_success
+from bocli.execution.slurm.states import final_state, has_ended, live_state
 from bocli.storage.locks import LockError
 
 CANCEL_SECONDS = 90.0
 # A network file system may hide a new exit record for this long.
 RECORD_LAG_SECONDS = 60.0
+# While a job is COMPLETING, the queue hides how it ended. After this long, a success is judged by the logs alone.
+COMPLETING_SECONDS = 60.0
 # A supervisor ends its job within this time of its folder's deletion.
 STRAY_SECONDS = 10.0
 
@@ -30,6 +32,7 @@ class SlurmExecutor:
         self._queue = Queue()
         self._known_since: dict[Job, float] = {}  # only a later reading of the queue can show that the job has ended
         self._claim_seen: dict[Job, float] = {}
+        self._completing_since: dict[Job, float] = {}
         self._displaced_since: dict[str, float] = {}  # by token
 
     def check(self, options: Sequence[str] = ()) -> list[str]:
@@ -77,7 +80,8 @@ class SlurmExecutor:
             self._queue.refresh(now=True)
             if self._queue.error:
                 raise BocliError(f"the jobs are not cancelled: {self._queue.error}. Try `bocli stop` again later.")
-            to_cancel = {entry.id for job in jobs if (entry := self._entry(job)) and not entry.ended} - cancelled
+            unfinished = (job for job in jobs if job.record() is None)  # cancelling would void a finished job's result
+            to_cancel = {entry.id for job in unfinished if (entry := self._entry(job)) and not entry.ended} - cancelled
             if to_cancel and call(["scancel", *sorted(to_cancel)]).returncode == 0:
                 cancelled |= to_cancel
             if all(has_ended(job, self._entry(job)) for job in jobs):
@@ -128,11 +132,17 @@ class SlurmExecutor:
     def _entry(self, job: Job) -> Entry | None:
         return None if job.is_copy() else self._queue.entries.get(job.spec.token)
 
+    def _is_stuck(self, job: Job, entry: Entry | None) -> bool:
+        """Whether a job whose script has ended is taking long to leave its nodes."""
+        if entry is None or entry.state not in ("COMPLETING", "STAGE_OUT"):
+            return False
+        return time.monotonic() > self._completing_since.setdefault(job, time.monotonic()) + COMPLETING_SECONDS
+
     def _state(self, job: Job) -> State:
         record, entry = job.record(), self._entry(job)
         succeeded = record is not None and record.ending == "exited" and record.code in job.spec.ok_exit_codes
-        if succeeded and (self._queue.error or entry is None or entry.state != "RUNNING"):
-            return state_after_success(job, entry)
+        if succeeded and (self._queue.error or self._is_stuck(job, entry)):
+            return final_state(job, entry)
         if self._queue.error:
             return State(Phase.UNKNOWN, f"Slurm does not answer ({self._queue.error})")
         if self._queue.as_of > self._known_since[job] and has_ended(job, entry):

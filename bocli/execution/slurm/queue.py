@@ -1,6 +1,7 @@
 """The user's jobs in Slurm's queue."""
 
 import math
+import os
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -72,7 +73,9 @@ class Queue:
         start = time.monotonic()
         if not now and start < self._asked + self._pause:
             return
-        answer = call(["squeue", "--me", "--all", "--federation", "--noheader", "--states=all", _FORMAT])
+        answer = call(
+            ["squeue", f"--user={os.getuid()}", "--all", "--federation", "--noheader", "--states=all", _FORMAT]
+        )
         self._asked, self._pause = time.monotonic(), min(self._pause * 1.5, LONGEST_PAUSE)
         self.error = complaint(answer) if answer.returncode else ""
         if not self.error:

@@ -11,6 +11,7 @@ from bocli.execution.executor import QueueFull
 from bocli.execution.job import Job
 from bocli.execution.slurm.commands import call, complaint
 from bocli.execution.slurm.queue import job_name
+from bocli.execution.slurm.states import JOB_IDS
 
 # sbatch exits with 1 whatever went wrong, so only its text tells these cases apart.
 _NO_ANSWER = re.compile(
@@ -69,6 +70,7 @@ def _batch_script(job: Job) -> str:
         "export SLURM_EXPORT_ENV=ALL\n"
         "unset SRUN_EXPORT_ENV SLURM_TIME_FORMAT ${!SQUEUE_*}\n"
         f"export BOCLI_SUPERVISOR_SQUEUE={shlex.quote(shutil.which('squeue') or 'squeue')}\n"
+        f"{{ echo $SLURM_JOB_ID >> {shlex.quote(str(job.file(JOB_IDS)))}; }} 2>/dev/null\n"
         f"exec {shlex.join(job.supervisor_command())}\n"
     )
 

@@ -1,10 +1,16 @@
 """A job's state, from its entry in the queue and the files in its control folder."""
 
+import os
 import re
+from contextlib import suppress
+from datetime import datetime
 
 from bocli.execution.executor import Phase, State, state_from_record
 from bocli.execution.job import Job
 from bocli.execution.slurm.queue import Entry
+
+JOB_IDS = "slurm-ids"
+"""The file in the control folder to which the batch script adds its job's id."""
 
 # The endings that fail a job, and those that are no fault of its own.
 _FAILURES = {
@@ -25,7 +31,12 @@ _LOGGED = {
     "PREEMPTED": "DUE TO PREEMPTION",
     "NODE_FAIL": "DUE TO NODE FAILURE",
 }
-_NEVER_STARTS = re.compile(r"Partition(Config|NodeLimit|TimeLimit)|BadConstraints|Invalid(Account|QOS)|.*PerJob.*")
+_JOB_STOPPED = re.compile(r"\*\*\* JOB \S+ ON \S+ CANCELLED AT (\S+)")
+_STEP_STOPPED = re.compile(r"\*\*\* STEP (\d+)\S* ON \S+ CANCELLED AT \S+ DUE TO .*")
+_LOG_TAIL_BYTES = 1 << 20
+# Slurm signals a job's steps a moment before it logs the job's end, and a supervisor outlives its script only briefly.
+_SIGNAL_LEAD_SECONDS, _LONGEST_WIND_DOWN_SECONDS = 5.0, 120.0
+_NEVER_STARTS = re.compile(r"Partition(Config|TimeLimit)|BadConstraints|Invalid(Account|QOS)|.*PerJob.*")
 
 
 def has_ended(job: Job, entry: Entry | None) -> bool:
@@ -43,31 +54,27 @@ def live_state(job: Job, entry: Entry | None) -> State:
     reason = "" if entry is None or entry.reason == "None" else entry.reason
     if _NEVER_STARTS.fullmatch(reason):
         reason += ": it cannot start as it is; `bocli stop`, and change the executor's options"
+    elif reason == "PartitionNodeLimit":
+        reason += ": it waits for nodes that are down or drained, or asks for more than the partition allows"
     return State(Phase.QUEUED, reason)
 
 
-def state_after_success(job: Job, entry: Entry | None) -> State:
-    """The state of a job whose script exited with an accepted code.
+def final_state(job: Job, entry: Entry | None) -> State:
+    """The state of a job that has ended.
 
-    A script may do so although Slurm killed its solver for memory, or stopped it early for another job. No other
-    ending undoes a success.
+    Slurm's ending overrules the exit code, since a solver may stop early on Slurm's signal and exit with 0.
     """
+    ending = _ending(job, entry)
+    # This comes first because a job that outlasts its GraceTime is ended as if by its time limit.
     if _was_chosen_for_preemption(job, entry):
         return _PREEMPTED
-    if _ending(job, entry) == "OUT_OF_MEMORY":
-        return State(Phase.FINISHED, failure=_FAILURES["OUT_OF_MEMORY"])
-    return State(Phase.FINISHED)
-
-
-def final_state(job: Job, entry: Entry | None) -> State:
-    """The state of a job that has ended without success."""
-    ending, record = _ending(job, entry), job.record()
-    # This comes first because a job that outlasts its GraceTime is ended as if by its time limit.
-    if ending == "PREEMPTED" or _was_chosen_for_preemption(job, entry):
+    if ending != "OUT_OF_MEMORY" and _had_finished(job):
+        return State(Phase.FINISHED)
+    if ending == "PREEMPTED":
         return _PREEMPTED
     if ending in _FAILURES:
         return State(Phase.FINISHED, failure=_FAILURES[ending])
-    if ending in _INTERRUPTIONS and (record is None or record.ending == "terminated" or record.code > 128):
+    if ending in _INTERRUPTIONS:
         return State(Phase.CUT_OFF, _INTERRUPTIONS[ending])
     cause = f"its job ended as {entry.state} ({entry.reason})" if entry else "its job is not in the queue"
     return state_from_record(job, cause)
@@ -78,12 +85,47 @@ def _was_chosen_for_preemption(job: Job, entry: Entry | None) -> bool:
     return (entry is not None and entry.preempted) or job.file("preempted").exists()
 
 
+def _had_finished(job: Job) -> bool:
+    """Whether the script had exited well before Slurm stopped the job.
+
+    The log has the node's local time. A gap longer than any supervisor takes may be another time zone.
+    """
+    record, stopped = job.record(), _JOB_STOPPED.search(job.supervisor_log())
+    if record is None or record.ending != "exited" or stopped is None or _stopped_steps(job, None):
+        return False
+    with suppress(ValueError):  # a site may have its own format
+        gap = datetime.fromisoformat(stopped[1]).timestamp() - (record.started + record.seconds)
+        return _SIGNAL_LEAD_SECONDS < gap < _LONGEST_WIND_DOWN_SECONDS
+    return False
+
+
 def _ending(job: Job, entry: Entry | None) -> str:
-    """Slurm's word for how the job ended, by the queue or by the job's log."""
+    """Slurm's word for how the job ended, by the queue or by the job's logs."""
     if entry and entry.state in _FAILURES:
         return entry.state
     log = job.supervisor_log()
+    if entry is None or not entry.ended:
+        log += _stopped_steps(job, entry)
     for state, pattern in _LOGGED.items():
         if re.search(pattern, log):
             return state
-    return entry.state if entry else ""
+    if entry and entry.reason == "TimeLimit":
+        return "TIMEOUT"
+    if entry and entry.state in (*_INTERRUPTIONS, "PREEMPTED"):
+        return entry.state
+    return "CANCELLED" if _JOB_STOPPED.search(log) else ""
+
+
+def _stopped_steps(job: Job, entry: Entry | None) -> str:
+    """Slurm's lines on the steps that it stopped, from the command's logs.
+
+    A script that exits at once leaves no other trace. The lines of an earlier job in the same logs are left out.
+    """
+    ids, tails = {entry.id} if entry else set(), []
+    with suppress(OSError):
+        ids.update(job.file(JOB_IDS).read_text().split())
+    for name in job.spec.logs:
+        with suppress(OSError), (job.folder / name).open("rb") as stream:
+            stream.seek(max(stream.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES, 0))
+            tails.append(stream.read().decode(errors="replace"))
+    return "\n".join(line[0] for line in _STEP_STOPPED.finditer("\n".join(tails)) if line[1] in ids or not ids)
