@@ -3,8 +3,8 @@
 import math
 import secrets
 from collections import Counter
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
@@ -14,20 +14,25 @@ from typing import TYPE_CHECKING
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.budget import runs_left
+from bocli.problem.expression import EvaluationError
 from bocli.problem.gradients import finite_gradients, split_derivatives
 from bocli.problem.levels import at_last_level
 from bocli.problem.parameters import Parameter, Real, format_value
 from bocli.problem.partial import results_so_far
 from bocli.problem.problem import Estimates, Problem
+from bocli.problem.rounding import as_run
+from bocli.problem.setups import UNKNOWN, Setup, Setups
+from bocli.problem.trust import Trust
 from bocli.problem.values import require_known
 from bocli.simulation.conclude import Verdict, conclude
 from bocli.simulation.outcome import FailureKind, Outcome
-from bocli.simulation.template import Fingerprint, fingerprint
+from bocli.simulation.setup import Surveyor
+from bocli.storage import upgrade
 from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, solver_inputs
 from bocli.storage.store import FolderStore, MemoryStore
-from bocli.storage.summary import Summary, changes, changes_of_meaning, summarize
-from bocli.trial import History, Origin, Point, Status, Trial, Value
+from bocli.storage.summary import changes, changes_of_meaning, summarize
+from bocli.trial import Grade, History, Origin, Point, Status, Trial, Value
 
 if TYPE_CHECKING:
     from bocli.search.strategy import Strategy
@@ -38,20 +43,41 @@ class Study:
     """A study, which is on disk if the config has a path, and otherwise in memory.
 
     Opening and reading write nothing. `notify` gets the lines that tell the user of a changed config or an edited CSV.
+    A `seed` holds for this process, and is stored only with a study that has none yet.
     """
 
-    def __init__(self, config: Config, folder: Path | None = None, notify: Callable[[str], None] = print) -> None:
+    def __init__(
+        self, config: Config, folder: Path | None = None, notify: Callable[[str], None] = print, seed: int | None = None
+    ) -> None:
         self.config, self.notify = config, notify
         folder = folder or (config.path and config.path.with_suffix(".study"))
         self._store = FolderStore(config, folder.absolute(), notify, self._held_names) if folder else MemoryStore()
         manifest = Manifest.read(self._disk.manifest) if folder else None
-        self.seed = config.seed if config.seed is not None else manifest.seed if manifest else secrets.randbelow(2**31)
+        self._own_seed = seed
+        seeds = (seed, config.seed, manifest.seed if manifest else None, secrets.randbelow(2**31))
+        self.seed = next(each for each in seeds if each is not None)
+        self._trust: tuple[History, Setups, Trust] | None = None
         self._held = self._held_names(manifest) if manifest else ()
         self._adopted = folder is None
         self._announced: set[str] = set()
         for point, fault in config.start_faults:
-            if not any(self._key(trial.parameters) == self._key(point) for trial in self._store.read(warn=False)):
+            present = {self._key(trial.parameters) for trial in self._store.read(warn=False)}
+            if self._key(point) not in present and self._key(self.as_run(point)) not in present:
                 raise fault
+
+    @cached_property
+    def search_problem(self) -> Problem:
+        """The problem with only values that the placeholders' formats hold. It reads the template."""
+        from bocli.simulation.prepare import search_problem
+
+        return search_problem(self.config, self.folder) if self.config.path else self.config.problem
+
+    def as_run(self, point: Point) -> Point:
+        """A typed point as the formats round it. Raises InputError if that breaks a constraint."""
+        try:
+            return as_run(self.search_problem, point)
+        except EvaluationError as error:
+            raise InputError(f"{error}. Give the format more digits, or type a design that it holds.") from None
 
     @property
     def _disk(self) -> FolderStore:
@@ -70,13 +96,26 @@ class Study:
         return self.folder / "trials" / f"{number:04d}"
 
     def read(self) -> History:
-        """The history. It is shared between callers, so change it only through `editing`."""
-        return self._store.read()
+        """The history, with the doubt about each trial. It is shared, so change it only through `editing`."""
+        return self.trust.history
 
-    def editing(self) -> AbstractContextManager[History]:
+    @property
+    def trust(self) -> Trust:
+        history, setups, config = self._store.read(), self.setups, self.config
+        if self._trust is None or self._trust[0] is not history or self._trust[1] is not setups:
+            trust = Trust(config.problem, history, setups, config.simulator.tolerances, config.search.noise or 0)
+            self._trust = history, setups, trust
+        return self._trust[2]
+
+    @contextmanager
+    def editing(self) -> Iterator[History]:
         """Locks the history for a short while, and writes it once if it changed. Do not `ask` inside."""
         self.adopt_config()
-        return self._store.editing()
+        with self._store.editing() as history:
+            try:
+                yield history
+            finally:
+                self._trust = None
 
     def back_up(self) -> Path:
         return self._disk.back_up()
@@ -85,27 +124,116 @@ class Study:
         return max(history.last_id, self._store.last_number()) + 1
 
     def config_changes(self) -> list[str]:
-        """How the config differs from the one that last wrote to the study."""
+        """How the config and the setup differ from those that last wrote to the study."""
         manifest = Manifest.read(self._disk.manifest)
         if manifest is None or not self.read():
             return []
-        return changes(manifest.config, self._summary(manifest), self._held_names(manifest))
+        return [*changes(manifest.config, summarize(self.config), self._held_names(manifest)), *self.setup_change()]
 
     def adopt_config(self) -> None:
         """Creates the study, or says what changed in the config and brings the CSV in line. Once per Study."""
         if self._adopted:
             return
-        _ = self._fingerprint  # a large template is read before the lock is taken
+        today = self.setups.today  # a large template is read before the lock is taken
         with self._disk.editing() as history:
-            earlier = Manifest.read(self._disk.manifest)
-            if earlier and self.config.seed is None:
-                self.seed = earlier.seed
-            summary, self._held = self._summary(earlier), self._held_names(earlier) if earlier else ()
-            if (manifest := Manifest(self.seed, summary, self._held)) != earlier:
-                self._follow_change(history, changes(earlier.config, summary, self._held) if earlier else [])
-                manifest.write(self._disk.manifest)
-            self._disk.adopted = summary
+            earlier, summary = Manifest.read(self._disk.manifest), summarize(self.config)
+            stored_seed = self.config.seed if self.config.seed is not None else earlier.seed if earlier else self.seed
+            self.seed = stored_seed if self._own_seed is None else self._own_seed
+            self._held = self._held_names(earlier) if earlier else ()
+            self.setups = self._stored_setups(earlier, today).moved_to(today)
+            if (manifest := Manifest(stored_seed, summary, self._held, self.setups)) != earlier:
+                is_upgraded = earlier is not None and earlier.setups is None
+                self._follow_change(
+                    history, changes(earlier.config, summary, self._held) if earlier else [], is_upgraded
+                )
+                manifest.write(self._disk.manifest, self.config.mode)
+            self._disk.adopted, self._trust = summary, None
+            self._surveyor.save()
         self._adopted = True
+
+    @cached_property
+    def setups(self) -> Setups:
+        """The setups that trials have run under, and today's as of the latest survey."""
+        if not isinstance(self._store, FolderStore):
+            return Setups()
+        manifest = Manifest.read(self._store.manifest)
+        today = self._survey(manifest.setups.today if manifest and manifest.setups else None)
+        return self._stored_setups(manifest, today).moved_to(today)
+
+    @property
+    def setup(self) -> int:
+        """The number of today's setup."""
+        return self.setups.number
+
+    def follow_setup(self) -> Setups:
+        """Look at the template and the scripts again, and record any change."""
+        if (today := self._survey(self.setups.today)) != self.setups.today:
+            self._change_setups(lambda setups: setups.moved_to(today))
+            for name in ("search_problem", "strategy"):  # they know the template's formats
+                vars(self).pop(name, None)
+            for line in self.setup_change():
+                self.notify(line)
+        return self.setups
+
+    def number_of(self, setup: Setup) -> int:
+        """The number of a setup, which is recorded if it is new."""
+        if setup not in self.setups.known:
+            self._change_setups(lambda setups: setups.including(setup)[0])
+        return self.setups.including(setup)[1]
+
+    def setup_change(self) -> list[str]:
+        """A line that says what has changed since the latest trial ran, if anything has."""
+        ran = [trial for trial in self.read() if trial.status.ended and trial.status is not Status.DROPPED]
+        if not ran or any(self.setups.is_current(trial.setup) for trial in ran[-1:]):
+            return []
+        changed = self.setups.changes_since(ran[-1].setup)
+        return [
+            f"The setup has changed since trial {ran[-1].id} ran: {', '.join(changed[:8])}{' and more' * len(changed[8:9])}."
+        ]
+
+    def declare_same_setup(self) -> bool:
+        """Record that the latest change of the setup is harmless. Returns False if there is none, or a run belies it."""
+        setups = self.setups
+        earlier = [
+            trial for trial in self.read() if trial.status is not Status.PENDING and trial.status is not Status.ASKED
+        ]
+        last = next((each for each in reversed(earlier) if setups.changes_since(each.setup)), None)
+        if last is None or setups.is_current(last.setup):
+            return False
+        family = [each for each in earlier if each.doubt and each.doubt.family == setups.family(last.setup)]
+        if any(each.is_repeated and each.doubt and each.doubt.grade is Grade.OUTDATED for each in family):
+            return False
+        self._change_setups(lambda now: replace(now, declared=(*now.declared, (now.number, last.setup))))
+        return True
+
+    def _change_setups(self, change: Callable[[Setups], Setups]) -> None:
+        """Change the stored setups, to which another process may have added."""
+        with self.editing():
+            stored = Manifest.read(self._disk.manifest) or Manifest(self.seed, summarize(self.config), self._held)
+            self.setups = change((stored.setups or self.setups).moved_to(self.setups.today))
+            replace(stored, setups=self.setups).write(self._disk.manifest, self.config.mode)
+
+    @cached_property
+    def _surveyor(self) -> Surveyor:
+        return Surveyor(self.config, self.folder)
+
+    def _survey(self, previous: Setup | None) -> Setup:
+        done = (
+            trial for trial in self._store.read(warn=False).having(Status.DONE) if trial.origin is not Origin.IMPORT
+        )
+        times = [(trial.started.timestamp(), trial.seconds) for trial in done if trial.started and trial.seconds]
+        return self._surveyor.setup(previous, (max(times)[0], sum(max(times))) if times else None)
+
+    def _stored_setups(self, manifest: Manifest | None, today: Setup) -> Setups:
+        """Without study.json, the highest number in trials.csv is taken to be today's setup."""
+        if manifest is None:
+            highest = max([1, *(trial.setup for trial in self._store.read(warn=False))])
+            return Setups((*[UNKNOWN] * (min(highest, 10_000) - 1), today), highest)
+        if manifest.setups:
+            return manifest.setups
+        files = self._surveyor.template()
+        paths = None if files is None else {name: path for name, (path, _) in files.items()}
+        return Setups((upgrade.first_setup(manifest.config, summarize(self.config), today, paths),))
 
     def superseded(self) -> str:
         """What another process's config has changed in the meaning of a row since `adopt_config`, or "" if nothing.
@@ -118,28 +246,18 @@ class Study:
         changed = changes_of_meaning(self._store.adopted, manifest.config) if manifest else ""
         return f"another command has changed the study's {changed}" if changed else ""
 
-    @cached_property
-    def _fingerprint(self) -> Fingerprint | None:
-        return fingerprint(self.config, self.folder)
-
-    def _summary(self, stored: Manifest | None) -> Summary:
-        """The config's summary for study.json. Where the template is absent, its stored digests are kept."""
-        if self._fingerprint:
-            return summarize(self.config, self._fingerprint.digests)
-        return summarize(self.config, stored.config.get("template", {}) if stored else {})
-
     def _held_names(self, stored: Manifest) -> tuple[str, ...]:
         """The derived names that keep, in each trial, the value that it ran with. An absent template may use any."""
 
         def inputs() -> set[str]:
-            template = self._fingerprint
-            return solver_inputs(self.config, template.names if template else self.config.problem.derived)
+            names = self._surveyor.template_names()
+            return solver_inputs(self.config, self.config.problem.derived if names is None else names)
 
         return stored.held_under(self.config.problem, inputs)
 
-    def _follow_change(self, history: History, lines: list[str]) -> None:
+    def _follow_change(self, history: History, lines: list[str], is_upgraded: bool) -> None:
         problem = self.config.problem
-        if not history or not lines:
+        if not history or not (lines or (is_upgraded and any(each.shortcuts or each.setup != 1 for each in history))):
             return
         self.back_up()
         for trial in history.having(Status.PENDING):
@@ -155,7 +273,7 @@ class Study:
     def strategy(self) -> "Strategy":
         from bocli.search.strategy import Strategy
 
-        strategy = Strategy.of(self.config.problem.without_levels, self.config.search, self.seed, self.config.budget)
+        strategy = Strategy.of(self.search_problem.without_levels, self.config.search, self.seed, self.config.budget)
         return strategy.seeded(self.config.start) if self.config.start else strategy
 
     def reconfigure(self, config: Config) -> None:
@@ -175,7 +293,7 @@ class Study:
         from bocli.search.levels import LevelStrategy
         from bocli.surrogate.observe import observe, observe_levels
 
-        config, problem = self.config, self.config.problem
+        config, problem = self.config, self.search_problem
         if problem.fidelity:
             left = runs_left(problem, list(history), config.budget, config.stop.solver_time)
             table = observe_levels(problem, history)
@@ -226,11 +344,19 @@ class Study:
                 history.put(trial := Trial(self.next_number(history), status, point, outputs, origin, started))
         return trial
 
+    def queue_start_point(self, room: float) -> bool:
+        """Give the next start point its row, if there is one and `room` for more pending trials."""
+        history = self.read()
+        if len(history.having(Status.PENDING)) >= room or self._next_start(history, {}) is None:
+            return False
+        self.ask(Status.PENDING)
+        return True
+
     def _propose_holding(self, history: History, fixed: Point) -> tuple[Point, Origin]:
         """A proposal with these values. In a study with levels it is at the last one, unless the level is fixed."""
         from bocli.surrogate.observe import observe
 
-        problem = self.config.problem
+        problem = self.search_problem
         level = problem.fidelity.name if problem.fidelity else None
         strategy = self.strategy.holding({name: value for name, value in fixed.items() if name != level})
         proposal = strategy.propose(observe(problem, history), self.next_number(history))
@@ -242,13 +368,22 @@ class Study:
     def _next_start(self, history: History, fixed: Point) -> Point | None:
         if not self.config.start:
             return None
-        present = Counter(self._key(trial.parameters) for trial in history)
+        present = Counter(
+            self._key(self._rounded(each.parameters)) for each in history if each.origin is not Origin.CHECK
+        )
         ruled_out = [point for point, _ in self.config.start_faults]
         for point in self.config.start:
-            present[self._key(point)] -= 1
-            if present[self._key(point)] < 0 and point not in ruled_out and fixed.items() <= point.items():
-                return dict(point)
+            present[key := self._key(self._rounded(point))] -= 1
+            if present[key] < 0 and point not in ruled_out and fixed.items() <= point.items():
+                return dict(self.as_run(point))
         return None
+
+    def _rounded(self, point: Point) -> Point:
+        """As `as_run`, but a point that cannot be rounded stays as it is."""
+        try:
+            return as_run(self.search_problem, point)
+        except EvaluationError:
+            return point
 
     def _key(self, point: Point) -> tuple[str, ...]:
         """What two points have in common if they are the same run."""
@@ -300,7 +435,8 @@ class Study:
         A forgotten or misspelt name raises InputError, since it is the caller's mistake and no failure of the trial.
         """
         problem = self.config.problem
-        earlier = results_so_far(problem, trial)
+        if not (earlier := results_so_far(problem, trial)):
+            trial = replace(trial, setup=self.setup, shortcuts=())
         if results is None:
             return self.conclude(trial, Outcome.reported(earlier, reason or "reported as failed"))
         results, derivatives = split_derivatives(problem, results)
@@ -337,7 +473,7 @@ class Study:
 
 
 def _snapped(parameter: Parameter, value: Value) -> Value:
-    """The value as bocli gives it to a solver. Version 1.0 could round a long bound outwards."""
+    """The value as bocli gives it to a solver."""
     return parameter.nearest(float(value)) if isinstance(parameter, Real) and parameter.contains(value) else value
 
 

@@ -33,7 +33,7 @@ class Status(StrEnum):
 
 
 OPTIONAL_STATUSES = (Status.PARTIAL, Status.REJECTED, Status.DROPPED)
-"""The statuses that only some studies have. They are counted only where a trial has one, and need format 2."""
+"""The statuses that only some studies have. They are counted only where a trial has one."""
 
 
 def error_bar_name(name: str) -> str:
@@ -47,6 +47,54 @@ class Origin(StrEnum):
     MODEL = "model"
     USER = "user"
     IMPORT = "import"
+    CHECK = "check"
+
+
+class Shortcut(StrEnum):
+    """A way in which a result may come short of a full run. `KEPT` is for stages that ran before an edit."""
+
+    WARM = "warm"
+    SETTLE = "settled"
+    PRUNE = "pruned"
+    KEPT = "kept"
+
+    @property
+    def passed(self) -> str:
+        """The word for a trial whose run went on past the shortcut, and bore it out."""
+        return f"{self.name.lower()}-passed"
+
+    @property
+    def failed(self) -> str:
+        return f"{self.name.lower()}-failed"
+
+    @property
+    def phrase(self) -> str:
+        """What a trial that took it did."""
+        phrases = {"warm": "had a warm start", "settled": "settled", "pruned": "was pruned"}
+        return phrases.get(self, "kept stages from before an edit")
+
+
+class Grade(StrEnum):
+    """What is known of a result that is no full run under today's setup. Only an unconfirmed one can be the best."""
+
+    UNCONFIRMED = "unconfirmed"
+    OUTDATED = "outdated"
+    REFUTED = "refuted"
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Why a trial's result only stands in for a full run. `reason` is in words that follow "it".
+
+    `shift` is what the latest check added to the values of such a trial, and `repeated_by` the trial whose full run has
+    taken this one's place. `family` is the number of its family of setups, unless that is today's.
+    """
+
+    grade: Grade
+    reason: str
+    shift: Mapping[str, float] = field(default_factory=dict)
+    repeated_by: int | None = None
+    family: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +103,7 @@ class Trial:
 
     `gradients` holds the outputs' derivatives by the names of their columns, such as `d(drag)/d(u[0])`.
     `setup` is the number of the setup that it ran under, and `shortcuts` has a word for each that it took or tested.
+    `doubt` is not stored: `problem.trust` finds it from the whole history.
     """
 
     id: int
@@ -68,6 +117,21 @@ class Trial:
     gradients: Mapping[str, float] = field(default_factory=dict)
     setup: int = 1
     shortcuts: tuple[str, ...] = ()
+    doubt: Doubt | None = field(default=None, compare=False)
+
+    @property
+    def took(self) -> list[Shortcut]:
+        """The shortcuts that its result comes from."""
+        return [each for each in Shortcut if each in self.shortcuts] if self.shortcuts else []
+
+    @property
+    def is_repeated(self) -> bool:
+        return self.doubt is not None and self.doubt.repeated_by is not None
+
+    @property
+    def stands(self) -> bool:
+        """Whether its result is taken as it is: nothing speaks against it, and no full run has taken its place."""
+        return self.doubt is None or (self.doubt.grade is Grade.UNCONFIRMED and not self.is_repeated)
 
 
 class History:

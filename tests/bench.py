@@ -57,8 +57,14 @@ class Bench:
     def call(self, command, *arguments, code=0):
         """In this process; returns stdout and stderr together."""
         result = CliRunner().invoke(group, [command, str(self.config), *arguments], catch_exceptions=False)
-        assert result.exit_code == code, result.output
+        assert result.exit_code in (code if isinstance(code, tuple) else [code]), result.output
         return result.output
+
+    def best(self):
+        """The entries of `best --json`, which are none while no trial can be the answer."""
+        return json.loads(
+            CliRunner().invoke(group, ["best", str(self.config), "--json"], catch_exceptions=False).stdout
+        )
 
     def status(self):
         return json.loads(self.call("status", "--json"))
@@ -93,6 +99,9 @@ class Bench:
         path = self.folder / "ledger"
         entries = [line.split() for line in path.read_text().splitlines()] if path.exists() else []
         return [entry for entry in entries if word in (None, entry[0])]
+
+    def await_file(self, name):
+        until((self.folder / name).exists)
 
     def await_starts(self, count):
         until(lambda: len(self.ledger("start")) >= count)

@@ -38,14 +38,6 @@ def rule_of(study):
     return ending and ending.rule
 
 
-def test_one_noise_for_two_objectives_gives_a_warning():
-    configure(**PAIR, search={"noise": 20})
-    (warning,) = load_config("c.yaml").warnings
-    assert warning.startswith("c.yaml:1: ") and "noise: {f: 20, g: 0}" in warning
-    for quiet in (PAIR | {"search": {"noise": 0}}, PAIR | {"search": {"noise": {"f": 20}}}, {"search": {"noise": 20}}):
-        assert load_config(X | quiet).warnings == ()
-
-
 def test_an_exact_objective_keeps_its_front_beside_a_noisy_one():
     rng = np.random.default_rng(0)
     rows = [

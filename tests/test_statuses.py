@@ -36,10 +36,6 @@ def record(rows, **keys):
             history.put(trial)
 
 
-def stored_format():
-    return json.loads(Path("c.study/study.json").read_text())["format"]
-
-
 def modelled(dataset, name):
     return dataset.ids[dataset.observations(name).rows].tolist()
 
@@ -76,14 +72,9 @@ def test_an_error_bar_reaches_what_is_derived_from_its_output():
 
 
 @pytest.mark.parametrize("row", ROWS[2:5], ids=lambda row: row.status)
-def test_a_study_has_format_2_from_its_first_such_row_on(row):
-    record(ROWS[:2])
-    assert stored_format() == 1
-    record([row])
-    assert stored_format() == 2
+def test_such_a_row_is_read_back_as_it_was_written(row):
+    record([*ROWS[:2], row])
     assert trials()[-1] == row
-    record([], seed=2)
-    assert stored_format() == 2
 
 
 def test_they_are_counted_only_where_there_is_one():

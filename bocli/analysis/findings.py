@@ -83,12 +83,14 @@ class Findings:
 
     @cached_property
     def kinds(self) -> dict[int, str]:
-        """Each trial's status by its number, but `coarse` or `infeasible` for a done one that cannot be the best."""
+        """Each trial's status by its number, but `coarse`, `superseded` or `infeasible` for a done one that cannot be best."""
         feasible = {trial.id for trial in self.feasible}
 
         def kind(trial: Trial) -> str:
             if trial.status is not Status.DONE or trial.id in feasible:
                 return str(trial.status)
+            if not trial.stands:
+                return "superseded"
             return "coarse" if self.problem.is_coarse(trial.parameters) else "infeasible"
 
         return {trial.id: kind(trial) for trial in self.history}
@@ -143,7 +145,7 @@ class Findings:
         """The trial to compare with: the start point, or else the best imported row, or else the first result."""
         if self.start:
             return self.start
-        done = (trial for trial in self.history.having(Status.DONE) if not self.problem.is_coarse(trial.parameters))
+        done = filter(self.problem.is_final, self.history)
         imported = self.problem.best(
             (trial for trial in self.feasible if trial.origin is Origin.IMPORT), self.estimates
         )

@@ -97,7 +97,7 @@ def _config_key(study: Study) -> str:
 def _results_key(history: History) -> str:
     """A digest of the ended trials, to as many digits as survive a round trip through trials.csv."""
     rows = [
-        [trial.id, trial.status, {name: format_value(value) for name, value in values.items()}]
+        [trial.id, trial.status, trial.stands, {name: format_value(value) for name, value in values.items()}]
         for trial in history
         if trial.status.ended and (values := {**trial.parameters, **trial.outputs})
     ]

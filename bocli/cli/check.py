@@ -11,8 +11,8 @@ from bocli import cli
 from bocli.errors import BocliError, InputError
 
 if TYPE_CHECKING:
-    from bocli.simulation.attempt import Attempt
     from bocli.simulation.prepare import Preparer
+    from bocli.simulation.trial_run import Site
     from bocli.study import Study
     from bocli.trial import Point, Trial
 
@@ -35,7 +35,7 @@ def command(study: "Study", run: bool, gradients: bool) -> None:
     if gradients and not any(stage.gradients for stage in study.config.simulator.stages):
         raise InputError("the config has no `gradients` to check.", str(study.config.path))
     config, trial = study.config, sample_trial(study)
-    preparer = Preparer(config, study.folder, cli.notify) if run or config.simulator.has_command else None
+    preparer = Preparer(config, study.folder) if run or config.simulator.has_command else None
     template = preparer.template if preparer else Template.load(config, study.folder)
     _show(problem_lines(config))
     try:
@@ -43,7 +43,7 @@ def command(study: "Study", run: bool, gradients: bool) -> None:
             _show(filled_lines(preparer.attempt(trial, study.trial_folder(trial.id)), template))
         for line in study.config_changes():
             cli.notify(line)
-        for warning in (*config_warnings(config, template), *executor_warnings(config)):
+        for warning in (*config_warnings(config), *executor_warnings(config)):
             cli.notify(f"Warning: {warning}")
         if preparer and run:
             _dry_run(study, preparer, trial, gradients)
@@ -54,22 +54,25 @@ def command(study: "Study", run: bool, gradients: bool) -> None:
 
 def _dry_run(study: "Study", preparer: "Preparer", trial: "Trial", check_gradients: bool) -> None:
     """The folder is beside the study, where a cluster's nodes can see it, and stays only if the trial fails."""
+    from bocli.driver.dry_run import FirstOfAStudy
     from bocli.simulation.folders import disk_errors
     from bocli.simulation.template import DRY_RUN_PREFIX
+    from bocli.simulation.trial_run import Guide, Site
     from bocli.trial import Status
 
     with disk_errors(study.folder.parent):
         study.folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=DRY_RUN_PREFIX, dir=study.folder.parent))
-        ended = run_and_show(preparer.prepare(trial, scratch / "trial"), preparer, trial, study.folder)
+        site = Site(preparer, Guide() if check_gradients else FirstOfAStudy())  # differences need full runs
+        ended = run_and_show(trial, scratch / "trial", site)
         if check_gradients and ended.status is Status.DONE:
-            _check_gradients(study, preparer, ended, scratch)
+            _check_gradients(study, site, ended, scratch)
     shutil.rmtree(scratch, ignore_errors=True)
     if ended.status is Status.REJECTED:
         raise BocliError("the trial was rejected. To try every stage, add a `start` that passes.")
 
 
-def _check_gradients(study: "Study", preparer: "Preparer", trial: "Trial", scratch: Path) -> None:
+def _check_gradients(study: "Study", site: "Site", trial: "Trial", scratch: Path) -> None:
     """Raises BocliError unless the trial has all its gradients, and finite differences bear them out."""
     from bocli.display.gradients import comparison_lines
     from bocli.driver.dry_run import outputs_at
@@ -86,7 +89,7 @@ def _check_gradients(study: "Study", preparer: "Preparer", trial: "Trial", scrat
         if point == trial.parameters:
             return trial.outputs
         click.echo(f"Running nearby point {(number := next(numbers))}.")
-        return outputs_at(point, trial.id, scratch / f"nearby-{number}", preparer, study.folder)
+        return outputs_at(point, trial.id, scratch / f"nearby-{number}", site)
 
     click.echo()
     comparisons = list(compare(problem, trial, run))
@@ -95,23 +98,22 @@ def _check_gradients(study: "Study", preparer: "Preparer", trial: "Trial", scrat
         raise BocliError(f"the gradients of {', '.join(wrong)} fail the check. The runs are in {scratch}.")
 
 
-def run_and_show(attempt: "Attempt", preparer: "Preparer", trial: "Trial", study: Path) -> "Trial":
+def run_and_show(trial: "Trial", folder: Path, site: "Site") -> "Trial":
     """Run a trial outside the study, show its results, and return it. Raises BocliError if it fails."""
     from bocli.display.preview import result_lines, run_lines
     from bocli.display.words import failure_details
-    from bocli.driver.active import ActiveTrial
-    from bocli.driver.dry_run import dry_run
-    from bocli.trial import Status
+    from bocli.driver.dry_run import run_alone
+    from bocli.trial import Shortcut, Status
 
-    active = ActiveTrial(attempt)
-    for run, job in dry_run(active, preparer, study):
-        _show(run_lines(attempt, run, job, active.outcomes[run]))
-    verdict = active.verdict(trial)
-    _show(result_lines(attempt.config.problem, verdict.trial))
+    ended = run_alone(trial, folder, site, lambda owner, job: _show(run_lines(owner.attempt.config.problem, job)))
+    verdict = ended.verdict(trial)
+    _show(result_lines(ended.attempt.config.problem, verdict.trial))
+    if Shortcut.SETTLE.failed in verdict.trial.shortcuts:
+        _show([f"Warning: `settle` has failed its check, so a study would switch it off: {verdict.trial.note}."])
     if verdict.failure:
-        raise BocliError("\n".join(["the trial failed.", *failure_details(verdict.failure, attempt.folder)]))
-    if active.outcome.miscount:
-        raise BocliError(active.outcome.miscount)
+        raise BocliError("\n".join(["the trial failed.", *failure_details(verdict.failure, ended.attempt.folder)]))
+    if ended.outcome.miscount:
+        raise BocliError(ended.outcome.miscount)
     if verdict.trial.status is Status.REJECTED:
         _show([f"Rejected: {verdict.trial.note}."])
     return verdict.trial

@@ -57,9 +57,14 @@ def command(
 
 def _points(problem: "Problem", words: Sequence[str], sheet: str | None) -> list["Point"]:
     from bocli.importing.points import read_points, typed_point
+    from bocli.problem.points import inactive_notes
 
     if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])):
-        return read_points(problem, Path(words[0]), sheet)
-    if sheet is not None:
+        points = read_points(problem, Path(words[0]), sheet, notify)
+    elif sheet is not None:
         raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
-    return [typed_point(problem, words)]
+    else:
+        points = [typed_point(problem, words)]
+    for note in inactive_notes(problem, points):
+        notify(f"Note: {note}")
+    return list(map(problem.canonical, points)) if problem.conditions else points

@@ -39,7 +39,7 @@ def command(study: "Study", source: str | None, words: tuple[str, ...], sweep: i
     if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])):
         if source or sweep:
             raise InputError("a table of points goes with neither --from nor --sweep.")
-        points = read_points(problem, Path(words[0]))
+        points = read_points(problem, Path(words[0]), notify=cli.notify)
         for note in inactive_notes(problem, points):
             cli.notify(f"Note: {note}")
         queued = queue.queue(study, points, words[0])

@@ -44,22 +44,24 @@ def command(study: "Study", output: Path | None, figures: Path | None) -> None:
         from bocli.analysis.wording import counted
         from bocli.report.folders import Folders
         from bocli.report.page import Report
+        from bocli.storage.files import mode_of
 
+        mode = mode_of(study.folder / "trials.csv")  # the page holds all of that
         findings = Findings(study.config, study.read(), study.seed)
         report = Report(findings, Folders(study.folder, study.trial_folder), waiting.say)
-        _write(path, report.page(_title(study.folder.resolve())).encode(errors="replace"))
+        _write(path, report.page(_title(study.folder.resolve()), study.setup_change()).encode(errors="replace"), mode)
         written = [_write(figures / name, data) for name, data in report.figures()] if figures else []
     click.echo(path)
     if figures:
         notify(f"Wrote {counted(len({each.stem for each in written}), 'figure')} to {figures}.")
 
 
-def _write(path: Path, data: bytes) -> Path:
+def _write(path: Path, data: bytes, mode: int | None = None) -> Path:
     from bocli.storage.files import write_atomically, writing
 
     with writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, data, durable=False)
+    write_atomically(path, data, durable=False, mode=mode)
     return path
 
 

@@ -24,6 +24,8 @@ def command(study: "Study") -> None:
     click.echo(f"Read {result.read} again, and changed {len(result.changes)}.")
     for name, numbers in result.lacking.items():
         click.echo(f"No {name} was found for {trial_numbers(numbers)}; `bocli check --run` shows how it is read.")
+    for name, numbers in result.corrected.items():
+        click.echo(f"Your own {name} stays in {trial_numbers(numbers)}. To have it read again, empty its cell.")
     if result.without_files:
         click.echo(f"Left as they are, for want of their own files: {trial_numbers(result.without_files)}.")
     if result.backup:

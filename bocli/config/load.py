@@ -20,7 +20,6 @@ from bocli.config.settings import (
     KernelName,
     SearchSettings,
     Stop,
-    Tolerance,
 )
 from bocli.config.sharing import check_parallel
 from bocli.config.simulator import build_simulator
@@ -28,6 +27,7 @@ from bocli.config.space import earlier_values, start_fault, start_point
 from bocli.config.stage_layout import StageLayout
 from bocli.config.stages import build_stages
 from bocli.errors import InputError, did_you_mean
+from bocli.problem.problem import Tolerance
 from bocli.problem.values import brief
 
 _EXAMPLES = {

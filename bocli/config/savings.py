@@ -5,11 +5,11 @@ from pathlib import PurePosixPath
 
 from bocli.config.document import Document, KeyPath
 from bocli.config.schema import WarmStartSection, WatchSection
-from bocli.config.settings import FailurePattern, Tolerance, WarmStart, Watch
+from bocli.config.settings import FailurePattern, WarmStart, Watch
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Text
-from bocli.problem.problem import Problem
+from bocli.problem.problem import Problem, Tolerance
 
 
 class WatchBuilder:

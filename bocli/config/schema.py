@@ -18,8 +18,9 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema
 
-from bocli.config.settings import AcquisitionType, Design, Inference, Reduction, Tolerance
+from bocli.config.settings import AcquisitionType, Design, Inference, Reduction
 from bocli.errors import did_you_mean
+from bocli.problem.problem import Tolerance
 
 MAX_PARAMETERS = 200
 MAX_OBJECTIVES = 4

@@ -10,7 +10,7 @@ from bocli.errors import InputError
 from bocli.problem.constraints import Constraint
 from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Text
-from bocli.problem.problem import Problem
+from bocli.problem.problem import Problem, Tolerance
 from bocli.trial import Point
 
 Design = Literal["sobol", "lhs", "random", "grid"]
@@ -82,7 +82,7 @@ class Gradient:
 
 @dataclass(frozen=True)
 class FailurePattern:
-    """A trial fails when `regex` matches in `file`, or in stdout."""
+    """A trial fails when `regex` matches in `file`, or in stdout or stderr."""
 
     regex: re.Pattern[str]
     file: Text | None = None
@@ -98,20 +98,6 @@ class Retry:
 class ExecutorSettings:
     type: Literal["local", "slurm"] = "local"
     options: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class Tolerance:
-    """The least difference that counts: an amount or, if it is `relative`, a share of the value."""
-
-    size: float = 0.0
-    relative: bool = False
-
-    def at(self, value: float) -> float:
-        return self.size * abs(value) if self.relative else self.size
-
-    def __str__(self) -> str:
-        return f"{100 * self.size:g}%" if self.relative else f"{self.size:g}"
 
 
 @dataclass(frozen=True)
@@ -190,13 +176,15 @@ class Stage:
 class Simulator:
     """How one trial is run and read. The stages that all cases share come first, and then each case's in turn.
 
-    `template_fault` says that the template or a linked path does not exist. Only commands that run trials raise it.
+    `template_fault` says that the template or a linked path does not exist, and `fault` that no trial could run as
+    it was meant to. Only commands that run trials raise them.
     """
 
     stages: tuple[Stage, ...] = (Stage(),)
     template: Path | None = None
     link: tuple[str, ...] = ()
     template_fault: InputError | None = None
+    fault: InputError | None = None
 
     @property
     def has_command(self) -> bool:
@@ -206,6 +194,11 @@ class Simulator:
     def runs_in_trial_folder(self) -> bool:
         """Whether commands run in the trial's folder. A plain command with no template runs beside the config."""
         return bool(self.template or self.stages[0].name or self.stages[0].case)
+
+    @property
+    def tolerances(self) -> dict[str, Tolerance]:
+        """The tolerance of each value that runs may settle by."""
+        return {name: each for stage in self.stages if stage.watch for name, each in stage.watch.settle.items()}
 
     @property
     def written_stages(self) -> list[Stage]:
@@ -219,7 +212,7 @@ class Stop:
     time: float | None = None
     target: float | None = None
     patience: int | None = None
-    min_gain: Tolerance = Tolerance()
+    min_gain: Tolerance = field(default_factory=Tolerance)
     solver_time: float | None = None
 
 
@@ -247,3 +240,11 @@ class Config:
     seed: int | None = None
     warnings: tuple[str, ...] = ()
     source: bytes = field(default=b"", compare=False, repr=False)
+
+    @property
+    def mode(self) -> int | None:
+        """The permissions of the file, which each copy of it gets, since it may hold secrets."""
+        try:
+            return self.path.stat().st_mode & 0o666 | 0o200 if self.path else None
+        except OSError:
+            return 0o600

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from bocli.config.document import Key, KeyPath
 from bocli.config.gradients import build_gradients
@@ -85,7 +86,7 @@ class _StageBuilder:
             retry=self._retry(),
             executor=self._executor,
             outputs=outputs,
-            fail_if=tuple(self._fail_if(written.fail_if(), measured)),
+            fail_if=(*self._fail_if(written.fail_if(), measured), *self._common_patterns()),
             require=tuple(self._require(measured)),
             watch=self._watch(outputs, measured),
             warm_start=self._warm_start(),
@@ -176,6 +177,13 @@ class _StageBuilder:
                 for condition in self._problem.expander(self._case).failure_conditions(written):
                     self._check_measured(condition, measured.union(self._problem.settled))
                     yield condition
+
+    def _common_patterns(self) -> Iterator[FailurePattern]:
+        """The top level's patterns, for a stage before the last. A file's name may need a later stage's values."""
+        for index, entry in enumerate(() if self._is_last else self._written.defaults[0][1].fail_if):
+            if entry.regex is not None:
+                with suppress(InputError):
+                    yield self._readers.failure_pattern(("fail_if", index), entry)
 
     def _require(self, measured: frozenset[str]) -> Iterator[Constraint]:
         for path in self._written.require():

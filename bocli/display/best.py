@@ -6,7 +6,7 @@ from typing import Any
 from bocli.analysis.wording import change
 from bocli.display.words import near_path, short, status_word, table, trial_numbers
 from bocli.problem.levels import at_last_level
-from bocli.problem.parameters import format_value
+from bocli.problem.parameters import format_value, value_text
 from bocli.problem.problem import Estimates, Problem
 from bocli.problem.standing import at_bounds, nearest_miss, start_trial
 from bocli.problem.vectors import as_lists
@@ -30,6 +30,7 @@ def best_json(study: Study, trial: Trial, estimates: Estimates) -> dict[str, Any
         },
         "at_bounds": at_bounds(problem, trial.parameters),
         "model_means": dict(estimates.get(trial.id, {})),
+        "confirmed": trial.doubt is None,
     }
 
 
@@ -39,7 +40,7 @@ def best_lines(study: Study, history: History, best: Sequence[Trial], estimates:
         yield f"Pareto front: {len(best)} of {len(history.having(Status.DONE))} done trials"
         yield from table([_row(study, trial, estimates) for trial in best])
     else:
-        yield f"Best: trial {best[0].id}"
+        yield f"Best: trial {best[0].id}" + (" (unconfirmed)" if best[0].doubt else "")
         yield from _trial_lines(study, best[0], estimates)
     yield from _closing_lines(study, history, best, estimates)
 
@@ -91,6 +92,7 @@ def _start_line(problem: Problem, start: Trial, best: Trial, estimates: Estimate
 
 def _closing_lines(study: Study, history: History, best: Sequence[Trial], estimates: Estimates) -> Iterator[str]:
     problem = study.config.problem
+    yield from _doubt_lines(best, is_front=len(problem.optimized) > 1)
     if start := start_trial(problem, history):
         yield _start_line(problem, start, best[0], estimates)
     if estimates:
@@ -100,6 +102,17 @@ def _closing_lines(study: Study, history: History, best: Sequence[Trial], estima
             top = min(feasible, key=lambda trial: problem.costs(trial)[index])
             value = format_value(problem.values(top)[objective.name])
             yield f"Best observed {objective.name}: {value}, in trial {top.id}"
+
+
+def _doubt_lines(trials: Sequence[Trial], is_front: bool) -> Iterator[str]:
+    by_reason: dict[str, list[int]] = {}
+    for trial in trials:
+        if trial.doubt:
+            by_reason.setdefault(trial.doubt.reason, []).append(trial.id)
+    for reason, numbers in by_reason.items():
+        yield f"Unconfirmed: {trial_numbers(numbers)} {reason}."
+    if any(trial.doubt for trial in trials[:1]) or (is_front and by_reason):
+        yield "`bocli run` ends with a full run of the best design, and `bocli eval --from TRIAL` makes one of any."
 
 
 def learnt_lines(study: Study, history: History) -> Iterator[str]:
@@ -116,6 +129,9 @@ def why_none(study: Study, history: History) -> Iterator[str]:
         yield "no trial is done yet. Get results with `bocli run`, `bocli tell` or `bocli import`."
     elif not at_last_level(study.config.problem, history).having(Status.DONE):
         yield "no trial is done at the last level yet, and only such a trial can be best. Go on with `bocli run`."
+    elif not any(map(study.config.problem.is_final, history)):
+        doubt = next(trial.doubt for trial in reversed(history.having(Status.DONE)) if trial.doubt)
+        yield f"no result stands, since the latest done trial {doubt.reason}. Go on with `bocli run`."
     elif (miss := nearest_miss(study.config.problem, history)) is None:
         yield "no trial is feasible: none is within today's bounds with a value for each objective and constraint."
     else:
@@ -134,7 +150,7 @@ def _row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, st
     noisy = [each.name for each in problem.optimized if any(each.name in means for means in estimates.values())]
     means = {**values, **estimates.get(trial.id, {})}
     return [
-        ("trial", str(trial.id)),
+        ("trial", f"{trial.id}{' (unconfirmed)' if trial.doubt else ''}"),
         *((each.name, short(values[each.name])) for each in problem.objectives),
         *((f"mean {name}", short(means[name])) for name in noisy),
         *((name, short(value) + sides.get(name, "")) for name, value in trial.parameters.items()),
@@ -155,7 +171,8 @@ def _trial_lines(study: Study, trial: Trial, estimates: Estimates) -> Iterator[s
     given = {name for elements in problem.vectors.values() for name in elements if name in problem.constants}
     results = (name for name in trial.outputs if name not in given)
     for name in dict.fromkeys((*(each.name for each in problem.objectives), *trial.parameters, *results)):
-        yield f"  {name} = {format_value(values[name])}" + (f"  ({remarks[name]})" if name in remarks else "")
+        text = value_text(next((each for each in problem.parameters if each.name == name), None), values[name])
+        yield f"  {name} = {text}" + (f"  ({remarks[name]})" if name in remarks else "")
     yield from _margin_lines(problem, trial)
     if folder.is_dir():
         yield f"  folder: {near_path(folder)}"

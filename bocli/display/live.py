@@ -90,7 +90,7 @@ class LiveView:
         word = status_word(self._problem, trial)
         errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._errors().items()]
         left = None if self._live else self._seconds_left(ended, [])
-        label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES[word]))
+        label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES.get(word, "dim")))
         point = Text(printable(assignments(trial.parameters)), "dim")
         remark = Text("" if failure else printable(trial.note), "dim")
         found = {} if failure else results(self._problem, trial)

@@ -6,19 +6,17 @@ from pathlib import Path
 
 from bocli.config.settings import Config, Output
 from bocli.display.words import assignments, duration, short
-from bocli.execution.job import Job
 from bocli.problem.gradients import derivative_name
 from bocli.problem.parameters import format_value
 from bocli.problem.placeholders import Placeholder, Text
 from bocli.problem.problem import Problem
 from bocli.problem.vectors import as_lists
 from bocli.simulation.attempt import Attempt
-from bocli.simulation.outcome import Outcome
 from bocli.simulation.outputs.printed import LONE_NAME
-from bocli.simulation.outputs.read import read_outputs
 from bocli.simulation.plan import Run
 from bocli.simulation.shell import fill_command
 from bocli.simulation.template import Template
+from bocli.simulation.trial_run import Ended
 from bocli.storage.manifest import solver_inputs
 from bocli.trial import Status, Trial
 
@@ -38,11 +36,18 @@ def problem_lines(config: Config) -> Iterator[str]:
     if problem.cases:
         yield f"Cases:       {', '.join(problem.cases)}"
     for stage in stages if config.simulator.has_command else ():
+        in_stage = f"  (in the stage {stage.name})" if stage.name else ""
         if stage.name:
             yield f"Stage:       {stage.name}, {stage.executor.type}" + (", for each case" if stage.case else "")
         yield from (f"Output:      {output.name}  {_how(output)}" for output in stage.outputs)
         for gradient in stage.gradients:
             yield f"Gradient:    {gradient.source.name}  {_how(gradient.source, 'a list of numbers')}"
+        if watch := stage.watch:
+            rules = {"fail_if": watch.fail_if, f"settle {', '.join(watch.settle)}": watch.settle, "prune": watch.prune}
+            yield f"Watch:       {', '.join(name for name, is_on in rules.items() if is_on)}{in_stage}"
+        if stage.warm_start:
+            copies = ", ".join(f"{source} to {target}" for source, target in stage.warm_start.copy.items())
+            yield f"Warm start:  {copies}{in_stage}"
         yield from (f"Requires:    {constraint.text}" for constraint in stage.require)
     executors = " and ".join(dict.fromkeys(stage.executor.type for stage in stages))
     yield f"Budget:      {config.budget or 'none'}, {config.parallel} at a time, {executors}"
@@ -82,7 +87,10 @@ def command_lines(attempt: Attempt) -> Iterator[str]:
         title = f"Command of {run.name}" if run.name else "Command"
         yield f"{title}, in {own if config.simulator.runs_in_trial_folder else directory.folder}:"
         for variable, text in run.stage.env.items():
-            yield f"  (with {variable}={_so_far(text, run).fill(directory.values)})"
+            value = (
+                f"={_so_far(text, run).fill_variable(directory.values)}" if text.placeholders else " set"
+            )  # it may be a secret
+            yield f"  (with {variable}{value})"
         for step in run.stage.command:
             yield "  " + fill_command(_so_far(step, run), directory.values).strip().replace("\n", "\n  ")
 
@@ -118,12 +126,15 @@ def _unplaced(config: Config, template: Template) -> list[str]:
     return [each.name for each in config.problem.parameters if each.name not in inputs]
 
 
-def run_lines(attempt: Attempt, run: Run, job: Job, outcome: Outcome) -> Iterator[str]:
+def run_lines(problem: Problem, ended: Ended) -> Iterator[str]:
     """Each output of a run that has just ended, with the line that it was read from."""
+    run, outcome = ended.run, ended.outcome
     yield f"\n{f'{run.name} ran' if run.name else 'Ran'} in {duration(outcome.seconds or 0)}:"
     yield from (f"  ({remark})" for remark in outcome.remarks)
-    directory = attempt.directory(run, job)
-    outputs = read_outputs(run.stage.outputs, directory)
+    if ended.reading is None or (outcome.failure and outcome.failure.kind.transient):
+        yield f"  {outcome.failure.note if outcome.failure else ''}"
+        return
+    directory, outputs = ended.reading.directory, ended.reading.outputs
     for output in run.stage.outputs:
         if source := outputs.sources.get(output.name):
             count = source.reduced.count
@@ -131,14 +142,13 @@ def run_lines(attempt: Attempt, run: Run, job: Job, outcome: Outcome) -> Iterato
             reduction = f"  ({output.reduce} of {count} values{ending})" if count > 1 else ""
             yield f"  {output.name} = {source.reduced.value!r}{reduction}"
             yield f"      {directory.label(source.path)}:{source.reduced.line}: {' '.join(source.text().split())[:200]}"
-            if source.doubt:
-                yield f"      Warning: {source.doubt}"
         else:
             yield f"  {outputs.read_faults[output.name].message}"
     for gradient in run.stage.gradients:
-        output_name = attempt.config.problem.name_in(run.stage.case, gradient.source.name)
+        output_name = problem.name_in(run.stage.case, gradient.source.name)
         names = (derivative_name(output_name, each) for each in gradient.of)
         yield from (f"  {name} = {outcome.gradients[name]!r}" for name in names if name in outcome.gradients)
+    yield from (f"  Warning: {text}" for key, text in outcome.warnings.items() if not key.startswith("gradient"))
 
 
 def result_lines(problem: Problem, trial: Trial) -> Iterator[str]:

@@ -9,6 +9,7 @@ from bocli.display.best import best_lines, outlier_warnings, why_none
 from bocli.display.levels import level_lines
 from bocli.display.running import running_json, running_lines
 from bocli.display.words import (
+    DONE_WORDS,
     budget_amount,
     duration,
     failure_lines,
@@ -40,7 +41,7 @@ def closing_lines(study: Study, ending: Ending, errors: ModelErrors) -> Iterator
     ended = [trial for trial in history if trial.status.ended and trial.origin is not Origin.IMPORT]
     words = Counter({"done": 0, "failed": 0})
     words.update(status_word(study.config.problem, trial) for trial in ended)
-    order = ("done", "infeasible", "failed", *OPTIONAL_STATUSES)
+    order = (*DONE_WORDS, "failed", *OPTIONAL_STATUSES)
     counts = ", ".join(f"{words[word]} {word}" for word in order if word in words)
     seconds = sum(trial.seconds or 0 for trial in ended)
     yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(seconds)} of solver time."
@@ -59,8 +60,10 @@ def closing_lines(study: Study, ending: Ending, errors: ModelErrors) -> Iterator
 
 
 def _early_end_lines(study: Study) -> Iterator[str]:
-    """How many trials the config's `watch` has ended, in a study that has one."""
+    """The shortcuts that have failed their checks, and how many trials the config's `watch` has ended."""
     problem, history = study.config.problem, study.read()
+    for shortcut, why in study.trust.refuted.items():
+        yield f"Failed its check: a trial that {shortcut.phrase} cannot be the answer ({why})."
     if not any(stage.watch for stage in study.config.simulator.stages):
         return
     failures = (recorded_failure(study.trial_folder(trial.id), trial) for trial in history.having(Status.FAILED))
@@ -89,9 +92,8 @@ def _best_lines(study: Study) -> Iterator[str]:
 
 def status_lines(study: Study, overview: Overview) -> Iterator[str]:
     problem = study.config.problem
-    infeasible = sum(status_word(problem, trial) == "infeasible" for trial in study.read())
-    by_word = {"done": 0, "infeasible": infeasible} | overview.counts
-    by_word["done"] -= infeasible
+    done = Counter(status_word(problem, trial) for trial in study.read().having(Status.DONE))
+    by_word = dict.fromkeys(DONE_WORDS, 0) | overview.counts | {word: done[word] for word in DONE_WORDS}
     counts = ", ".join(f"{count} {word}" for word, count in by_word.items() if count) or "none yet"
     finished = overview.budget is not None and overview.spent > overview.budget - 1
     yield f"Study:   {near_path(study.folder)}"
@@ -105,6 +107,7 @@ def status_lines(study: Study, overview: Overview) -> Iterator[str]:
     if overview.counts["done"] and (best := standing(study.config.problem, overview.best)):
         may_be_noisy = overview.best and study.config.search.noise != 0
         yield f"So far:  {best}" + (", as observed" if may_be_noisy else "")
+    yield from (f"Setup:   {line}" for line in study.setup_change())
     yield from _early_end_lines(study)
     if advice := quick_advice(study, driven=overview.driver is not None):
         yield f"Outlook: {_advice_line(advice)}"

@@ -7,7 +7,10 @@ from pathlib import Path
 from bocli.problem.parameters import format_value
 from bocli.problem.problem import Problem
 from bocli.simulation.outcome import Failure
-from bocli.trial import Status, Trial, Value
+from bocli.trial import Grade, Status, Trial, Value
+
+DONE_WORDS = ("done", "infeasible", "repeated", Grade.OUTDATED, Grade.REFUTED)
+"""What `status_word` makes of a done trial."""
 
 
 def printable(text: str) -> str:
@@ -45,12 +48,13 @@ def trial_numbers(numbers: Sequence[int], most: int = 8) -> str:
 
 
 def status_word(problem: Problem, trial: Trial) -> str:
-    """The trial's status, but `infeasible` for one that is done and breaks a constraint or a bound.
+    """The trial's status. A done one may instead be `infeasible`, or have a result that does not stand.
 
     Constraints are meant for the last level, so a coarse trial is just `done`.
     """
-    is_final = trial.status is Status.DONE and not problem.is_coarse(trial.parameters)
-    return "infeasible" if is_final and not problem.is_feasible(trial) else trial.status
+    if trial.status is Status.DONE and trial.doubt and not trial.stands:
+        return "repeated" if trial.is_repeated else trial.doubt.grade
+    return "infeasible" if problem.is_final(trial) and not problem.is_feasible(trial) else trial.status
 
 
 def results(problem: Problem, trial: Trial) -> dict[str, Value]:
@@ -68,7 +72,8 @@ def standing(problem: Problem, best: Sequence[Trial]) -> str:
         return "nothing feasible yet" + (" at the last level" if problem.fidelity else "")
     if len(problem.optimized) > 1:
         return f"front of {len(best)}"
-    return f"best {short(problem.values(best[0])[problem.optimized[0].name])} (trial {best[0].id})"
+    doubt = ", unconfirmed" if best[0].doubt else ""
+    return f"best {short(problem.values(best[0])[problem.optimized[0].name])} (trial {best[0].id}{doubt})"
 
 
 def failure_lines(failures: Sequence[tuple[str, list[int]]], most: int = 10) -> list[str]:

@@ -1,83 +1,106 @@
-"""One trial outside the study, to see that a config works before a budget is spent on it."""
+"""One trial outside the study, for `eval` and `check --run`."""
 
-from collections.abc import Iterator
+import shutil
+import time
+from collections import Counter
+from collections.abc import Callable
 from pathlib import Path
 
-from bocli.driver.active import ActiveTrial
-from bocli.driver.signals import Signals, listening
-from bocli.driver.watching import Monitors
+from bocli.driver.retries import retry_delay
+from bocli.driver.signals import listening
 from bocli.errors import BocliError
-from bocli.execution.dispatch import Dispatcher
-from bocli.execution.executor import Phase, State
-from bocli.execution.job import Job
 from bocli.problem.parameters import Choice, Fidelity, Parameter
-from bocli.simulation.claims import FileInUseError, claiming
-from bocli.simulation.judge import judge
-from bocli.simulation.plan import Run
-from bocli.simulation.prepare import Preparer, run_values
+from bocli.problem.trust import Use
+from bocli.simulation.outcome import FailureKind
+from bocli.simulation.trial_run import Ended, Guide, Site, TrialRun, cancel
 from bocli.study import Study
-from bocli.trial import History, Point, Status, Trial, Value
+from bocli.trial import History, Point, Shortcut, Status, Trial, Value
+
+
+class FirstOfAStudy(Guide):
+    """The guide of a trial that runs as a study's first one would: with `settle` on trial."""
+
+    def use(self, trial: TrialRun, shortcut: Shortcut) -> Use:
+        return Use.ON_TRIAL
 
 
 def sample_trial(study: Study) -> Trial:
     """A trial at the first start point, else the middle of the box, else a point that the constraints allow."""
-    problem = study.config.problem
+    problem = study.search_problem
     if problem.parameter_constraints:
         study.strategy.check()
+    if study.config.search.design == "grid" and not study.read():
+        study.strategy.design.check(study.strategy.region.space)
     middle = problem.canonical({each.name: _middle(each) for each in problem.parameters})
-    points: list[Point] = [*study.config.start, middle]
+    points: list[Point] = [*map(study.as_run, study.config.start), middle]
     point = next(filter(problem.allows, points), None) or study.propose(History(), 1)[0]
     return Trial(study.next_number(study.read()), Status.RUNNING, point)
 
 
-def dry_run(active: ActiveTrial, preparer: Preparer, study: Path) -> Iterator[tuple[Run, Job]]:
-    """Run the trial's runs one at a time, and yield each when it has ended and `active` has its outcome.
+def run_alone(
+    row: Trial,
+    folder: Path,
+    site: Site,
+    show: Callable[[TrialRun, Ended], None] = lambda *_: None,
+    needs_gradients: bool = True,
+) -> TrialRun:
+    """Run a trial to its end, one run at a time, and `show` each when it has ended.
 
-    No later driver would adopt a job, so any interruption cancels it.
+    No later driver would adopt a job, so any interruption cancels it. Raises BocliError if the trial cannot go on.
     """
-    attempt, dispatcher = active.attempt, Dispatcher()
+    trial, retries, due = TrialRun.open(row, folder, site), Counter[str](), 0.0
     with listening() as signals:
-        while active.ready:
-            run = active.ready[0]
-            try:
-                with claiming(attempt, run, run_values(run, 0, None), study, dispatcher):
-                    dispatcher.launch(job := preparer.job(attempt, run, 0))
-            except FileInUseError as error:
-                raise BocliError(f"this trial cannot run now: {error}. Let the study finish, or stop it.") from None
-            active.jobs[run] = job
-            outcome = judge(attempt, run, job, _await_end(active, job, dispatcher, signals).failure)
-            attempt.save_outcome(run, outcome)
-            active.put(run, outcome, is_final=True)
-            yield run, job
+        try:
+            while trial.jobs or any(needs_gradients or not run.stage.gives_only_gradients for run in trial.ready):
+                if signals.finish:
+                    raise KeyboardInterrupt
+                if trial.must_restart:
+                    _clear(folder)
+                    trial = TrialRun.open(row, folder, site, trial)
+                elif not trial.jobs and time.monotonic() >= due:
+                    if not trial.start_next(site):
+                        raise BocliError(
+                            f"this trial cannot run now: {trial.waiting}. Let the study finish, or stop it."
+                        )
+                    continue
+                ended = list(trial.poll(site.dispatcher.poll(trial.jobs.values()), site))
+                for each in ended:
+                    show(trial, each)
+                    due = time.monotonic() + _delay(each, retries)
+                if not ended:
+                    signals.wait(trial.is_watched)
+        finally:
+            cancel([trial], site.dispatcher)
+            for job in trial.jobs.values():
+                site.dispatcher.release(job)
+    return trial
 
 
-def outputs_at(point: Point, number: int, folder: Path, preparer: Preparer, study: Path) -> Point:
-    """The outputs of a dry run, which ends once only gradients are left. Raises BocliError if it has none."""
-    trial = Trial(number, Status.RUNNING, point)
-    active = ActiveTrial(preparer.prepare(trial, folder))
-    for _ in dry_run(active, preparer, study):
-        if all(run.stage.gives_only_gradients for run in active.attempt.runs if run not in active.outcomes):
-            break
-    if (ended := active.verdict(trial).trial).status is not Status.DONE:
+def _delay(ended: Ended, retries: Counter[str]) -> float:
+    """How long to wait before the next run. Raises BocliError after a transient failure that a repeat will not mend."""
+    failure, name = ended.outcome.failure, ended.run.name
+    if failure is None or not failure.kind.transient or failure.kind is FailureKind.CUT_SHORT:
+        return 0
+    if failure.kind is not FailureKind.RETRY_CODE or retries[name] >= ended.run.stage.retry.times:
+        raise BocliError(f"the trial failed: {failure.note}. See {ended.job.folder}.")
+    retries[name] += 1
+    return retry_delay(retries[name])
+
+
+def _clear(folder: Path) -> None:
+    for path in folder.iterdir():
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def outputs_at(point: Point, number: int, folder: Path, site: Site) -> Point:
+    """The outputs of a trial that ends once only gradients are left. Raises BocliError if it has none."""
+    row = Trial(number, Status.RUNNING, point)
+    if (ended := run_alone(row, folder, site, needs_gradients=False).verdict(row).trial).status is not Status.DONE:
         raise BocliError(f"a nearby point gave no result: {ended.note}. See {folder}.")
     return ended.outputs
-
-
-def _await_end(active: ActiveTrial, job: Job, dispatcher: Dispatcher, signals: Signals) -> State:
-    state, monitors = State(Phase.QUEUED), Monitors(History)
-    try:
-        while (state := dispatcher.poll([job])[job]).phase.live:
-            if signals.finish:
-                raise KeyboardInterrupt
-            monitors.check([active])
-            signals.wait(bool(monitors))
-    finally:
-        if state.phase is not Phase.FINISHED:
-            dispatcher.cancel([job])
-            dispatcher.release(job)
-    if state.phase is Phase.CUT_OFF:
-        raise BocliError(f"the trial was cut off: {state.detail}. See {job.file('supervisor.log')}.")
-    return state
 
 
 def _middle(parameter: Parameter) -> Value:

@@ -9,16 +9,15 @@ from datetime import UTC, datetime
 from typing import Self
 
 from bocli.config.settings import Config
-from bocli.driver.active import ActiveTrial
 from bocli.driver.progress import UsualTimes, failures_by_reason, seconds_left
 from bocli.errors import BocliError
 from bocli.execution.dispatch import Dispatcher
 from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
 from bocli.problem.budget import budget_spent, charged
-from bocli.simulation.attempt import Attempt
 from bocli.simulation.error_line import last_log_line
 from bocli.simulation.plan import Run
+from bocli.simulation.trial_run import TrialRun
 from bocli.storage.locks import Holder
 from bocli.study import Study
 from bocli.trial import OPTIONAL_STATUSES, Origin, Status, Trial
@@ -116,8 +115,8 @@ def as_driven(study: Study) -> Config:
 
 def running_trials(study: Study, rows: list[Trial], driven: bool) -> list[RunningTrial]:
     """What has become of these `running` rows. `driven` says that a driver lives."""
-    attempts = (Attempt.find(row.id, study.trial_folder(row.id), study.config) for row in rows)
-    active = {attempt.number: ActiveTrial.load(attempt) for attempt in attempts if attempt}
+    found = (TrialRun.find(row.id, study.trial_folder(row.id), study.config) for row in rows)
+    active = {each.number: each for each in found if each}
     states = _poll([job for each in active.values() for job in each.jobs.values()])
     usual = UsualTimes(study)
     unfilled = State(Phase.QUEUED, "its folder is being filled") if driven else State(Phase.CUT_OFF, "it never started")
@@ -135,7 +134,7 @@ def _poll(jobs: list[Job]) -> dict[Job, State]:
 
 
 def _running_trial(
-    row: Trial, active: ActiveTrial, states: Mapping[Job, State], driven: bool, usual: UsualTimes
+    row: Trial, active: TrialRun, states: Mapping[Job, State], driven: bool, usual: UsualTimes
 ) -> RunningTrial:
     jobs = [_running_job(run, job, states[job], usual.of(row, run)) for run, job in active.jobs.items()]
     if not jobs:

@@ -1,15 +1,16 @@
 """How long a search has gone without an improvement."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
-from bocli.config.settings import Tolerance
 from bocli.problem.budget import charged
-from bocli.problem.problem import Estimates, Problem
-from bocli.trial import History, Origin, Trial
+from bocli.problem.problem import Estimates, Problem, Tolerance
+from bocli.trial import Grade, History, Origin, Trial
 
 
 def trials_without_gain(problem: Problem, history: History, estimates: Estimates, min_gain: Tolerance) -> list[Trial]:
     """The model's proposals since the last gain. The initial design does not try to improve, so it does not count."""
+    history, estimates = _with_checks_in_place(history, estimates)
     if min_gain.size:
         latest = _last_gain(problem, history, estimates, min_gain)
     else:
@@ -17,6 +18,21 @@ def trials_without_gain(problem: Problem, history: History, estimates: Estimates
     if latest is None:
         return []
     return [trial for trial in charged(history) if trial.id > latest and trial.origin is Origin.MODEL]
+
+
+def _with_checks_in_place(history: History, estimates: Estimates) -> tuple[History, Estimates]:
+    """The history in which a check has the number of the trial that it confirms, since it is no new gain."""
+    moved, means = History(history), dict(estimates)
+    for trial in history:
+        doubt = trial.doubt
+        check = (
+            moved.get(doubt.repeated_by) if doubt and doubt.repeated_by and doubt.grade is Grade.UNCONFIRMED else None
+        )
+        if check and check.origin is Origin.CHECK:
+            moved.remove(check.id)
+            moved.put(replace(check, id=trial.id, origin=trial.origin))
+            means[trial.id] = means.pop(check.id, {})
+    return moved, means
 
 
 def _last_gain(problem: Problem, history: History, estimates: Estimates, min_gain: Tolerance) -> int | None:

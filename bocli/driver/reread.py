@@ -1,77 +1,80 @@
 """Reading finished trials' outputs again, by today's config."""
 
-import re
-from collections.abc import Collection, Iterator
+import math
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from bocli.config.settings import FailurePattern, Output
-from bocli.config.sharing import Sharing, is_shared_by_cases, sharing_of
 from bocli.errors import InputError
-from bocli.problem.expression import EvaluationError
+from bocli.problem.expression import Expression
 from bocli.problem.gradients import derivative_names
 from bocli.problem.parameters import is_number
-from bocli.simulation.attempt import Attempt, recorded_failure
-from bocli.simulation.gradients import read_gradients
-from bocli.simulation.judge import (
-    bad_ending,
-    bad_results,
-    by_column,
-    error_bars,
-    estimated_outputs,
-    settled_flag,
-    watched_failure,
-)
+from bocli.problem.setups import OUTPUT
+from bocli.simulation.attempt import Attempt, Verdicts, verdicts_in
+from bocli.simulation.conclude import Verdict
 from bocli.simulation.outcome import FROM_READING, FailureKind, Outcome
-from bocli.simulation.outputs.faults import FaultKind
-from bocli.simulation.outputs.files import WHOLE
-from bocli.simulation.outputs.read import read_outputs
-from bocli.simulation.plan import Run
-from bocli.simulation.run_folders import paths_in
+from bocli.simulation.read_run import Reading, read_again
+from bocli.simulation.setup import reader_name
 from bocli.study import Study
-from bocli.trial import Status, Trial, error_bar_name
-
-# Version 1.0 stored the kind of a failure only as the form of its note.
-_STORED_READING_FAILURE = re.compile(
-    r"fail_if|exit code \d|[^:]* has no value:|\S+ is missing$"
-    r"|[^:]* (?:is (?:missing|not a number|not finite|ambiguous)|has too few values): "
-)
+from bocli.trial import Origin, Status, Trial, error_bar_name
 
 
 @dataclass
 class Rereading:
-    """`lacking` has, by output, the done trials whose files do not hold it."""
+    """`lacking` has, by output, the done trials whose files do not hold it, and `corrected` those whose value stays."""
 
     changes: list[tuple[Trial, Trial]] = field(default_factory=list)
     read: int = 0
     without_files: list[int] = field(default_factory=list)
     lacking: dict[str, list[int]] = field(default_factory=dict)
+    corrected: dict[str, list[int]] = field(default_factory=dict)
     backup: Path | None = None
 
 
-def reread(study: Study) -> Rereading:
-    """Read the finished trials' outputs again, and record the changes.
+@dataclass(frozen=True)
+class _Again:
+    """A trial by today's config. `skipped` are the readers that could not be applied to it."""
+
+    verdict: Verdict
+    skipped: Collection[str]
+    attempt: Attempt | None = None
+    readings: dict[str, float] = field(default_factory=dict)
+    corrected: Collection[str] = ()
+    units: Mapping[str, str] = field(default_factory=dict)
+
+
+def reread(study: Study, numbers: Collection[int] | None = None) -> Rereading:
+    """Read the outputs of these finished trials again, by default of all, and record the changes.
 
     The files are read outside the lock, since that is slow. A row that someone changes meanwhile is left as it is.
     """
-    result = Rereading()
+    result, found, units = Rereading(), list[tuple[Trial, _Again]](), dict[int, Mapping[str, str]]()
     study.adopt_config()
     for trial in study.read().having(Status.DONE, Status.FAILED, Status.PARTIAL, Status.REJECTED):
-        if (again := _read_again(trial, study)) is None:
+        if numbers is not None and trial.id not in numbers:
+            continue
+        found.append((trial, again := _read_trial(trial, study, units.get(trial.setup, {}))))
+        new = again.verdict.trial
+        if again.attempt is None:
             result.without_files.append(trial.id)
             continue
         result.read += 1
+        if new.status is Status.DONE:
+            units.setdefault(trial.setup, again.units)
         for name in study.config.problem.outputs:
-            if again.status is Status.DONE and name not in again.outputs:
+            if new.status is Status.DONE and name not in new.outputs:
                 result.lacking.setdefault(name, []).append(trial.id)
-        if again != trial:
-            result.changes.append((trial, again))
+            if name in again.corrected:
+                result.corrected.setdefault(name, []).append(trial.id)
     with study.editing() as history:
-        result.changes = [(old, new) for old, new in result.changes if history.get(old.id) == old]
+        found = [(old, again) for old, again in found if history.get(old.id) == old]
+        result.changes = [(old, again.verdict.trial) for old, again in found if again.verdict.trial != old]
         if result.changes:
             result.backup = study.back_up()
-        for _, new in result.changes:
-            history.put(new)
+        for old, again in found:
+            if again.attempt and again.verdict.trial != old:
+                again.attempt.add_verdict(old, again.verdict.failure, again.readings)
+            history.put(replace(again.verdict.trial, setup=_setup_as_read(old, again.skipped, study)))
     return result
 
 
@@ -85,129 +88,120 @@ def differences(old: Trial, new: Trial) -> Iterator[str]:
         yield f"{changed} of its derivatives changed"
 
 
-@dataclass(frozen=True)
-class _Reread:
-    """One run, read again.
-
-    `faulty` are the outputs that its files do not give. `is_whole` says that every file that decides its outcome is
-    still there to be read. `regraded` are the outputs whose stored gradients give way to what the files hold.
-    """
-
-    outcome: Outcome
-    faulty: set[str]
-    is_whole: bool
-    ended_well: bool
-    regraded: Collection[str] = ()
+def _setup_as_read(trial: Trial, skipped: Collection[str], study: Study) -> int:
+    """The number of the setup that the trial ran under, with those of today's readers that have now been applied."""
+    old, today = study.setups[trial.setup], study.setups.today
+    readers = {name: old.readers.get(name) if name in skipped else each for name, each in today.readers.items()}
+    applied = {name: each for name, each in readers.items() if each is not None}
+    return study.number_of(replace(old, readers=applied)) if old.readers and today.readers else trial.setup
 
 
-def _read_again(trial: Trial, study: Study) -> Trial | None:
-    """The row by today's config, or None if its folder holds none of its results."""
-    launched = Attempt.find(trial.id, study.trial_folder(trial.id), study.config)
-    if launched is None or not launched.is_at(trial) or trial.seconds is None:  # with no time, it was told
-        return None
-    parameters = launched.launch.parameters | dict(trial.parameters)
-    attempt = replace(launched, config=study.config, launch=replace(launched.launch, parameters=parameters))
-    runs = [each for run in attempt.runs if (each := _read_run(attempt, run, trial))]
-    if not runs:
-        return None
-    outcome = Outcome.combined(each.outcome for each in runs)
-    if outcome.error_bars and trial.status is Status.DONE:  # it was pruned, and its final result was told
-        return None
-    kept = {name: value for name in study.config.problem.outputs if is_number(value := trial.outputs.get(name))}
-    faulty = {name for each in runs for name in each.faulty}
-    outputs = {name: value for name, value in kept.items() if name not in faulty} | dict(outcome.outputs)
+def _read_trial(trial: Trial, study: Study, units: Mapping[str, str]) -> _Again:
+    config, problem = study.config, study.config.problem
+    launched = Attempt.find(trial.id, study.trial_folder(trial.id), config)
+    was_told = trial.origin is Origin.IMPORT or trial.seconds is None
+    if launched is None or not launched.is_at(trial) or was_told:
+        return _from_the_row(trial, study, was_told)
+    attempt, verdicts = launched.under(config, trial), verdicts_in(launched.folder, trial) or Verdicts([None])
+    earlier = Outcome.combined(filter(None, map(attempt.outcome, attempt.runs)))
+    if earlier.error_bars and trial.status is Status.DONE:  # it was pruned, and its final result was told
+        return _from_the_row(trial, study, was_told=True)
+    own, corrected = _users_values(trial, attempt, verdicts, study)
+    readings: list[Reading] = []
+    for run in attempt.runs:
+        columns = {each.name: problem.name_in(run.stage.case, each.name) for each in run.stage.outputs}
+        # The solver of a done trial was not asked for an output that is new.
+        new = [name for name, column in columns.items() if trial.status is Status.DONE and column not in trial.outputs]
+        stage = replace(run.stage, outputs=tuple(each for each in run.stage.outputs if columns[each.name] not in own))
+        readings += filter(None, [read_again(attempt, replace(run, stage=stage), units, new)])
+    if not any(each.outputs.sources or each.outputs.read_faults or not each.skipped for each in readings):
+        return _from_the_row(trial, study, was_told=False)
+    outcome = Outcome.combined(each.outcome for each in readings)
     if outcome.miscount:
         raise InputError(f"{outcome.miscount} That is in trial {trial.id}. Nothing was changed.")
-    regraded = {name for each in runs for name in each.regraded}
-    owners = derivative_names(study.config.problem) if trial.gradients else {}
-    gradients = {name: value for name, value in trial.gradients.items() if owners.get(name) not in regraded}
-    verdict = study.verdict(replace(trial, gradients=gradients), replace(outcome, outputs=outputs))
-    if trial.status in (Status.PARTIAL, Status.REJECTED) or not all(each.ended_well for each in runs):
-        stands = True
+    verdict = study.verdict(
+        _without_gradients(trial, readings, study), _with_kept_values(trial, outcome, readings, study)
+    )
+    skipped = {name for each in readings for name in each.skipped}
+    if trial.status in (Status.PARTIAL, Status.REJECTED) or not all(each.ended_well for each in readings):
+        stands = (
+            trial.status is not Status.DONE or not verdict.failure or verdict.failure.kind is not FailureKind.EXIT_CODE
+        )
     elif trial.status is Status.DONE:
         # It ran whole, so a value that it lacks, or a `require` that it breaks, only makes it infeasible.
-        stands = verdict.failure is None or verdict.failure.kind is FailureKind.MISSING_VALUE
+        is_sound = verdict.failure is None or verdict.failure.kind is FailureKind.MISSING_VALUE
+        stands = is_sound or None not in verdicts.failures  # else the user has made it done
     else:
-        is_whole = len(runs) == len(attempt.runs) and all(each.is_whole for each in runs)
-        stands = not is_whole or not _failed_by_reading(trial, attempt)
+        failure = verdicts.failure_of(trial)
+        stands = bool(skipped) or len(readings) < len(attempt.runs) or not (failure and failure.kind in FROM_READING)
     if stands:
-        bars = {name: trial.outputs[name] for name in map(error_bar_name, outputs) if name in trial.outputs}
-        return replace(verdict.trial, status=trial.status, note=trial.note, outputs={**verdict.trial.outputs, **bars})
-    attempt.save_verdict(verdict.failure)
-    return verdict.trial
+        bars = {name: trial.outputs[name] for name in map(error_bar_name, problem.outputs) if name in trial.outputs}
+        row = replace(verdict.trial, status=trial.status, note=trial.note, outputs={**verdict.trial.outputs, **bars})
+        verdict = Verdict(row, verdicts.failures[-1])
+    skipped |= _undecided(verdict.trial, study)
+    return _Again(verdict, skipped, attempt, dict(outcome.outputs), corrected, outcome.units)
 
 
-def _read_run(attempt: Attempt, run: Run, trial: Trial) -> _Reread | None:
-    job, earlier = attempt.job(run), attempt.outcome(run)
-    if job is None or (record := job.record()) is None or record.ending == "terminated":
-        return None
-    if earlier and earlier.failure and earlier.failure.kind.transient:
-        return None
-    directory = attempt.directory(run, job)
-    later = _written_later(attempt, run)
-    hidden = dict.fromkeys(later, WHOLE)
-    directory = replace(
-        directory,
-        older={**directory.older, **hidden},
-        older_than_trial={**(directory.older_than_trial or {}), **hidden},
+def _from_the_row(trial: Trial, study: Study, was_told: bool) -> _Again:
+    """A trial that has no files of its own. Only the expressions of `fail_if` can be applied to it."""
+    stages, problem = study.config.simulator.written_stages, study.config.problem
+    rules = (each for stage in stages for each in stage.failure_rules if not isinstance(each, Expression))
+    of_files = {*map(reader_name, rules), *(reader_name(each) for stage in stages for each in stage.outputs)}
+    values = {name: float(value) for name in problem.outputs if is_number(value := trial.outputs.get(name))}
+    is_plain = trial.status is Status.DONE and not any(trial.outputs.get(name) for name in problem.settled)
+    verdict = study.verdict(trial, Outcome(values)) if is_plain else Verdict(trial)
+    if verdict.failure is None or verdict.failure.kind is not FailureKind.FAIL_IF:
+        verdict = Verdict(trial)
+    return _Again(verdict, () if was_told else of_files | _undecided(trial, study))
+
+
+def _undecided(trial: Trial, study: Study) -> set[str]:
+    """The expressions of `fail_if` that need a value which the trial lacks."""
+    problem, values = study.config.problem, study.config.problem.values(trial)
+    rules = (each for stage in study.config.simulator.written_stages for each in stage.failure_rules)
+    return {
+        reader_name(each) for each in rules if isinstance(each, Expression) and problem.lacking(values, each.mentions)
+    }
+
+
+def _users_values(trial: Trial, attempt: Attempt, verdicts: Verdicts, study: Study) -> tuple[set[str], set[str]]:
+    """The outputs whose values in the row are to stay, and those of them that the user is known to have corrected.
+
+    Where bocli has no record of what it read, a value stays unless its entry in the config has changed.
+    """
+    problem, old, today = study.config.problem, study.setups[trial.setup].readers, study.setups.today.readers
+    own, corrected = set(), set()
+    for run in attempt.runs:
+        outcome = attempt.outcome(run) or Outcome()
+        for output in run.stage.outputs:
+            name, reader = problem.name_in(run.stage.case, output.name), OUTPUT + output.name
+            if not is_number(value := trial.outputs.get(name)):
+                continue
+            read = [*verdicts.readings.get(name, ()), *([outcome.outputs[name]] if name in outcome.outputs else [])]
+            if read and not any(math.isclose(value, each, rel_tol=1e-11) for each in read):
+                corrected.add(name)
+            elif not read and old.get(reader) in (None, today[reader]):
+                own.add(name)
+    return own | corrected, corrected
+
+
+def _with_kept_values(trial: Trial, outcome: Outcome, readings: list[Reading], study: Study) -> Outcome:
+    """The outcome with the row's values of the outputs that were not read again."""
+    problem = study.config.problem
+    faults = ((each.stage.case, name) for each in readings for name in each.outputs.read_faults)
+    faulty = {problem.name_in(case, name) for case, name in faults}
+    kept = {
+        name: value for name in problem.outputs if name not in faulty and is_number(value := trial.outputs.get(name))
+    }
+    return replace(outcome, outputs=kept | dict(outcome.outputs), started=trial.started, seconds=trial.seconds)
+
+
+def _without_gradients(trial: Trial, readings: list[Reading], study: Study) -> Trial:
+    """The row without the gradients that were read again, which give way to what the files hold."""
+    problem = study.config.problem
+    sound = (each.stage for each in readings if not each.failure and not each.outcome.error_bars)
+    regraded = {problem.name_in(stage.case, each.source.name) for stage in sound for each in stage.gradients}
+    owners = derivative_names(problem) if trial.gradients else {}
+    return replace(
+        trial, gradients={name: each for name, each in trial.gradients.items() if owners.get(name) not in regraded}
     )
-
-    def is_own(reader: Output | FailurePattern) -> bool:
-        """A file that trials or cases share holds the results of the latest one."""
-        is_trials = sharing_of(reader.file, run.stage, attempt.config) in (Sharing.NOBODY, Sharing.OTHER_STUDIES)
-        return is_trials and not is_shared_by_cases(reader.file, run.stage, attempt.config)
-
-    def has_file(output: Output) -> bool:
-        try:
-            return is_own(output) and bool(directory.seen_by(output).fresh(output.file))
-        except EvaluationError:  # its name has a placeholder that this run had no value for
-            return False
-
-    readable = list(filter(has_file, run.stage.outputs))
-    if run.stage.outputs and not readable:
-        return None
-    patterns = [each for each in run.stage.failure_rules if isinstance(each, FailurePattern)]
-    checkable = list(filter(is_own, patterns))
-    outputs = read_outputs(readable, directory)
-    problem, case = attempt.config.problem, run.stage.case
-    faulty = {problem.name_in(case, name) for name in outputs.read_faults}
-    for name, fault in list(outputs.read_faults.items()):
-        is_new = problem.name_in(case, name) not in trial.outputs
-        if trial.status is Status.DONE and fault.kind is FaultKind.MISSING and is_new:
-            del outputs.read_faults[name]  # the solver was not asked for a new output then
-    ending = watched_failure(job) or bad_ending(record, job, run)
-    failure = ending or bad_results(outputs, checkable, directory, estimated_outputs(run, job, problem))
-    entries = [] if failure or error_bars(job) else [each for each in run.stage.gradients if has_file(each.source)]
-    found = read_gradients(entries, case, directory, problem)
-    regraded = [problem.name_in(case, each.source.name) for each in entries]
-    if run.stage.gives_only_gradients:
-        ending = failure = None
-    outcome = Outcome(
-        outputs=by_column(outputs, run, problem),
-        failure=failure.within(run.stage) if failure else None,
-        settled=settled_flag(run, job),
-        error_bars=error_bars(job),
-        remarks=earlier.remarks if earlier else (),
-        gradients=found.derivatives,
-        miscount=found.miscount,
-    )
-    is_whole = len(readable) == len(run.stage.outputs) and len(checkable) == len(patterns)
-    return _Reread(outcome, faulty, is_whole, ended_well=ending is None, regraded=regraded)
-
-
-def _written_later(attempt: Attempt, run: Run) -> set[Path]:
-    """The files in the run's folder that a later stage has made or changed, and so are not this run's results."""
-    later = [each for each in attempt.runs if run in each.earlier and each.stage.case == run.stage.case]
-    jobs = [(each, job) for each in later if (job := attempt.job(each))]
-    if not jobs:
-        return set()
-    folder = attempt.folder_of(run).resolve()
-    present = {folder / path for path in paths_in(folder)}
-    return {path for each, job in jobs for path in present.difference(attempt.directory(each, job).older)}
-
-
-def _failed_by_reading(trial: Trial, attempt: Attempt) -> bool:
-    if attempt.has_verdict:
-        failure = recorded_failure(attempt.folder, trial)
-        return failure is not None and failure.kind in FROM_READING
-    return _STORED_READING_FAILURE.match(trial.note) is not None

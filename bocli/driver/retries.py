@@ -12,6 +12,11 @@ LONGEST_DELAY = 300
 KEEP_GOING_HINT = "If these are real crashes of the design, use `bocli run --keep-going`."
 
 
+def retry_delay(number: int) -> int:
+    """The seconds before a run's retry of this number, from 1."""
+    return int(min(2 ** (number - 1), LONGEST_DELAY))
+
+
 class Retries:
     """Counts each run's transient failures within one `bocli run`. `obstacle`, once set, is why the study stops."""
 
@@ -35,8 +40,8 @@ class Retries:
             case FailureKind.WARM_START:
                 return f"Trial {number} failed after a warm start: {failure.note}. It will run once more from cold."
             case FailureKind.RETRY_CODE if self._retries[key] < run.stage.retry.times:
-                delay = min(2 ** self._retries[key], LONGEST_DELAY)
                 self._retries[key] += 1
+                delay = retry_delay(self._retries[key])
                 self._due[number] = time.monotonic() + delay
                 retry = f"Retry {self._retries[key]} of {run.stage.retry.times} in {delay} s."
                 return f"Trial {number}: {failure.note}. {retry}"
@@ -44,6 +49,14 @@ class Retries:
                 self.obstacle = (
                     f"trial {number} used up its {run.stage.retry.times} retries.\n  {failure.note}{pending} "
                     "Run again once the cause is gone."
+                )
+            case FailureKind.CUT_SHORT:
+                return f"Trial {number} settled, but {failure.reason}. It will run in full. Give `watch` a `stop_with`."
+            case FailureKind.SHARED_FOLDER:
+                self.obstacle = (
+                    f"trials that ran at the same time overwrote {failure.detail} in the config's folder, so each may "
+                    "have run another's design. They are pending again and do not count. Give each trial a folder of "
+                    "its own with `template`, put {{trial}} in that file's name, or set `parallel: 1`."
                 )
             case FailureKind.LINK_ALTERED:
                 self.obstacle = (

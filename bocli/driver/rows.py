@@ -13,9 +13,9 @@ def as_pending(row: Trial, problem: Problem) -> Trial:
     return Trial(row.id, Status.PENDING, row.parameters, outputs, row.origin)
 
 
-def as_running(row: Trial, problem: Problem) -> Trial:
+def as_running(row: Trial, problem: Problem, setup: int) -> Trial:
     now = datetime.now(UTC).replace(microsecond=0)  # so that it equals what is read back
-    return replace(as_pending(row, problem), status=Status.RUNNING, started=now)
+    return replace(as_pending(row, problem), status=Status.RUNNING, started=now, setup=setup)
 
 
 def as_ended(row: Trial, judged: Trial, study: Study) -> Trial:

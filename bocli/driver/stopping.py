@@ -12,7 +12,7 @@ from bocli.driver.progress import ModelErrors
 from bocli.driver.retries import KEEP_GOING_HINT
 from bocli.driver.rows import as_pending
 from bocli.errors import BocliError, InputError
-from bocli.problem.budget import charged, cost_of, costs_budget, runs_left
+from bocli.problem.budget import budget_spent, charged, cost_of, costs_budget, runs_left
 from bocli.problem.problem import Estimates, Goal
 from bocli.simulation.attempt import Attempt, Resume, recorded_failure
 from bocli.study import Study
@@ -39,6 +39,9 @@ class Rule(Enum):
 
 LASTING_RULES = (Rule.SOLVER_TIME, Rule.TARGET, Rule.PATIENCE)
 """The rules under the config's `stop` that still hold at the next `bocli run`."""
+
+UNFINISHED_RULES = (Rule.FALSE_START, Rule.REJECTIONS, Rule.OBSTACLE, Rule.INTERRUPTED)
+"""The rules that break a study off. Under any other it finishes, and so first confirms its answer."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,12 @@ class Rules:
         """How many more trials may end."""
         return self._assess(history)[0]
 
+    def pays_for(self, row: Trial, history: History) -> bool:
+        """Whether a coarse trial still fits into what is left of a budget that pays for no further last-level run."""
+        problem, budget = self._config.problem, self._config.budget
+        started = [trial for trial in history if trial.status.ended or trial.status is Status.RUNNING]
+        return problem.is_coarse(row.parameters) and budget_spent(problem, [*started, row], True) <= (budget or 0)
+
     def ending(self, history: History) -> Ending | None:
         """The rule that holds, if one does."""
         if ending := self._assess(history)[1]:
@@ -114,7 +123,7 @@ class Rules:
         """Let a failed trial that is made pending again go on from the stage that failed."""
         folder = self._study.trial_folder(trial.id)
         attempt, failure = Attempt.find(trial.id, folder, self._config), recorded_failure(folder, trial)
-        if attempt and failure and failure.stage:
+        if attempt and failure and (failure.stage or failure.case):
             attempt.request_resume(Resume(failure.stage, forced=False))
 
     def _too_many_rejections(self, history: History) -> str:

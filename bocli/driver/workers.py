@@ -10,22 +10,18 @@ from dataclasses import replace
 from itertools import count
 from typing import Protocol
 
-from bocli.driver.active import ActiveTrial
+from bocli.driver.guide import StudyGuide
 from bocli.driver.keep import keep_best
-from bocli.driver.launcher import Launcher
 from bocli.driver.retries import Retries
 from bocli.driver.rows import as_ended, as_pending, as_running, replace_row
 from bocli.driver.stopping import Ending
-from bocli.driver.watching import Monitors
 from bocli.errors import BocliError, InputError
-from bocli.execution.dispatch import Dispatcher
 from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
 from bocli.simulation import folders
-from bocli.simulation.attempt import Attempt
-from bocli.simulation.judge import judge
-from bocli.simulation.outcome import Failure, FailureKind, Outcome
-from bocli.simulation.plan import Run
+from bocli.simulation.outcome import Failure
+from bocli.simulation.prepare import Preparer
+from bocli.simulation.trial_run import Ended, Site, TrialRun, cancel
 from bocli.storage.errors import UnreadableStudyError
 from bocli.study import Study
 from bocli.trial import History, Status, Trial
@@ -46,14 +42,13 @@ class Listener(Protocol):
 
 class Workers:
     def __init__(self, study: Study, listener: Listener, keep_going: bool = False) -> None:
-        self._study, self._listener, self._keep_going = study, listener, keep_going
-        self._dispatcher = Dispatcher()
-        self.launcher = Launcher(study, self._dispatcher, listener.note)
+        self._study, self._listener = study, listener
+        preparer = Preparer(study.config, study.folder, study.follow_setup)
+        self.site = Site(preparer, StudyGuide(study), keeps_attempts=True, keeps_going=keep_going)
+        self._dispatcher = self.site.dispatcher
         self._retries = Retries()
-        self._monitors = Monitors(study.read)
-        self._active: dict[int, ActiveTrial] = {}
+        self._active: dict[int, TrialRun] = {}
         self._states: dict[Job, State] = {}
-        self._cancelled: set[str] = set()
         self._stopping = False
         self._followed: History | None = None
         self._room_checked = time.monotonic()
@@ -74,7 +69,7 @@ class Workers:
 
     @property
     def is_watching(self) -> bool:
-        return bool(self._monitors)
+        return any(active.is_watched for active in self._active.values())
 
     def has_live_job(self) -> bool:
         return any(state.phase.live for state in self._dispatcher.poll(self._jobs()).values())
@@ -85,7 +80,7 @@ class Workers:
             for run, job in active.jobs.items():
                 states[number, run.name] = self._states.get(job, State(Phase.QUEUED))
             if not active.jobs and active.ready:
-                states[number, active.ready[0].name] = State(Phase.QUEUED, self.launcher.waiting.get(number, ""))
+                states[number, active.ready[0].name] = State(Phase.QUEUED, active.waiting)
         self._listener.in_flight(states, ending)
 
     def pending(self, history: History) -> list[Trial]:
@@ -100,16 +95,23 @@ class Workers:
         if earlier and any(job.record() is None for job in earlier.jobs.values()):
             self._active[row.id], self._followed = earlier, None  # they may be alive: `collect` ends them first
             return True
-        if earlier is None and not self.launcher.end_strays(row.id):
+        if earlier is None and not self._end_strays(row.id):
             return False
-        running = as_running(row, self._study.config.problem)
+        study, folder = self._study, self._study.trial_folder(row.id)
+        running = as_running(row, study.config.problem, study.setup)
         try:
-            resumed = self.launcher.clear(row, earlier)
-            if replace_row(self._study, row, running):
-                self._active[row.id] = resumed or self.launcher.begin(running)
+            study.follow_setup()
+            running = as_running(
+                replace(row, parameters=study.as_run(row.parameters)), study.config.problem, study.setup
+            )
+            resumed = earlier.rewind(running, self.site) if earlier else None
+            if not resumed and (aside := folders.set_aside(folder, study.folder)) and study.config.keep == "best":
+                folders.empty(aside, study.folder)
+            if replace_row(study, row, running):
+                self._active[row.id] = resumed or TrialRun.open(running, folder, self.site, earlier)
         except UnreadableStudyError:
             raise
-        except InputError as error:  # a slip in the template
+        except InputError as error:  # a slip in the template, or a design that its formats cannot hold
             self._retries.obstacle = str(error)
             self._requeue(running)
         return True
@@ -119,11 +121,12 @@ class Workers:
         live = len(self._jobs())
         if self.obstacle or live >= parallel:
             return False
+        self.site.preparer.is_shared = parallel > 1
         for number, active in self._active.items():
             goes_on = active.ready and not active.must_restart and self._retries.is_due(number)
             if goes_on and active.is_awaited_by(self._study.read().get(number)):
                 try:
-                    if self.launcher.launch(active, active.ready[0], self._free_slot(), live):
+                    if active.start_next(self.site, self._free_slot(), live):
                         return True
                 except UnreadableStudyError:
                     raise
@@ -141,13 +144,12 @@ class Workers:
         self._follow_rows()
         self._states = self._dispatcher.poll(self._jobs())
         for number, active in list(self._active.items()):
-            for run, job in list(active.jobs.items()):
-                self._collect_job(active, run, job)
+            for ended in active.poll(self._states, self.site):
+                self._follow_up(active, ended)
             is_under_way = bool(active.outcomes) and not active.interrupted
             is_halted = self._stopping or bool(self.obstacle) or (is_finishing and not is_under_way)
             if not active.jobs and self._close(active, is_halted):
                 del self._active[number]
-        self._monitors.check(self._active.values())
         if self._active and time.monotonic() > self._room_checked + ROOM_CHECK_SECONDS:
             folders.check_room(self._study.folder)  # supervisors would wait for room in silence
             self._room_checked = time.monotonic()
@@ -158,7 +160,7 @@ class Workers:
         try:
             self._follow_rows()
         finally:
-            self._cancel(self._jobs())
+            cancel(self._active.values(), self._dispatcher)
         for _ in range(10):
             self.collect()
             if not self._active:
@@ -171,17 +173,16 @@ class Workers:
 
     def _free_slot(self) -> int:
         """The lowest number that no local job has."""
-        taken = {active.slot(run) for active in self._active.values() for run in active.jobs}
+        taken = {slot for active in self._active.values() for slot in active.slots}
         return next(slot for slot in count() if slot not in taken)
 
-    def _load(self, number: int) -> ActiveTrial | None:
-        attempt = Attempt.find(number, self._study.trial_folder(number), self._study.config)
-        return ActiveTrial.load(attempt) if attempt else None
+    def _load(self, number: int) -> TrialRun | None:
+        return TrialRun.find(number, self._study.trial_folder(number), self._study.config)
 
-    def _cancel(self, jobs: Sequence[Job]) -> None:
-        if jobs := [job for job in jobs if job.spec.token not in self._cancelled]:
-            self._cancelled.update(job.spec.token for job in jobs)
-            self._dispatcher.cancel(jobs)
+    def _end_strays(self, number: int) -> bool:
+        """End whatever still runs for an earlier folder of this trial that was deleted. Returns whether none does."""
+        executors = (stage.executor.type for stage in self._study.config.simulator.stages)
+        return self._dispatcher.end_strays(executors, self._study.trial_folder(number))
 
     def _follow_rows(self) -> None:
         """Adopt the trial of each `running` row, and end the jobs of each whose row a user has changed or deleted."""
@@ -200,51 +201,31 @@ class Workers:
                 continue
             if active := self._load(row.id):
                 self._active[row.id] = active
+                if any(job.spec.is_upgraded and not job.record() for job in active.jobs.values()):
+                    self._listener.note(f"Trial {row.id} was started by an earlier version of bocli. Waiting for it.")
             else:
-                self.launcher.end_strays(row.id)
+                self._end_strays(row.id)
                 self._requeue(row)
-        self._cancel(self._abandoned(history))
+        cancel(self._abandoned(history), self._dispatcher)
 
-    def _abandoned(self, history: History) -> list[Job]:
-        unwanted = (active for number, active in self._active.items() if not active.is_awaited_by(history.get(number)))
-        return [job for active in unwanted for job in active.jobs.values()]
+    def _abandoned(self, history: History) -> list[TrialRun]:
+        return [
+            each for number, each in self._active.items() if each.jobs and not each.is_awaited_by(history.get(number))
+        ]
 
-    def _collect_job(self, active: ActiveTrial, run: Run, job: Job) -> None:
-        state, number = self._states[job], active.attempt.number
-        if state.phase is Phase.CUT_OFF and self._dispatcher.release(job):
-            state = self._dispatcher.poll([job])[job]  # it may have finished after all
-        elif state.phase is not Phase.FINISHED:
-            return
-        if state.phase is not Phase.FINISHED and job.record() is None:
-            self.launcher.end_strays(number)  # its folder may have been deleted
-        outcome = self._outcome(active, run, job, state)
-        if job.file("").is_dir():
-            active.attempt.save_outcome(run, outcome)
-        else:
-            active.is_spoilt = True
-        active.put(run, outcome)
-        self.launcher.note_end()
+    def _follow_up(self, active: TrialRun, ended: Ended) -> None:
+        """Tell the user what follows from a job that has given no result for the row."""
+        number, failure = active.number, ended.outcome.failure
         row = self._study.read().get(number)
         if row and row.status is Status.DROPPED:
             self._listener.note(f"Trial {number} was dropped.")
         elif not active.is_awaited_by(row):
-            if job.record():
+            if ended.job.record():
                 self._listener.note(f"Trial {number}'s row was edited or deleted while it ran. The edit stands.")
-        elif outcome.failure and outcome.failure.kind.transient:
-            self._listener.note(self._retries.count(number, run, job, outcome.failure))
+        elif failure and failure.kind.transient:
+            self._listener.note(self._retries.count(number, ended.run, ended.job, failure))
 
-    def _outcome(self, active: ActiveTrial, run: Run, job: Job, state: State) -> Outcome:
-        if state.phase is not Phase.FINISHED:
-            if job.spec.token in self._cancelled:
-                return Outcome.failed(FailureKind.STOPPED, "it was stopped", run.stage)
-            kind = FailureKind.PREEMPTED if state.preempted else FailureKind.CUT_OFF
-            return Outcome.failed(kind, state.detail, run.stage)
-        outcome = self.launcher.warm_starts.review(active, run, judge(active.attempt, run, job, state.failure))
-        if self._keep_going and outcome.failure and outcome.failure.kind is FailureKind.COMMAND_NOT_FOUND:
-            return replace(outcome, failure=replace(outcome.failure, kind=FailureKind.EXIT_CODE))
-        return outcome
-
-    def _close(self, active: ActiveTrial, is_halted: bool) -> bool:
+    def _close(self, active: TrialRun, is_halted: bool) -> bool:
         """Write the row of a trial that has no job. Returns False if it goes on, or if its row changed just then."""
         row = self._study.read().get(active.attempt.number)
         if row is None or row.status is not Status.RUNNING:
@@ -255,13 +236,12 @@ class Workers:
             return self._requeue(row)
         return False
 
-    def _record(self, active: ActiveTrial, row: Trial) -> bool:
+    def _record(self, active: TrialRun, row: Trial) -> bool:
         verdict = active.verdict(row)
-        active.attempt.save_verdict(verdict.failure)
+        active.attempt.add_verdict(row, verdict.failure)
         ended = as_ended(row, verdict.trial, self._study)
         if written := replace_row(self._study, row, ended):
-            self.launcher.warm_starts.forget(active.attempt)
-            self._listener.ended(ended, verdict.failure, active.outcome.warnings)
+            self._listener.ended(self._study.read().get(row.id) or ended, verdict.failure, active.outcome.warnings)
             if miscount := active.outcome.miscount:
                 self._retries.obstacle = (
                     f"{miscount}\nTrial {row.id} keeps its outputs. Once that is put right, `bocli reread` reads its "

@@ -2,38 +2,37 @@
 
 The driver and the supervisor share only these files of the control folder:
 
-    order.json, launch.json   the JobSpec, written before the launch
+    job.json                  the JobSpec, written before the launch
+    identity                  an empty file, by whose inode the folder is told from a copy
     claim/                    made by whoever comes first: the supervisor, or a driver that revokes the job
     claim/taken/              made by the supervisor, when it starts the script
     supervisor.lock           locked while a local job's supervisor lives
     solver.lock               locked while the supervisor or the script lives
     supervisor.log            the supervisor's own errors, and Slurm's messages
     step                      the number of the latest step, written by the script
+    before.json               the files that were there when the script started
     preempted                 made by the supervisor if Slurm had chosen the job for preemption
     end.json                  an EndRequest, written by a driver that watches the job
     asked, signalled          made by the supervisor when it takes that request up, and when it sends TERM for it
-    exit.json, written.json   the ExitRecord; exit.json is written last
-
-bocli 1.0 refuses an unknown field in order.json or exit.json, so later fields are in the second file of each pair.
+    exit.json                 the ExitRecord
 """
 
-import json
+import shutil
 import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Literal, Self
 
-from bocli.storage import locks
-from bocli.storage.files import write_atomically
-from bocli.trial import Point
+from bocli.storage import locks, upgrade
+from bocli.storage.records import load, read_json, save
 
 CONTROL = ".bocli"
 LOGS = ("stdout.log", "stderr.log")
-_LAUNCH_FIELDS = ("logs", "options", "ok_exit_codes")
 
 
 def is_log(path: Path) -> bool:
@@ -45,30 +44,46 @@ def is_log_name(path: Path) -> bool:
 
 
 @dataclass(frozen=True)
+class Identity:
+    """The inodes of a control folder and of one `file` in it, and that file's change time."""
+
+    file: str
+    inodes: list[int]
+    ctime_ns: int
+
+    @classmethod
+    def of(cls, file: Path) -> Self:
+        status = file.stat()
+        return cls(file.name, [file.parent.stat().st_ino, status.st_ino], status.st_ctime_ns)
+
+
+@dataclass(frozen=True)
 class JobSpec:
-    """What a job is to run, and how. A job that bocli 1.0 launched has the defaults of the last three fields."""
+    """What a job is to run, and how."""
 
     token: str  # unique to this job
     executor: str
     folder: str  # the absolute path of the job's folder at launch
-    parameters: Point
     steps: list[str]  # the steps as the config has them, for messages
     script: str
     workdir: str
-    env: dict[str, str]
+    env: dict[str, str]  # in each value, $NAME stands for a variable and $$ for a dollar sign
     timeout: float | None
     watched: list[str]  # globs of result files, relative to `workdir` or absolute
     guarded: list[str]  # files that the script must not change
     logs: list[str] = field(default_factory=lambda: list(LOGS))  # the names of stdout and stderr in the job's folder
     options: list[str] = field(default_factory=list)  # for sbatch
     ok_exit_codes: list[int] = field(default_factory=lambda: [0])
+    shared: dict[str, bool] = field(default_factory=dict)  # for `witness.SharedFiles`
+    identity: Identity | None = None
+    is_upgraded: bool = False  # an earlier release launched it
 
 
 @dataclass(frozen=True)
 class ExitRecord:
     """How a job's script ended.
 
-    In `stale` and `written`, a file in the job's folder is named `../NAME`, and any other by its absolute real path.
+    In `older` and `written`, a file in the job's folder is named `../NAME`, and any other by its absolute real path.
     """
 
     ending: Literal["exited", "timeout", "terminated"]
@@ -77,10 +92,12 @@ class ExitRecord:
     seconds: float  # without the time for which the job was suspended
     step: int = 1
     disk_full: bool = False  # whether the disk was seen to be full, during the run or at its end
-    stale: list[str] = field(default_factory=list)  # files that were there before the run, and did not change
+    older: dict[str, int] = field(default_factory=dict)  # how many of a file's first bytes were there before the run
+    written: dict[str, tuple[int, int]] = field(default_factory=dict)  # each watched file's (mtime_ns, size) at exit
     altered: list[str] = field(default_factory=list)  # guarded files that changed
-    # The (mtime_ns, size) at exit of each file that matches `watched`. None in a record of bocli 1.0.
-    written: dict[str, tuple[int, int]] | None = None
+    overwritten: list[str] = field(default_factory=list)  # shared files that were overwritten
+    unfinished: str = ""  # the program that was still at work in the background when the script had ended
+    cut_short: bool = False  # whether the TERM of an early end gave the solver no chance to finish its files
 
 
 class EndReason(StrEnum):
@@ -112,22 +129,24 @@ class Job:
     control: str = CONTROL
 
     @classmethod
-    def create(cls, folder: Path, spec: JobSpec, control: str = CONTROL) -> Self:
-        job, order = cls(folder, spec, control), asdict(spec)
-        launch = {name: order.pop(name) for name in _LAUNCH_FIELDS}
-        job.file("").mkdir(exist_ok=True)
-        job.file("order.json").write_text(json.dumps(order, indent=1))
-        job.file("launch.json").write_text(json.dumps({**launch, "identity": job._identity()}, indent=1))
+    def create(cls, folder: Path, spec: JobSpec, control: str = CONTROL, mode: int | None = None) -> Self:
+        """Write a new job. `mode` is that of its spec's file, which holds the command and its environment."""
+        (folder / control).mkdir(exist_ok=True)
+        (marker := folder / control / "identity").touch()
+        job = cls(folder, replace(spec, identity=Identity.of(marker)), control)
+        save(job.file("job.json"), job.spec, mode)
         return job
 
     @classmethod
     def find(cls, folder: Path, control: str = CONTROL) -> Self | None:
-        """The job in a folder. None if there is none, or its order is incomplete, so that it was never launched."""
-        order = _read_json(folder / control / "order.json")
-        if order is None:
-            return None
-        launch = _read_json(folder / control / "launch.json") or {}
-        return cls(folder, JobSpec(**order, **{key: launch[key] for key in _LAUNCH_FIELDS if key in launch}), control)
+        """The job in a folder, or None if there is none."""
+        spec = load(JobSpec, folder / control / "job.json", upgrade.job_spec)
+        return cls(folder, spec, control) if spec else None
+
+    def discard(self) -> None:
+        """Delete the records of a job that the scheduler refused, so that another can take its place."""
+        self.file("job.json").unlink()
+        shutil.rmtree(self.file("claim"), ignore_errors=True)
 
     def file(self, name: str) -> Path:
         return self.folder.joinpath(self.control, name)
@@ -139,41 +158,34 @@ class Job:
     def is_copy(self) -> bool:
         """Whether the folder is a copy of the one that was launched, so that no live process belongs to it.
 
-        A move within a file system keeps the control folder's inode and the order's change time, and a copy keeps
-        neither. Either one proves the original, because some network file systems renumber their inodes, and `chmod`
-        sets the change time. A move to another file system is a copy; its exit record counts all the same.
+        A move within a file system keeps the inodes and the change time, and a copy keeps neither. Either one proves
+        the original, because some network file systems renumber their inodes, and `chmod` sets the change time. A move
+        to another file system is a copy; its exit record counts all the same.
         """
-        launch = _read_json(self.file("launch.json"))
-        if launch is None:
-            return self._is_copy_by_path()
+        if (then := self.spec.identity) is None:
+            return self.was_moved() and holds_job(Path(self.spec.folder, self.control), self.spec.token)
         try:
-            then, now = launch["identity"], self._identity()
+            now = Identity.of(self.file(then.file))
         except FileNotFoundError:
             return False
-        return bool(now["inodes"] != then["inodes"] and now["ctime_ns"] != then["ctime_ns"])
-
-    def _identity(self) -> dict[str, Any]:
-        order = self.file("order.json").stat()
-        return {"inodes": [self.file("").stat().st_ino, order.st_ino], "ctime_ns": order.st_ctime_ns}
-
-    def _is_copy_by_path(self) -> bool:
-        """`is_copy` for a job of bocli 1.0, which recorded only its path, and for a job whose folder is deleted."""
-        origin = Path(self.spec.folder)
-        if origin == self.folder or not self.file("order.json").exists():
-            return False
-        if holds_job(origin / self.control, self.spec.token):
-            return not origin.samefile(self.folder)
-        # The original has moved, to here or elsewhere. A local job's processes hold the locks of the original.
-        return self.spec.executor == "local" and not any(map(self.is_locked, ("supervisor.lock", "solver.lock")))
+        return now.inodes != then.inodes and now.ctime_ns != then.ctime_ns
 
     def record(self) -> ExitRecord | None:
         """The exit record, or None if the supervisor has not written one."""
-        record = _read_json(self.file("exit.json"))
-        if record is None:
-            return None
-        if (written := _read_json(self.file("written.json"))) is not None:
-            record["written"] = {path: tuple(signature) for path, signature in written.items()}
-        return ExitRecord(**record)
+        return load(ExitRecord, self.file("exit.json"), upgrade.exit_record)
+
+    def before(self) -> dict[Path, tuple[int, int, str]] | None:
+        """The size, time and mark of each file that was there when the script started, or None if it has not."""
+        stored = read_json(self.file("before.json"))
+        return None if stored is None else {self.path_of(name): tuple(each) for name, each in stored.items()}
+
+    def path_of(self, name: str) -> Path:
+        """The real path of a file that a record names."""
+        return self._real_folder / name.removeprefix("../")
+
+    @cached_property
+    def _real_folder(self) -> Path:
+        return self.folder.resolve()
 
     def started(self) -> datetime | None:
         """When a supervisor started the job, or None if none has."""
@@ -182,11 +194,10 @@ class Job:
         return None
 
     def request_end(self, request: EndRequest) -> None:
-        write_atomically(self.file("end.json"), json.dumps(asdict(request)).encode(), durable=False)
+        save(self.file("end.json"), request)
 
     def end_request(self) -> EndRequest | None:
-        stored = _read_json(self.file("end.json"))
-        return EndRequest(EndReason(stored.pop("reason")), **stored) if stored else None
+        return load(EndRequest, self.file("end.json"))
 
     def early_end(self) -> EndRequest | None:
         """The request that ended the job. One that came too late counts only if it says that the job had failed."""
@@ -225,17 +236,10 @@ class Job:
 
 def holds_job(control: Path, token: str) -> bool:
     """Whether this is the control folder of the job with this token."""
-    order = _read_json(control / "order.json")
-    return order is not None and order.get("token") == token
+    job = Job.find(control.parent, control.name)
+    return job is not None and job.spec.token == token
 
 
 def was_launched_for(control: Path, folder: Path) -> bool:
     """Whether a control folder's path is inside `folder`, by whichever symbolic links each was reached."""
     return control.is_relative_to(folder) or control.resolve().is_relative_to(folder.resolve())
-
-
-def _read_json(path: Path) -> dict[str, Any] | None:
-    """The object in a file, or None if the file is missing or incomplete."""
-    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
-        return dict(json.loads(path.read_bytes()))
-    return None

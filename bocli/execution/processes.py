@@ -59,6 +59,16 @@ def terminate(
     return found
 
 
+def activity(tag: str, session: int, parent: int) -> dict[int, tuple[str, float, list[str]]]:
+    """By the id of each of a job's processes: its name, its CPU seconds, and the files that it has open for writing."""
+    found = {}
+    for process in _members([tag], session, parent):
+        with suppress(psutil.Error, OSError):
+            writing = [each.path for each in process.open_files() if getattr(each, "mode", "r") != "r"]
+            found[process.pid] = process.name(), sum(process.cpu_times()[:4]), writing
+    return found
+
+
 def forward(number: int, pid: int) -> None:
     """Send a signal to the outermost processes that handle it, among a process and its descendants.
 

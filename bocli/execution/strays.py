@@ -22,9 +22,7 @@ def find_strays(folder: Path, supervisor_tag: str, control_tag: str) -> set[str]
                 if name.startswith(control_tag):
                     launched_in[name.removeprefix(control_tag)] = Path(value)
                 elif name.startswith(supervisor_tag):
-                    token, arguments = name.removeprefix(supervisor_tag), process.cmdline()
-                    launched_in[token] = Path(arguments[arguments.index(token) - 1])  # bocli 1.0 sets no control tag
-                    supervisors[token] = process
+                    supervisors[name.removeprefix(supervisor_tag)] = process
     return {
         token
         for token, control in launched_in.items()

@@ -17,6 +17,7 @@ import json
 import os
 import select
 import signal
+import string
 import sys
 import time
 from contextlib import suppress
@@ -27,6 +28,9 @@ if TYPE_CHECKING:
 
 CHECK_SECONDS = 1.0  # between two looks at the control folder and the free space
 STRAGGLER_SECONDS = 1.0  # for background processes to finish after the script
+OBSERVING_SECONDS = 3.0  # to see whether those that are left still work on the results
+BUSY_SHARE = 0.2  # of a core, which no idle daemon uses
+SHARED_LOOK_SECONDS, SHARED_LOOKS_FOR = 0.005, 3.0  # jobs that start together write their inputs at nearly one time
 SIGNAL_RACE_SECONDS = 0.3  # between a signal's arrival at the solver and at the supervisor
 STOP_WITH_SECONDS = 300.0  # for the solver to obey a request's script, before TERM
 WRITING_SECONDS = 60.0  # for a solver that is ended early to write its files after TERM, before KILL
@@ -82,13 +86,16 @@ class Stopwatch:
 
 
 class Supervisor:
-    def __init__(self, order: "dict[str, Any]") -> None:
-        self.order = order
-        self.tag = f"BOCLI_TRIAL_{order['token']}"
-        self.logs = [Log(name) for name in order["logs"]]
+    def __init__(self, spec: "dict[str, Any]") -> None:
+        self.spec = spec
+        self.tag = f"BOCLI_TRIAL_{spec['token']}"
+        self.logs = [Log(name) for name in spec["logs"]]
         self.adopts_orphans = become_subreaper()
         self.shell = 0
         self.code: int | None = None
+        self.exits: list[int] = []  # the codes of the shell and of each adopted orphan; a signal's is negative
+        self.witness = load("execution/witness.py")
+        self.shared = self.witness["SharedFiles"](spec["shared"])
         self.terminated = False
         self.disk_was_full = False
         self.request: dict[str, Any] | None = None
@@ -107,13 +114,19 @@ class Supervisor:
         self.terminated = True
 
     def run(self) -> None:
-        found = signatures(folder_files() + watched_files(self.order))
-        guarded = signatures(self.order["guarded"])
+        logs = {f"../{name}" for name in self.spec["logs"]}
+        found = self.witness["snapshots"](set(folder_files()) - logs, watched_files(self.spec))
+        with suppress(OSError), open("before.json", "w") as file:
+            json.dump({path: (each.size, each.modified, each.mark) for path, each in found.items()}, file)
+        guarded = signatures(self.spec["guarded"])
         started, stopwatch = time.time(), Stopwatch()
         self._spawn()
         self._watch(stopwatch)
         seconds, ending = stopwatch.seconds(), self._ending()
-        self._end_the_rest(patiently=ending == "exited")
+        self.shared.look()
+        unfinished = self._await_the_background() if ending == "exited" and not self.signalled else ""
+        cut_short = self.signalled and not self._ended_in_order()
+        self._end_the_rest(with_term=ending != "exited")
         record = {
             "ending": ending,
             "code": self.code,
@@ -121,18 +134,20 @@ class Supervisor:
             "seconds": seconds,
             "step": current_step(),
             "disk_full": self.disk_was_full or any(log.was_refused for log in self.logs) or not has_room(),
-            "stale": [path for path, now in signatures(list(found)).items() if now == found[path]],
+            "older": {path: count for path, each in found.items() if (count := each.older_bytes())},
+            "written": {path: now[:2] for path, now in signatures(watched_files(self.spec)).items() if now},
             "altered": [path for path, now in signatures(list(guarded)).items() if now != guarded[path]],
+            "overwritten": sorted(self.shared.overwritten),
+            "unfinished": unfinished,
+            "cut_short": cut_short,
         }
-        written = {path: now[:2] for path, now in signatures(watched_files(self.order)).items() if now}
-        preempted = self.order["executor"] == "slurm" and ending != "terminated" and was_preempted()
-        self._write(record, written, preempted)
+        self._write(record, preempted=self.spec["executor"] == "slurm" and ending != "terminated" and was_preempted())
 
     def _spawn(self) -> None:
         hold_solver_lock()
         self.shell = os.fork()
         if self.shell == 0:
-            self._become_shell(self.order["script"], [log.sink for log in self.logs])
+            self._become_shell(self.spec["script"], [log.sink for log in self.logs])
         for log in self.logs:
             os.close(log.sink)
 
@@ -145,13 +160,15 @@ class Supervisor:
             os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
             for descriptor, output in enumerate(outputs, 1):
                 os.dup2(output, descriptor)
-            inherited = {name: value for name, value in os.environ.items() if not name.startswith("BOCLI_SUPERVISOR_")}
-            workdir = "'" + self.order["workdir"].replace("'", "'\\''") + "'"
+            env = {name: value for name, value in os.environ.items() if not name.startswith("BOCLI_SUPERVISOR_")}
+            for name, value in self.spec["env"].items():
+                env[name] = string.Template(value).safe_substitute(env)
+            workdir = "'" + self.spec["workdir"].replace("'", "'\\''") + "'"
             arguments = ["bash", "-o", "pipefail", "-c", f"cd {workdir} || exit; {script}"]
             # bash is looked up on our own PATH, since the job's may lack it.
             candidates = (os.path.join(folder, "bash") for folder in os.get_exec_path())
             bash = next((path for path in candidates if os.access(path, os.X_OK)), "/bin/bash")
-            os.execve(bash, arguments, {**inherited, **self.order["env"], self.tag: "1"})
+            os.execve(bash, arguments, {**env, self.tag: "1"})
         except (OSError, ValueError) as error:
             os.write(2, f"error: cannot start bash: {error}\n".encode(errors="replace"))
         finally:
@@ -159,7 +176,7 @@ class Supervisor:
 
     def _watch(self, stopwatch: Stopwatch) -> None:
         """Wait until the script ends, its time is up, the job is terminated, or a driver has it ended early."""
-        timeout = self.order["timeout"] or float("inf")
+        timeout = self.spec["timeout"] or float("inf")
         next_check, signal_at = 0.0, float("inf")
         while self._has_children() and self.code is None and not self.terminated:
             elapsed = stopwatch.seconds()
@@ -169,7 +186,7 @@ class Supervisor:
             if elapsed >= timeout:
                 return
             if elapsed >= next_check:
-                self.disk_was_full = self.disk_was_full or is_full(".") or is_full(self.order["workdir"])
+                self.disk_was_full = self.disk_was_full or is_full(".") or is_full(self.spec["workdir"])
                 if folder_is_deleted():
                     self.terminated = True
                     return
@@ -178,7 +195,9 @@ class Supervisor:
                 next_check = elapsed + min(0.05 + elapsed / 20, CHECK_SECONDS)  # a short run gets several samples too
             while self.to_forward:
                 load_processes()["forward"](self.to_forward.pop(0), self.shell)
-            self._pump(time.monotonic() + min(timeout, next_check, signal_at) - elapsed)
+            self.shared.look()
+            next_look = elapsed + SHARED_LOOK_SECONDS if self.spec["shared"] and elapsed < SHARED_LOOKS_FOR else timeout
+            self._pump(time.monotonic() + min(timeout, next_check, next_look, signal_at) - elapsed)
 
     def _take_request(self) -> bool:
         """Whether a driver asks for the job to end early."""
@@ -197,6 +216,7 @@ class Supervisor:
 
     def _signal_early_end(self, patiently: bool) -> None:
         """Send TERM to the whole job. With `patiently`, the solver then has a while to write its files."""
+        self.exits.clear()
         with suppress(OSError):
             mark("signalled")
             os.killpg(self.shell, signal.SIGTERM)
@@ -209,6 +229,35 @@ class Supervisor:
         if self.code is None:
             self.code = 128 + signal.SIGKILL
 
+    def _ended_in_order(self) -> bool:
+        """Whether a solver handled the TERM and exited with success. Wrapper scripts simply die of it.
+
+        One with no handler has no such exit. `mpirun` kills its ranks within seconds, and then exits with a failure.
+        """
+        codes = set(self.exits) - {-signal.SIGTERM, 128 + signal.SIGTERM}
+        return bool(codes) and codes <= {0, *self.spec["ok_exit_codes"]} and not self._has_children()
+
+    def _await_the_background(self) -> str:
+        """Wait a little for what the script has left running. Returns its name, if it did not finish the results.
+
+        An idle daemon, such as a virtual display, is no part of the work.
+        """
+        self.exits.clear()
+        files, worker = signatures(watched_files(self.spec)), ""
+        if not self._await_the_rest(STRAGGLER_SECONDS):
+            activity, printed = load_processes()["activity"], os.fstat(self.logs[0].file).st_size
+            before = activity(self.tag, self.shell, os.getpid())
+            if not self._await_the_rest(OBSERVING_SECONDS):
+                now, results = activity(self.tag, self.shell, os.getpid()), set(map(os.path.realpath, files))
+                used = {pid: seconds - before.get(pid, ("", 0))[1] for pid, (_, seconds, _) in now.items()}
+                worker = now[max(used, key=used.__getitem__)][0] if now else ""
+                is_busy = sum(used.values()) > BUSY_SHARE * OBSERVING_SECONDS
+                holds_a_result = any(results.intersection(writing) for _, _, writing in now.values())
+                if is_busy or holds_a_result or os.fstat(self.logs[0].file).st_size > printed:
+                    return worker
+        has_written = signatures(watched_files(self.spec)) != files
+        return (worker or ("a program that failed" if any(self.exits) else "")) if has_written else ""
+
     def _has_children(self) -> bool:
         """Whether any child lives. Also reaps those that have ended, and notes the shell's exit code."""
         try:
@@ -216,8 +265,8 @@ class Supervisor:
                 pid, status = os.waitpid(-1, os.WNOHANG)
                 if pid == 0:
                     return True
+                self.exits.append(code := os.waitstatus_to_exitcode(status))
                 if pid == self.shell:
-                    code = os.waitstatus_to_exitcode(status)
                     self.code = code if code >= 0 else 128 - code  # a signal's number, as a shell reports it
         except ChildProcessError:
             return False
@@ -240,17 +289,17 @@ class Supervisor:
             return "terminated" if self.terminated else "timeout"
         # A shutdown or a scheduler signals every process, and the solver may be the first to go.
         was_killed = not self.signalled and self.code - 128 in (signal.SIGTERM, signal.SIGHUP, signal.SIGKILL)
-        if self.order["executor"] != "local" or was_killed:
+        if self.spec["executor"] != "local" or was_killed:
             deadline = time.monotonic() + SIGNAL_RACE_SECONDS
             while not self.terminated and time.monotonic() < deadline:
                 self._pump(deadline)
         return "terminated" if self.terminated else "exited"
 
-    def _end_the_rest(self, patiently: bool) -> None:
-        """End every process of the job. With `patiently`, a `tee` in the background first gets a moment to finish."""
+    def _end_the_rest(self, with_term: bool) -> None:
+        """End every process of the job. With `with_term`, the script's own group is still there to be signalled."""
         signalled_group = None
-        if patiently:
-            all_ended = self._await_the_rest(STRAGGLER_SECONDS)
+        if not with_term:
+            all_ended = self._await_the_rest(0)
         elif self.adopts_orphans:  # then we can see whether a signal to the group was enough, with no slow scan
             signalled_group = self.shell
             with suppress(OSError):
@@ -275,7 +324,7 @@ class Supervisor:
             self._pump(deadline)
         return True
 
-    def _write(self, record: "dict[str, Any]", written: "dict[str, Any]", preempted: bool) -> None:
+    def _write(self, record: "dict[str, Any]", preempted: bool) -> None:
         """Write the logs and then the exit record, waiting for as long as the disk has no room."""
         while not folder_is_deleted():
             for log in self.logs:
@@ -286,7 +335,6 @@ class Supervisor:
                         os.fsync(log.file)
                     if preempted:
                         mark("preempted")
-                    write_json("written.json", written)
                     write_json("exit.json", record)
                     return
             if record["ending"] == "terminated":
@@ -330,14 +378,18 @@ def hold_solver_lock() -> None:
 
 
 def folder_files() -> list[str]:
-    """Every file in the job's folder, named as in the exit record."""
-    return record_names([os.path.join(folder, name) for folder, _, names in os.walk("..") for name in names])
+    """Every file in the job's folder but the records, named as in the exit record."""
+    paths = []
+    for folder, subfolders, names in os.walk(".."):
+        subfolders[:] = [name for name in subfolders if not name.startswith(".bocli")]
+        paths += [os.path.join(folder, name) for name in names]
+    return record_names(paths)
 
 
-def watched_files(order: "dict[str, Any]") -> list[str]:
+def watched_files(spec: "dict[str, Any]") -> list[str]:
     """The files that match the watched globs, named as in the exit record."""
-    workdir = order["workdir"]
-    names = [name for pattern in order["watched"] for name in glob.glob(pattern, root_dir=workdir, recursive=True)]
+    workdir = spec["workdir"]
+    names = [name for pattern in spec["watched"] for name in glob.glob(pattern, root_dir=workdir, recursive=True)]
     return record_names([os.path.join(workdir, name) for name in names])
 
 
@@ -368,9 +420,9 @@ def current_step() -> int:
 
 
 def folder_is_deleted() -> bool:
-    """Whether the order is gone. It is opened, because NFS may answer `stat` from its cache."""
+    """Whether the spec is gone. It is opened, because NFS may answer `stat` from its cache."""
     try:
-        os.close(os.open("order.json", os.O_RDONLY))
+        os.close(os.open("job.json", os.O_RDONLY))
     except OSError as error:
         return error.errno in (errno.ENOENT, errno.ESTALE)
     return False
@@ -427,21 +479,12 @@ def write_json(name: str, content: "dict[str, Any]") -> None:
     os.replace("exit.tmp", name)
 
 
-def read_order() -> "dict[str, Any]":
-    """The job's spec. A job that bocli 1.0 left in the queue has no launch.json."""
-    order: dict[str, Any] = {"logs": ["stdout.log", "stderr.log"]}
-    with open("order.json") as file:
-        order.update(json.load(file))
-    with suppress(FileNotFoundError), open("launch.json") as file:
-        order.update(json.load(file))
-    return order
-
-
 def main() -> None:
     os.chdir(sys.argv[1])
-    order = read_order()
+    with open("job.json") as file:
+        spec = json.load(file)
     # A scheduler may start a job twice, or late, once the folder belongs to a later attempt.
-    if order["token"] != sys.argv[2]:
+    if spec["token"] != sys.argv[2]:
         return
     try:
         os.mkdir("claim")
@@ -450,7 +493,7 @@ def main() -> None:
     os.mkdir("claim/taken")
     for descriptor in sys.argv[4:]:  # supervisor.lock, which must end with this process
         os.set_inheritable(int(descriptor), False)
-    Supervisor(order).run()
+    Supervisor(spec).run()
 
 
 if __name__ == "__main__":

@@ -41,9 +41,8 @@ def import_table(study: Study, table: ResultTable) -> Imported:
         present = _Present(problem, results, history.having(Status.DONE, Status.FAILED, Status.REJECTED))
         parts = _Parts(problem, history)
         first = study.next_number(history)
-        latest_setup = 1
         for record, trial in zip(table.records, trials, strict=True):
-            setup = _OTHER_SETUP if record.is_outdated else latest_setup
+            setup = _OTHER_SETUP if record.is_outdated else study.setup
             if (known := present.take(trial) or parts.take(trial)) is None:
                 imported.added.append(replace(trial, id=first + len(imported.added), setup=setup))
                 history.put(imported.added[-1])

@@ -28,6 +28,7 @@ def read_points(
     """The points in a table, one for each row. Columns other than the parameters' are ignored.
 
     A table with no column of levels is at the last level. `notify` gets the lines that name the rows with no point.
+    An inactive parameter keeps the value that was typed.
     """
     sheet = read_sheet(path, header_words(problem, {}), tab)
     columns = columns_of(sheet, problem, [each.name for each in problem.parameters])
@@ -95,7 +96,7 @@ def _conditional_point(
         return parse_value(parameter, row.cells[index], notations.get(index, POINT))
 
     try:
-        return check_point(problem, problem.canonical(build_point(problem, read)))
+        return check_point(problem, build_point(problem, read))
     except InputError as error:
         raise InputError(error.message, sheet.where(row.line)) from None
 
@@ -135,7 +136,7 @@ def typed_point(problem: Problem, words: Sequence[str]) -> Point:
     """The point that NAME=VALUE words give. Raises InputError if a parameter has no value."""
     texts = parse_elements(problem, words, [each.name for each in problem.parameters])
     typed = {each.name: parse_value(each, texts[each.name]) for each in problem.parameters if each.name in texts}
-    point = problem.canonical(problem.with_level(typed))
+    point = problem.canonical(problem.with_level(typed)) | typed
     if missing := missing_names(problem, point):
         raise InputError(f"the point needs a value for {', '.join(missing)}, as in {missing[0]}=VALUE.")
     return check_point(problem, point)

@@ -9,8 +9,8 @@ from bocli.trial import Origin, Status, Trial
 
 
 def costs_budget(trial: Trial) -> bool:
-    """Whether the trial counts against the budget, or will once it ends."""
-    return trial.origin is not Origin.IMPORT and trial.status not in (Status.REJECTED, Status.DROPPED)
+    """Whether the trial counts against the budget, or will once it ends. A check does not."""
+    return trial.origin not in (Origin.IMPORT, Origin.CHECK) and trial.status not in (Status.REJECTED, Status.DROPPED)
 
 
 def charged(trials: Iterable[Trial]) -> list[Trial]:

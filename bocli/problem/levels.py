@@ -106,7 +106,7 @@ def _pairs(problem: Problem, name: str, coarse: list[Trial], fine: list[Trial]) 
         return {
             tuple(format_value(trial.parameters[each.name]) for each in problem.without_levels.parameters): value
             for trial in trials
-            if trial.status is Status.DONE and is_number(value := problem.values(trial).get(name))
+            if trial.status is Status.DONE and trial.stands and is_number(value := problem.values(trial).get(name))
         }
 
     lower = by_design(coarse)

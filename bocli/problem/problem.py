@@ -18,6 +18,7 @@ Estimates = Mapping[int, Mapping[str, float]]
 """A model's means by trial number and objective, to rank by in place of noisy observations."""
 
 SETTLED = "settled"
+_TIE = 1e-13  # above the rounding of a shift
 
 
 class Goal(StrEnum):
@@ -38,11 +39,29 @@ class Objective:
 
 
 @dataclass(frozen=True)
+class Tolerance:
+    """The least difference that counts: an amount or, if it is `relative`, a share of the value."""
+
+    size: float = 0.0
+    relative: bool = False
+
+    def at(self, value: float) -> float:
+        return self.size * abs(value) if self.relative else self.size
+
+    def __str__(self) -> str:
+        return f"{100 * self.size:g}%" if self.relative else f"{self.size:g}"
+
+
+@dataclass(frozen=True)
 class Condition:
-    """A parameter is active where `when` is true. Elsewhere it is `otherwise`, which may lie outside its range."""
+    """A parameter is active where `when` is true. Elsewhere it is `otherwise`, which may lie outside its range.
+
+    `is_default` says that the config gives no `otherwise`, so that the value means nothing to the user.
+    """
 
     when: Expression
     otherwise: Value
+    is_default: bool = False
 
 
 @dataclass(frozen=True)
@@ -262,6 +281,11 @@ class Problem:
         timing = {} if trial.seconds is None else {"seconds": trial.seconds}
         return {**trial.parameters, **trial.outputs, **timing}
 
+    def shifted_values(self, trial: Trial) -> dict[str, Value]:
+        """The values that a full run of the trial's design is expected to give, going by the latest check."""
+        values, shift = self.values(trial), trial.doubt.shift if trial.doubt else {}
+        return values | {name: value + step for name, step in shift.items() if is_number(value := values.get(name))}
+
     def contains(self, point: Point) -> bool:
         """Whether the point is within today's bounds, steps and choices. An inactive parameter may have any value."""
         inactive = self.inactive(point)
@@ -278,12 +302,15 @@ class Problem:
     def was_pruned(self, trial: Trial) -> bool:
         return trial.status is Status.PARTIAL and any(error_bar_name(name) in trial.outputs for name in self.outputs)
 
+    def is_final(self, trial: Trial) -> bool:
+        """Whether the trial can be the answer by how it ran: it is done at the last level, and its result stands."""
+        return trial.status is Status.DONE and trial.stands and not self.is_coarse(trial.parameters)
+
     def is_feasible(self, trial: Trial) -> bool:
-        """Done at the last level, with every objective, within the search space and within every constraint."""
+        """Final, with every objective, within the search space and within every constraint."""
         values = self.values(trial)
         return (
-            trial.status is Status.DONE
-            and not self.is_coarse(trial.parameters)
+            self.is_final(trial)
             and self._has_objectives(trial)
             and self.contains(trial.parameters)
             and all(constraint.holds(values) for constraint in self.constraints)
@@ -298,17 +325,31 @@ class Problem:
         values = {**self.values(trial), **(estimates or {}).get(trial.id, {})}
         return tuple(objective.sign * float(values[objective.name]) for objective in self.optimized)
 
+    def rank(self, trial: Trial, estimates: Estimates | None = None) -> tuple[float, ...]:
+        """The costs by which a trial competes. An unconfirmed one's are shifted, and lose a tie."""
+        costs = self.costs(trial, estimates)
+        if trial.doubt is None:
+            return costs
+        shifts = (each.sign * trial.doubt.shift.get(each.name, 0) for each in self.optimized)
+        return tuple(cost + shift + _TIE * (abs(cost) or 1) for cost, shift in zip(costs, shifts, strict=True))
+
     def best(self, trials: Iterable[Trial], estimates: Estimates | None = None) -> list[Trial]:
         """The best feasible trial (the earliest of equals), or the Pareto front along the first objective."""
         if not self.optimized:
             return []
         done = (trial for trial in trials if trial.status is Status.DONE and self._has_objectives(trial))
-        ranked = [(self.costs(trial, estimates), trial.id, trial) for trial in done]
+        ranked = [(self.rank(trial, estimates), trial.id, trial) for trial in done]
         front: list[tuple[tuple[float, ...], Trial]] = []
         for costs, _, trial in sorted(ranked, key=lambda entry: entry[:2]):
-            if not any(_no_worse(other, costs) for other, _ in reversed(front)) and self.is_feasible(trial):
+            if not any(_no_worse(other, costs) for other, _ in reversed(front)) and self.competes(trial):
                 front.append((costs, trial))
         return [trial for _, trial in front]
+
+    def competes(self, trial: Trial) -> bool:
+        """Whether the trial is feasible, and a full run of its design is expected to be so too."""
+        if not self.is_feasible(trial):
+            return False
+        return trial.doubt is None or all(each.holds(self.shifted_values(trial)) for each in self.constraints)
 
 
 def _is_true(condition: Expression, values: Point) -> bool:

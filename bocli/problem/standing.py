@@ -44,9 +44,9 @@ def leaders(problem: Problem, trials: Iterable[Trial], count: int, estimates: Es
 
     With several objectives the front comes first, from its most balanced design on; then the front of the rest.
     """
-    rest = [trial for trial in trials if problem.is_feasible(trial)] if problem.optimized else []
+    rest = [trial for trial in trials if problem.competes(trial)] if problem.optimized else []
     if len(problem.optimized) == 1:
-        return sorted(rest, key=lambda trial: problem.costs(trial, estimates))[:count]
+        return sorted(rest, key=lambda trial: problem.rank(trial, estimates))[:count]
     found: list[Trial] = []
     while rest and len(found) < count:
         found += _by_balance(problem, problem.best(rest, estimates), estimates)
@@ -68,15 +68,23 @@ def _by_balance(problem: Problem, front: list[Trial], estimates: Estimates) -> l
 
 
 def start_trial(problem: Problem, trials: Iterable[Trial]) -> Trial | None:
-    """The first start point that has ended at the last level: the design that the study set out to beat."""
-    starts = (trial for trial in trials if trial.origin is Origin.START and not problem.is_coarse(trial.parameters))
-    return next((trial for trial in starts if trial.status.ended and trial.status is not Status.DROPPED), None)
+    """The first start point that has ended at the last level: the design that the study set out to beat.
+
+    A full run of it takes its place. An outdated result is nothing to compare with.
+    """
+    by_number = {trial.id: trial for trial in trials if trial.status.ended and trial.status is not Status.DROPPED}
+    starts = (each for each in by_number.values() if each.origin is Origin.START)
+    if (start := next((each for each in starts if not problem.is_coarse(each.parameters)), None)) is None:
+        return None
+    while start.doubt and start.doubt.repeated_by in by_number:
+        start = by_number[start.doubt.repeated_by]
+    return start if start.stands else None
 
 
 def nearest_miss(problem: Problem, trials: Iterable[Trial]) -> Trial | None:
     """The done last-level trial within the bounds that breaks the constraints least, each in units of its spread."""
-    done = [trial for trial in trials if trial.status is Status.DONE and problem.contains(trial.parameters)]
-    rows = [(trial, problem.values(trial)) for trial in done if not problem.is_coarse(trial.parameters)]
+    done = [trial for trial in trials if problem.is_final(trial) and problem.contains(trial.parameters)]
+    rows = [(trial, problem.values(trial)) for trial in done]
     rows = [(trial, values) for trial, values in rows if all(is_number(values.get(name)) for name in problem.needed)]
     spreads = {constraint: _spread(constraint, (values for _, values in rows)) for constraint in problem.constraints}
 

@@ -2,7 +2,7 @@
 
 import math
 import textwrap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bocli.analysis.findings import Findings, bound_of
@@ -63,8 +63,8 @@ class ConstraintRow:
 
 
 class Answer:
-    def __init__(self, findings: Findings) -> None:
-        self._findings, self._problem = findings, findings.problem
+    def __init__(self, findings: Findings, setup_changes: Sequence[str] = ()) -> None:
+        self._findings, self._problem, self._setup_changes = findings, findings.problem, setup_changes
         self.chosen = findings.best or findings.nearest_miss
         self.designs = list(self._designs()) if self.chosen else []
 
@@ -80,7 +80,9 @@ class Answer:
             return
         if optimized and not findings.best:
             nearest = f"Trial {self.chosen.id} comes nearest." if self.chosen else "No done trial is in today's bounds."
-            if findings.baseline is None and self._problem.fidelity:
+            if "superseded" in findings.kinds.values() and not any(map(self._problem.is_final, findings.ended)):
+                yield Headline("Best design", "None yet", "No result stands under today's setup.")
+            elif findings.baseline is None and self._problem.fidelity:
                 yield Headline("Best design", "None yet", "No trial is done at the last level.")
             else:
                 yield Headline("Best design", "None is feasible", nearest)
@@ -112,7 +114,7 @@ class Answer:
             observed = self._figure(self._problem.values(lucky)[objective.name], objective.name)
             detail += f" The best observed is {observed}, in trial {lucky.id}, which the model puts down to noise."
         return Headline(
-            f"{'Highest' if objective.sign < 0 else 'Lowest'} {objective.name}",
+            f"{'Highest' if objective.sign < 0 else 'Lowest'} {objective.name}{', unconfirmed' if best.doubt else ''}",
             self._figure(value or 0, objective.name),
             detail,
         )
@@ -187,6 +189,10 @@ class Answer:
     def cautions(self) -> Iterator[str]:
         """Warnings of the usual reasons why a study does not converge, or ends short of the optimum."""
         findings = self._findings
+        yield from self._setup_changes
+        if doubts := [(trial.id, trial.doubt.reason) for trial in findings.front if trial.doubt]:
+            others = f" So are {len(doubts) - 1} more of the front." if doubts[1:] else ""
+            yield f"Trial {doubts[0][0]} is unconfirmed, since it {doubts[0][1]}.{others}"
         if findings.best and findings.modelled:
             sides = [
                 f"{name} at its {side}" for name, side in at_bounds(self._problem, findings.best.parameters).items()

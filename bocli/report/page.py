@@ -3,7 +3,7 @@
 import base64
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from importlib.resources import files
 
@@ -34,20 +34,24 @@ class Report:
         self._findings, self._folders, self._say = findings, folders, say
         self._sections = Sections(findings, say)
 
-    def page(self, title: str) -> str:
+    def page(self, title: str, setup_changes: Sequence[str] = ()) -> str:
         findings, history, folders = self._findings, self._findings.history, self._folders
         kinds = Counter(findings.kinds.values())
         script = (files("bocli.report") / "templates" / "tables.js").read_text(encoding="utf-8")
         self._say("Fitting the models")
         with one_thread(), styled():
-            answer = Answer(findings)
+            answer = Answer(findings, setup_changes)
             return (
                 _templates()
                 .get_template("page.html")
                 .render(
                     title=title,
                     written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
-                    counts={kind: kinds[kind] for kind in ("done", "coarse", "infeasible", *Status) if kinds[kind]},
+                    counts={
+                        kind: kinds[kind]
+                        for kind in ("done", "coarse", "infeasible", "superseded", *Status)
+                        if kinds[kind]
+                    },
                     imported=sum(trial.origin is Origin.IMPORT for trial in history),
                     solver_seconds=sum(trial.seconds or 0 for trial in history if trial.origin is not Origin.IMPORT),
                     findings=findings,

@@ -100,7 +100,10 @@ def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:
         yield "most balanced" if len(findings.front) > 1 else "best"
     if trial is findings.best_observed:
         yield "best observed"
-    if trial.status is not Status.DONE or findings.kinds[trial.id] == "done":
+    if trial.doubt and trial.status is Status.DONE:
+        twin = trial.doubt.repeated_by
+        yield f"run in full as trial {twin}" if twin else f"{trial.doubt.grade}: {trial.doubt.reason}"
+    if trial.status is not Status.DONE or findings.kinds[trial.id] in ("done", "superseded"):
         return
     values = problem.values(trial)
     if missing := [name for name in problem.needed if not is_number(values.get(name))]:

@@ -30,6 +30,8 @@ from bocli.surrogate.noise import known_noisy
 from bocli.surrogate.surrogate import Surrogate
 
 _SPACE_FILLING_ATTEMPTS = 3
+MOST_FOR_A_DEFAULT_GRID = 5
+"""With more parameters, a grid that varies them all is so large that the config has to ask for its size."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,8 @@ class Strategy:
         descent = GradientPolicy(budget) if isinstance(policy, DefaultPolicy) else None
         if isinstance(policy, DefaultPolicy) and settings.design == "sobol" and settings.design_size is None:
             return cls(region, compact_design(count), model, policy, seed, NearStart(), descent)
-        size = default_size(count) if settings.design_size is None else settings.design_size
+        corners = 2**count if settings.design == "grid" and count <= MOST_FOR_A_DEFAULT_GRID else 0
+        size = max(default_size(count), corners) if settings.design_size is None else settings.design_size
         return cls(region, InitialDesign(settings.design, size), model, policy, seed, None, descent)
 
     def seeded(self, points: Sequence[Mapping[str, Any]]) -> Self:
@@ -97,10 +100,10 @@ class Strategy:
 
         A done point may run again only if the solver is known to be noisy. Noise in a fitted model is no proof of that.
         """
-        objectives = dataset.problem.objectives
+        objectives, is_taken = dataset.problem.objectives, ~np.isin(dataset.ids, list(dataset.repeatable))
         if any(known_noisy(dataset.observations(each.name), self.model.noise) for each in objectives):
-            return np.asarray(dataset.x[~dataset.done])
-        return dataset.x
+            is_taken &= ~dataset.done
+        return np.asarray(dataset.x[is_taken])
 
     def _candidates(
         self, dataset: Dataset, region: Region, taken: Array, rng: np.random.Generator
@@ -112,6 +115,7 @@ class Strategy:
             with suppress(np.linalg.LinAlgError):
                 yield self.gradient_policy.ranked(Surrogate(dataset, self.model), region, rng), True
         if self._in_initial_design(dataset):
+            self.design.check(self.region.space)
             if self.near_start:
                 yield self.near_start.points(dataset, region, rng), False
             if not region.space.held:  # or each held value would get the same first point

@@ -36,7 +36,7 @@ def conclude(config: Config, trial: Trial, outcome: Outcome) -> Verdict:
     trial = replace(trial, gradients={**trial.gradients, **outcome.gradients})
     values = problem.values(trial)
     failures = [*filter(None, [outcome.failure]), *_not_finite(numbers)]
-    conditions = _failed_conditions(config, values, settled)
+    conditions = _failed_conditions(config, values, outcome)
     if outcome.error_bars:  # `fail_if` is only for the cases that claim to have converged
         pruned = _pruned_cases(config, outcome)
         conditions = (each for each in conditions if each.case and each.case not in pruned)
@@ -65,9 +65,9 @@ def failures_so_far(config: Config, point: Point, so_far: Outcome) -> list[Failu
     """What fails a trial, as far as its runs that have ended can tell."""
     if so_far.failure or so_far.error_bars:
         return [so_far.failure] if so_far.failure else []
-    problem, settled = config.problem, _settled(config, so_far)
-    values = problem.derive({**point, **so_far.outputs}) | _watch_values(problem, settled, so_far)
-    if failures := list(_failed_conditions(config, values, settled)):
+    problem = config.problem
+    values = problem.derive({**point, **so_far.outputs})
+    if failures := list(_failed_conditions(config, values, so_far)):
         return failures
     return [] if _rejection(config, values) else list(filter(None, [_not_computable(problem, values)]))
 
@@ -106,11 +106,14 @@ def _has_inputs(expression: Expression, problem: Problem, values: Mapping[str, V
     return all(name in values for name in expression.mentions if name in problem.measured)
 
 
-def _failed_conditions(
-    config: Config, values: Mapping[str, Value], settled: list[tuple[Stage, bool]]
-) -> Iterator[Failure]:
-    """A failure for each `fail_if` expression that holds, or that cannot be computed."""
+def _failed_conditions(config: Config, values: Mapping[str, Value], outcome: Outcome) -> Iterator[Failure]:
+    """A failure for each `fail_if` expression that holds, or that cannot be computed.
+
+    Here `settled` is also true of a run whose values had settled when it ended by itself.
+    """
     problem = config.problem
+    settled = [(stage, flag or stage.label in outcome.steady) for stage, flag in _settled(config, outcome)]
+    values = {**values, **_watch_values(problem, settled, outcome)}
     for stage in config.simulator.stages:
         own = {**values, **{problem.name_in(stage.case, SETTLED): flag for each, flag in settled if each is stage}}
         for condition in stage.failure_rules:

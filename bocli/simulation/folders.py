@@ -11,7 +11,7 @@ from itertools import count
 from pathlib import Path
 
 from bocli.errors import BocliError
-from bocli.execution.job import CONTROL, Job, is_log
+from bocli.execution.job import CONTROL, is_log
 
 PARAMETERS_FILE = "parameters.json"
 _EMPTIED = Path(CONTROL, "emptied")
@@ -31,21 +31,30 @@ def next_attempt_path(folder: Path, study: Path) -> Path:
     return next(name for name in names if not os.path.lexists(name))
 
 
-def discard(job: Job) -> None:
-    """Delete the records of a job that the scheduler refused, so that another can take its place."""
-    job.file("order.json").unlink()
-    shutil.rmtree(job.file("claim"), ignore_errors=True)
+def empty_scratch(folder: Path) -> Path:
+    """A free path in a trial's folder, for what is being copied or deleted, so that it is never seen in part."""
+    shutil.rmtree(path := folder / CONTROL / "scratch", ignore_errors=True)
+    return path
 
 
-def empty(folder: Path, study: Path, spared: Collection[str] = ()) -> None:
-    """Delete all but the logs, the parameters and what matches a glob in `spared`, in the cases' folders too."""
+def paths_in(folder: Path) -> list[str]:
+    """The relative path of every file and folder, but not of those within the hidden folders of records."""
+    found: list[str] = []
+    for parent, folders, files in os.walk(folder):
+        found += (os.path.relpath(os.path.join(parent, name), folder) for name in (*folders, *files))
+        folders[:] = [name for name in folders if not name.startswith(CONTROL)]
+    return found
+
+
+def empty(folder: Path, study: Path, spared: Collection[str] = (), results: Collection[Path] = ()) -> None:
+    """Delete all but the logs, the parameters, the `results` and what matches a glob in `spared`, in each case too."""
     if not (folder / CONTROL).is_dir() or is_emptied(folder):
         return
     # A folder that the user has moved elsewhere, and linked to, is the user's own.
     if folder.resolve() != study.resolve() / folder.absolute().relative_to(study.absolute()):
         return
     cases = {control.parent for control in folder.glob(f"*/{CONTROL}*") if not control.parent.is_symlink()}
-    kept: set[Path] = set()
+    kept = set(results)
     for each in (folder, *cases):
         kept.update(path for path in each.iterdir() if is_log(path) or path.name.startswith(CONTROL))
         kept.update(each / name for pattern in spared for name in glob.glob(pattern, root_dir=each, recursive=True))

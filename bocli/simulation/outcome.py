@@ -7,14 +7,16 @@ from enum import StrEnum, auto
 from typing import Self
 
 from bocli.config.settings import Stage
+from bocli.trial import Shortcut
 
 
 class FailureKind(StrEnum):
-    """The kinds of failure. Those of the first group are the design's; the others are transient."""
+    """The kinds of failure."""
 
     EXIT_CODE = auto()
     TIMEOUT = auto()
     SCHEDULER_LIMIT = auto()
+    UNFINISHED = auto()
     NO_PLACEHOLDER_VALUE = auto()
     FAIL_IF = auto()
     WATCH = auto()
@@ -26,21 +28,38 @@ class FailureKind(StrEnum):
     CUT_OFF = auto()
     PREEMPTED = auto()
     STOPPED = auto()
-    REFUSED = auto()
     RETRY_CODE = auto()
     COMMAND_NOT_FOUND = auto()
     DISK_FULL = auto()
     LINK_ALTERED = auto()
     OVERWRITTEN = auto()
     MOVED = auto()
+    SHARED_FOLDER = auto()
     WARM_START = auto()
+    CUT_SHORT = auto()
 
     @property
     def transient(self) -> bool:
         """Whether the failure says nothing of the design, so that the run is repeated and not recorded."""
-        kinds = list(FailureKind)
-        return kinds.index(self) >= kinds.index(FailureKind.CUT_OFF)
+        return self in _TRANSIENT
 
+
+_TRANSIENT = (
+    FailureKind.CUT_OFF,
+    FailureKind.PREEMPTED,
+    FailureKind.STOPPED,
+    FailureKind.RETRY_CODE,
+    FailureKind.COMMAND_NOT_FOUND,
+    FailureKind.DISK_FULL,
+    FailureKind.LINK_ALTERED,
+    FailureKind.OVERWRITTEN,
+    FailureKind.MOVED,
+    FailureKind.SHARED_FOLDER,
+    FailureKind.WARM_START,
+    FailureKind.CUT_SHORT,
+)
+
+NOT_STARTED = {126: "command not executable", 127: "command not found"}
 
 FROM_READING = (
     FailureKind.EXIT_CODE,
@@ -88,8 +107,9 @@ class Failure:
 class Outcome:
     """With a `failure`, `outputs` are those that could be read all the same. `warnings` are by output.
 
-    `settled` says, for each run that could, whether it was ended for having settled. `error_bars` are there, by
-    output, if a run was pruned. `remarks` go into the note of a trial that does not fail.
+    `settled` says, for each run that could, whether it was ended for having settled. `steady` are the runs that
+    were not, but whose values had settled by their end. `error_bars` are there, by output, if a run was pruned.
+    `remarks` go into the note of a trial that does not fail. `units` are those that the solver printed, by output.
 
     `gradients` has the derivatives by column. `miscount` says that a gradient had the wrong number of values.
     """
@@ -104,6 +124,9 @@ class Outcome:
     remarks: Sequence[str] = ()
     gradients: Mapping[str, float] = field(default_factory=dict)
     miscount: str = ""
+    steady: Sequence[str] = ()
+    shortcuts: Sequence[Shortcut] = ()
+    units: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def reported(cls, outputs: Mapping[str, float], reason: str = "") -> Self:
@@ -134,4 +157,7 @@ class Outcome:
             remarks=[remark for each in outcomes for remark in each.remarks],
             gradients={name: value for each in sound for name, value in each.gradients.items()},
             miscount=next((each.miscount for each in outcomes if each.miscount), ""),
+            steady=[name for each in outcomes for name in each.steady],
+            shortcuts=[shortcut for each in outcomes for shortcut in each.shortcuts],
+            units={name: unit for each in sound for name, unit in each.units.items()},
         )

@@ -51,14 +51,26 @@ def fill_command(command: Text, values: Mapping[str, Value]) -> str:
 
 def script_of(steps: Sequence[str], ok_exit_codes: Collection[int], step_file: Path) -> str:
     """A script that runs the steps in one shell until one fails, and writes the latest's number to `step_file`."""
+    codes = "|".join(map(str, sorted({0, *ok_exit_codes})))
+    steps = [_ending_at_a_failure(step, codes) for step in steps]
     if len(steps) == 1:
         return steps[0]
-    codes = "|".join(map(str, sorted({0, *ok_exit_codes})))
     signalled = shlex.quote(str(step_file.with_name("signalled")))  # a step may trap TERM, and exit 0
     go_on = f'; bocli_status=$?; case $bocli_status in {codes}) ;; *) exit "$bocli_status" ;; esac\n'
     go_on += f"if [ -e {signalled} ]; then exit; fi\n"
     record = f"2>/dev/null >|{shlex.quote(str(step_file))} || :"
     return go_on.join(f"echo {number} {record}; eval {shlex.quote(step)}" for number, step in enumerate(steps, 1))
+
+
+def _ending_at_a_failure(step: str, codes: str) -> str:
+    """A step of several lines that ends where `bash -e` would, unless it looks at exit codes itself.
+
+    A file that it sources, such as a solver's environment, is not held to that.
+    """
+    if "\n" not in step.strip() or re.search(r"\$\?|PIPESTATUS|set \+e", step):
+        return step
+    leave = f'case $bocli_status in {codes}) ;; *) [ -n "${{BASH_SOURCE-}}" ] || exit "$bocli_status" ;; esac'
+    return f"trap 'bocli_status=$?; {leave}' ERR; {step}\nbocli_status=$?; trap - ERR; (exit $bocli_status)"
 
 
 def _quoted(text: str, layer: Layer) -> str:

@@ -1,11 +1,9 @@
 """The files that each trial starts from: copied, filled in or linked."""
 
-import hashlib
 import os
 import shutil
 import stat
 from collections.abc import Container, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,13 +11,12 @@ from typing import Self
 from bocli.config.placeholders import SLOT, check_placeholder, is_run_name, why_unknown
 from bocli.config.settings import Config
 from bocli.errors import InputError
-from bocli.execution.job import CONTROL, LOGS, is_log_name
+from bocli.execution.job import CONTROL, LOGS
 from bocli.problem.placeholders import Placeholder
 from bocli.simulation.template_text import TextFile
 from bocli.trial import Value
 
 DRY_RUN_PREFIX = "bocli-check-"
-_HASHED_BYTES = 1_000_000
 
 Version = dict[str, tuple[int, int]]
 """The time and size of each file of a template, by its path within it."""
@@ -46,8 +43,8 @@ class Template:
     @classmethod
     def load(cls, config: Config, study: Path) -> Self:
         """Raises InputError, with file and line, for a placeholder that could not be filled."""
-        if config.simulator.template_fault:
-            raise config.simulator.template_fault
+        if fault := config.simulator.template_fault or config.simulator.fault:
+            raise fault
         try:
             template = cls(version_of(config, study))
             for name, source in _entries(config, study):
@@ -75,7 +72,7 @@ class Template:
             text = TextFile(source, config.problem)
             if placeholders := _checked_placeholders(text, config):
                 self.texts[name], self.placeholders[name] = text, placeholders
-                if stages := _late_stages(source, placeholders, config):
+                if stages := late_stages(source, placeholders, config):
                     self.late[name] = stages
             else:
                 self.copied[name] = source
@@ -109,43 +106,13 @@ class Template:
         target.chmod(self.modes[name])
 
 
-@dataclass(frozen=True)
-class Fingerprint:
-    """A digest of each of a template's files, by its path within it, and the names that its placeholders mention."""
-
-    digests: dict[str, str]
-    names: frozenset[str]
-
-
-def fingerprint(config: Config, study: Path) -> Fingerprint | None:
-    """None where the template is absent. A large file is known by its size and its first megabyte."""
-    if config.simulator.template_fault:
-        return None
-    digests, names = {}, set[str]()
-    with suppress(OSError):
-        for name, source in _files(config, study):
-            with suppress(OSError, InputError), source.open("rb") as stream:
-                start = b"%d:" % source.stat().st_size + stream.read(_HASHED_BYTES)
-                digests[name] = hashlib.sha256(start).hexdigest()[:16]
-                if not _is_linked(Path(name), config):
-                    placeholders = TextFile(source, config.problem).placeholders()
-                    names.update(name for each in placeholders for name in each.expression.mentions)
-    return Fingerprint(digests, frozenset(names))
-
-
 def version_of(config: Config, study: Path) -> Version:
     """The template as it is on disk now."""
-    statuses = ((name, source.stat()) for name, source in _files(config, study))
+    statuses = ((name, source.stat()) for name, source in template_files(config, study))
     return {name: (status.st_mtime_ns, status.st_size) for name, status in statuses}
 
 
-def edited_files(before: Version, now: Version) -> list[str]:
-    """The files that were added, removed or changed. A log that grows in the template is no edit."""
-    changed = (name for name in before | now if tuple(before.get(name, ())) != tuple(now.get(name, ())))
-    return [name for name in changed if not is_log_name(Path(name)) and name != "nohup.out"]
-
-
-def _files(config: Config, study: Path) -> Iterator[tuple[str, Path]]:
+def template_files(config: Config, study: Path) -> Iterator[tuple[str, Path]]:
     """The regular files, but for Python's caches, which change by themselves."""
     for name, source in _entries(config, study):
         if source.is_file() and "__pycache__" not in name.parts:
@@ -184,7 +151,7 @@ def _is_linked(name: Path, config: Config) -> bool:
     return any(name.is_relative_to(link) for link in config.simulator.link)
 
 
-def _late_stages(path: Path, placeholders: list[Placeholder], config: Config) -> list[str]:
+def late_stages(path: Path, placeholders: list[Placeholder], config: Config) -> list[str]:
     """The stages before which a file is filled, or none if it is filled with the trial's folder.
 
     That is the first stage that knows all its names. Each run has a `slot` of its own, so a file that names it is

@@ -7,9 +7,9 @@ from pathlib import Path
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.expression import EvaluationError
+from bocli.problem.points import with_constants
 from bocli.simulation.attempt import Attempt
 from bocli.simulation.prepare import Preparer
-from bocli.storage.reader import recorded_value
 
 
 def settable_constants(config: Config) -> list[str]:
@@ -18,20 +18,8 @@ def settable_constants(config: Config) -> list[str]:
 
 
 def config_for(config: Config, constants: Mapping[str, str]) -> Config:
-    """The config with these constants as they were typed. Its runs are not ended for having settled."""
-    problem = config.problem
-    values = {name: recorded_value(text.strip()) for name, text in constants.items()}
-    for name, value in values.items():
-        if isinstance(value, str) and not isinstance(problem.constants[name], str):
-            raise InputError(f"{name} must be a number, not '{value[:40]}'.")
-    stages = tuple(
-        replace(stage, watch=replace(stage.watch, settle={}, prune=False)) if stage.watch else stage
-        for stage in config.simulator.stages
-    )
-    # With no rule that settles, `settled` would have no value, and a `fail_if` that names it would never hold.
-    never_settled = dict.fromkeys(problem.settled, False)
-    problem = replace(problem, settled=()).holding(values | never_settled)
-    return replace(config, problem=problem, simulator=replace(config.simulator, stages=stages))
+    """The config with these constants as they were typed."""
+    return replace(config, problem=with_constants(config.problem, constants))
 
 
 def check_folder(folder: Path, config: Config, study: Path) -> None:

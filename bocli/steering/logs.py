@@ -66,15 +66,15 @@ def log_files(study: Study, trial: Trial) -> list[Path]:
     if (attempt := Attempt.find(trial.id, study.trial_folder(trial.id), study.config)) is None:
         return []
     found: dict[tuple[int, str, int], Path] = {}
+    first = attempt.job(attempt.runs[0])
+    of_template = {
+        (path.name, size, modified) for path, (size, modified, _) in ((first and first.before()) or {}).items()
+    }
     for folder in dict.fromkeys([attempt.folder, *map(attempt.folder_of, attempt.runs)]):
         for path in filter(is_log, folder.glob("*")):
             with suppress(FileNotFoundError):
                 status = path.stat()
-                is_from_template = tuple(attempt.launch.template.get(path.name, ())) == (
-                    status.st_mtime_ns,
-                    status.st_size,
-                )
-                if status.st_size and not is_from_template:
+                if status.st_size and (path.name, status.st_size, status.st_mtime_ns) not in of_template:
                     found.setdefault((status.st_mtime_ns, path.name, status.st_size), path)
     return [found[key] for key in sorted(found)]
 

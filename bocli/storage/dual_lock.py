@@ -1,6 +1,6 @@
 """A lock of both kinds, `flock` and `fcntl`, on one open file.
 
-On some cluster file systems only `fcntl` locks hold across nodes, and bocli 1.0 takes and sees only `flock`.
+On some cluster file systems only `fcntl` locks hold across nodes, and on others only `flock`.
 
 The `fcntl` lock is an open file description lock (see fcntl(2)). Like `flock`, it belongs to the open file and not to
 the process: a child inherits it, and closing another descriptor of the file does not release it. Both locks thus have

@@ -1,20 +1,21 @@
-"""study.json: the format's version, the seed, and what the config was."""
+"""study.json: the format's version, the seed, what the config was, and the setups that trials have run under."""
 
 import json
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Self
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.problem import Problem
+from bocli.problem.setups import Setups
+from bocli.storage import upgrade
 from bocli.storage.files import contents, write_atomically
+from bocli.storage.records import parse
 from bocli.storage.summary import Summary
 
-FORMAT = 2
-"""The latest format. A study has format 1 until one of its rows has a status that format 1 lacks."""
-_HELD_KEY = "former_parameters"  # format 1's name, from when those were the only held names
+FORMAT = 3
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,18 @@ class Manifest:
     """What study.json holds.
 
     A derived name is `held` when each trial keeps the value that it ran with, whatever today's formula gives.
+    `setups` is None in a file of an earlier format.
     """
 
     seed: int
     config: Summary = field(default_factory=dict)
     held: tuple[str, ...] = ()
-    format: int = field(default=1, compare=False)
+    setups: Setups | None = None
+
+    @property
+    def setup(self) -> int:
+        """The number of the setup that last wrote to the study."""
+        return self.setups.number if self.setups else 1
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -37,19 +44,15 @@ class Manifest:
         try:
             stored = json.loads(data)
             if stored["format"] <= FORMAT:
-                config = {part: dict(entries) for part, entries in stored["config"].items()}
-                return cls(int(stored["seed"]), config, tuple(stored.get(_HELD_KEY, ())), stored["format"])
+                return parse(cls, upgrade.manifest(stored))
         except (ValueError, KeyError, TypeError, AttributeError):
             message = "the file is damaged. Restore it, or delete it: the trials stay, and a new seed is drawn."
             raise InputError(message, str(path)) from None
         message = f"this study has format {stored['format']}, from a later version of bocli. Upgrade bocli to use it."
         raise InputError(message, str(path))
 
-    def write(self, path: Path) -> None:
-        """Writes the file. Its format never goes back to an earlier one."""
-        version = max(self.format, (self.read(path) or self).format)
-        stored = {"format": version, "seed": self.seed, "config": self.config, _HELD_KEY: self.held}
-        write_atomically(path, json.dumps(stored, indent=2).encode() + b"\n")
+    def write(self, path: Path, mode: int | None = None) -> None:
+        write_atomically(path, json.dumps({"format": FORMAT, **asdict(self)}, indent=2).encode() + b"\n", mode=mode)
 
     def held_under(self, problem: Problem, inputs: Callable[[], Collection[str]]) -> tuple[str, ...]:
         """The held names under today's problem: former parameters, and solver inputs whose formula has changed.

@@ -102,7 +102,8 @@ class Reader:
             observed |= self._former_error_bars(row)
         seconds = self._number(row, "seconds")
         outputs = problem.outputs_of(point, observed, seconds)
-        if lacking := [name for name in self._derived if name not in outputs and self._cell(row, name)]:
+        lacking = [name for name in self._derived if name not in outputs and self._cell(row, name)]
+        if lacking := [name for name in lacking if not self._has_lost_an_input(name, row, observed)]:
             with suppress(InputError):  # a derived value may be text
                 given = {name: value for name in lacking if (value := self._number(row, name)) is not None}
                 outputs = problem.outputs_of(point, observed | given, seconds)
@@ -126,6 +127,18 @@ class Reader:
         if SETUP not in self._columns:
             return 1
         return self._latest_setup if (number := self._number(row, SETUP)) is None else int(number)
+
+    def _has_lost_an_input(self, name: str, row: Row, observed: Point) -> bool:
+        """Whether a derived cell was computed from other outputs than today's formula uses, as before a case was added.
+
+        Otherwise it was given in their place, as in a table of ratios alone.
+        """
+        problem, missing = self._problem, set(self._problem.lacking(observed, [name]))
+        if "trial" in self._changed.get(row.line, ()):
+            return False
+        of_cases = (problem.vectors[each] for each in problem.declared_outputs if each in problem.per_case)
+        in_part = any(missing.intersection(names) and not observed.keys().isdisjoint(names) for names in of_cases)
+        return not missing <= self._columns.keys() or (in_part and self._cell(row, "origin").lower() != Origin.IMPORT)
 
     def _watch_values(self, row: Row) -> dict[str, Value]:
         values = {

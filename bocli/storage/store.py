@@ -12,6 +12,7 @@ from pathlib import Path
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.problem.parameters import Choice
+from bocli.storage import upgrade
 from bocli.storage.errors import UnreadableStudyError
 from bocli.storage.files import append, contents, mode_of, restrict, staged, write_atomically, writing
 from bocli.storage.journal import Cells, Journal, entry
@@ -160,6 +161,8 @@ class FolderStore:
         except InputError as error:
             raise UnreadableStudyError(error.message, error.where) from None
         history = snapshot.history
+        if manifest is None or manifest.setups is None:
+            history = upgrade.trials(history, self._config.problem, self._held(manifest) if manifest else ())
         self._last_in_file = max((row.reserved_number for row in snapshot.extras.skipped), default=0)
         if self._newer:
             self._last_in_file = max(self._last_in_file, history.last_id)
@@ -175,7 +178,7 @@ class FolderStore:
         was = self._config.was
         if self._newer:  # its rows lack a parameter that it has removed; they are read only for their numbers
             was = {each.name: each.choices[0] if isinstance(each, Choice) else each.low for each in problem.parameters}
-        schema = Schema(problem, was, self._held(manifest), manifest.outdated(problem))
+        schema = Schema(problem, was, self._held(manifest), manifest.outdated(problem), manifest.setup)
         loader = Loader(schema, str(self.csv), (written or b"").decode(errors="replace"), last_number)
         if data is None:
             return loader.edited(",".join(RESERVED_COLUMNS), None)

@@ -14,7 +14,7 @@ from bocli.storage.damage import split_sheet
 from bocli.storage.layout import Table, column_names, line_span, split_lines
 from bocli.storage.manifest import Manifest
 from bocli.storage.reader import recorded_value
-from bocli.storage.writer import cell_text, csv_line, own_cells
+from bocli.storage.writer import cell_text, csv_line, optional_cells, own_cells
 from bocli.tables.cells import unmistakable
 from bocli.tables.sheet import Row
 from bocli.trial import History, Status, Trial
@@ -84,7 +84,7 @@ class Patch:
 
 
 def _cells(problem: Problem, trial: Trial) -> dict[str, str]:
-    return own_cells(problem, trial) | {name: cell_text(value) for name, value in trial.gradients.items()}
+    return own_cells(problem, trial) | optional_cells(trial)
 
 
 def _line(cells: list[str], separator: str) -> str:

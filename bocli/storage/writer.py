@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from bocli.problem.parameters import Choice, Parameter, is_number
 from bocli.problem.problem import Problem
 from bocli.storage.damage import SkippedRow
 from bocli.storage.layout import column_names, optional_names
@@ -38,12 +39,18 @@ def cell_text(value: Value | None) -> str:
     return "" if value is None else format_number(value)
 
 
+def _parameter_cell(parameter: Parameter, value: Value) -> str:
+    """A choice that is a label, such as 3.10, is written as it was typed."""
+    spelling = parameter.spellings.get(value) if isinstance(parameter, Choice) and is_number(value) else None
+    return spelling.text if spelling and spelling.is_label else cell_text(value)
+
+
 def own_cells(problem: Problem, trial: Trial) -> dict[str, str]:
     """The trial's cells by name, in the order of `column_names`."""
     return {
         "trial": str(trial.id),
         "status": trial.status,
-        **{each.name: cell_text(trial.parameters[each.name]) for each in problem.parameters},
+        **{each.name: _parameter_cell(each, trial.parameters[each.name]) for each in problem.parameters},
         **{
             name: cell_text(trial.outputs.get(name))
             for name in (*problem.outputs, *problem.derived, *problem.watch_columns)

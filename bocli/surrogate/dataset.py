@@ -71,7 +71,8 @@ class Dataset:
     `feasible` row can be the best.
 
     `gradients` is empty unless a trial has one, and then holds an (n, width) array for each quantity. It leaves out
-    the gradients of the outputs in `contradictions`, which says what is wrong with each.
+    the gradients of the outputs in `contradictions`, which says what is wrong with each. The designs of the
+    `repeatable` trials may be proposed again, since their results do not stand.
     """
 
     problem: Problem
@@ -87,6 +88,7 @@ class Dataset:
     feasible: Array
     gradients: Mapping[str, Array] = field(default_factory=dict)
     contradictions: Mapping[str, str] = field(default_factory=dict)
+    repeatable: frozenset[int] = frozenset()
 
     def observations(self, quantity: Quantity) -> Observations:
         name = quantity_name(quantity)

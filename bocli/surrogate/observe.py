@@ -1,7 +1,9 @@
 """From the history to the data set. No other part of the engine reads a trial."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -10,14 +12,16 @@ from bocli.arrays import Array
 from bocli.problem.budget import budget_spent
 from bocli.problem.expression import EvaluationError, Expression
 from bocli.problem.levels import level_costs
-from bocli.problem.parameters import is_number, rounded
+from bocli.problem.parameters import format_value, is_number, rounded
 from bocli.problem.problem import Problem
+from bocli.problem.rounding import as_run
 from bocli.space.conditional import space_of
+from bocli.surrogate import stand_ins
 from bocli.surrogate.contradictions import contradiction
 from bocli.surrogate.dataset import Dataset, Progress, predictable_names
 from bocli.surrogate.derivatives import encoded_gradients
 from bocli.surrogate.level_table import LevelTable
-from bocli.trial import History, Origin, Point, Status, Trial, Value, error_bar_name
+from bocli.trial import Grade, History, Origin, Point, Status, Trial, Value, error_bar_name
 
 _FARTHEST = 1e6  # in widths of the box; a point beyond that would overflow a kernel
 
@@ -58,8 +62,24 @@ def observe(problem: Problem, history: History) -> Dataset:
         crashed=having(Status.FAILED),
         pending=having(Status.PENDING, Status.ASKED, Status.RUNNING),
         feasible=np.array([problem.is_feasible(trial) for trial in trials], dtype=bool),
+        repeatable=frozenset(each.id for each in trials if _lacks_a_case(problem, each)),
     )
-    return _with_gradients(dataset, trials, quantities, results) if any(t.gradients for t in trials) else dataset
+    if any(trial.gradients for trial in trials):
+        dataset = _with_gradients(dataset, trials, quantities, results)
+    return dataset if all(trial.stands for trial in trials) else _with_stand_ins_corrected(dataset, trials)
+
+
+def _with_stand_ins_corrected(dataset: Dataset, trials: list[Trial]) -> Dataset:
+    groups = defaultdict(list)
+    for row, trial in enumerate(trials):
+        if trial.doubt and trial.doubt.grade is not Grade.UNCONFIRMED:
+            groups[trial.doubt.family, trial.doubt.grade].append(row)
+    designs = [tuple(format_value(each.parameters[name]) for name in sorted(each.parameters)) for each in trials]
+    return stand_ins.corrected(dataset, designs, groups.values(), np.array([each.is_repeated for each in trials]))
+
+
+def _lacks_a_case(problem: Problem, trial: Trial) -> bool:
+    return bool(problem.cases) and trial.status is Status.DONE and bool(problem.lacking(problem.values(trial)))
 
 
 def _with_gradients(
@@ -68,8 +88,10 @@ def _with_gradients(
     """The data set with the gradients of the outputs whose values do not contradict them."""
     given, names = [trial.gradients for trial in trials], {each.name for each in dataset.problem.parameters}
     dataset = replace(dataset, gradients=encoded_gradients(dataset, quantities, results, given))
-    # A trial's level is no parameter of the data set, and trials at different levels cannot be compared.
-    levels = np.array([str([each for each in trial.parameters.items() if each[0] not in names]) for trial in trials])
+    # A trial's level is no parameter of the data set, and trials of different levels or setups cannot be compared.
+    others = ([each for each in trial.parameters.items() if each[0] not in names] for trial in trials)
+    families = (trial.doubt.family if trial.doubt and not trial.stands else None for trial in trials)
+    levels = np.array([str(each) for each in zip(others, families, strict=True)])
     found = {name: contradiction(dataset.observations(name), levels) for name in dataset.problem.outputs}
     dataset = replace(dataset, contradictions={name: each for name, each in found.items() if each})
     if dataset.contradictions:
@@ -89,7 +111,7 @@ def observe_levels(problem: Problem, history: History) -> LevelTable:
     fidelity, designs = problem.fidelity, problem.without_levels
     assert fidelity is not None
     level_of = {trial.id: fidelity.index(trial.parameters[fidelity.name]) for trial in history}
-    listed = History(_as_run(trial) for trial in history if level_of[trial.id] is not None)
+    listed = History(_as_run(problem, trial) for trial in history if level_of[trial.id] is not None)
     trials = observe(designs, listed)
     unconstrained = replace(designs, constraints=designs.parameter_constraints)
     admissible = [trial.id for trial in listed if unconstrained.is_feasible(trial)]
@@ -97,9 +119,11 @@ def observe_levels(problem: Problem, history: History) -> LevelTable:
     return LevelTable(trials, levels, np.isin(trials.ids, admissible), level_costs(fidelity, history))
 
 
-def _as_run(trial: Trial) -> Trial:
+def _as_run(problem: Problem, trial: Trial) -> Trial:
     """The trial with the digits that a solver gets, so that an imported design equals its run at another level."""
     point = {name: rounded(value) if isinstance(value, float) else value for name, value in trial.parameters.items()}
+    with suppress(EvaluationError):
+        point = dict(as_run(problem, point))
     return trial if point == trial.parameters else replace(trial, parameters=point)
 
 

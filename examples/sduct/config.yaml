@@ -20,7 +20,7 @@ outputs:
   p_in: {file: 'postProcessing/pIn/*/surfaceFieldValue*.dat', column: 2}
   iterations: {regex: '^Time = (\d+)'}
 warm_start:
-  copy: {'[1-9]*': '0'}                  # the fields of the last time folder
+  copy: {'[0-9]*': '0'}                  # the fields of the last time folder
 watch:
   settle: {cp: 0.2%}
   prune: true

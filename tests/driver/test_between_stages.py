@@ -62,7 +62,8 @@ def test_a_reboot_repeats_no_finished_stage_although_the_template_has_changed(be
     bench.write("case/factor", "40")
     bench.write("go", "")
     bench.call("run")
-    assert starts(bench) == {"1 solve": 1, "1 post": 2} and bench.column("value") == ["3"]
+    assert starts(bench) == {"1 solve": 1, "1 post": 2, "2 solve": 1, "2 post": 1}
+    assert bench.column("value") == ["3", "40"]
 
 
 def test_a_trial_whose_folder_is_deleted_in_a_later_stage_starts_afresh(bench):
@@ -111,7 +112,7 @@ def test_a_retry_from_a_stage_keeps_what_earlier_stages_did_to_a_filled_file(ben
     bench.write("case/post.sh", "awk '{sum += $1} END {print sum}' field")
     bench.call("retry", "1", "--stage", "post")
     bench.call("run")
-    assert bench.column("value") == ["102"]
+    assert bench.column("value")[0] == "102"
 
 
 @pytest.mark.parametrize("slip", [r"lift (\S+)", r"darg (\S+)"])

@@ -28,7 +28,7 @@ def test_a_pruned_trial_keeps_its_error_bar_through_import_reread_and_a_changed_
 
     configure(bench, [2, 7], None)
     bench.call("ask")
-    assert [bench.column(name)[:2] for name in columns] == recorded
+    assert [bench.column(name)[:3] for name in columns] == recorded
     assert "needs a value for f" in bench.call("tell", "2", "n=1", code=2)
     assert "pruned" in bench.call("import", table, "--study", str(bench.folder / "unwatched"))
 
@@ -52,9 +52,9 @@ def test_a_case_that_fails_is_not_hidden_by_another_that_is_pruned(bench):
     assert (bench.column("status"), bench.column("f[quick]")[1]) == (["done", "failed"], "")
 
 
-def test_check_warns_of_a_stop_with_that_reaches_other_trials(bench):
+def test_a_stop_with_that_reaches_other_trials_is_refused(bench):
     watch = {"settle": {"value": "1%"}, "last": 5, "stop_with": "touch ABORT"}
     bench.configure("echo {{x}}", [2], watch=watch)
-    assert "which all trials share" in bench.call("check")
+    assert "which all trials share" in bench.call("check", code=2)
     bench.configure("echo {{x}}", [2], watch=watch | {"stop_with": "touch {{trial_dir}}/ABORT"})
     assert "which all trials share" not in bench.call("check")

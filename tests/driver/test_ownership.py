@@ -1,7 +1,6 @@
 """A result is credited only to the design, the study and the config that it was launched for."""
 
 import json
-import os
 import shutil
 import time
 
@@ -127,9 +126,11 @@ def test_each_trial_has_one_version_of_a_template_that_is_edited(bench):
     bench.write("go", "")
     assert driver.wait() == 0
     first, second = (bench.study / "trials" / name for name in ("0001", "0002"))
-    assert [(first / name).read_text() for name in ("filled", "copied")] == ["old 1\n", "old\n"]
-    assert [(second / name).read_text() for name in ("filled", "copied", "added")] == ["new 2\n", "new\n", "new\n"]
-    assert "the template changed (copied, filled, added). Trial 2 and later" in bench.log()
+    assert [(first / name).read_text() for name in ("filled", "copied")] == ["old 1.0\n", "old\n"]
+    assert [(second / name).read_text() for name in ("filled", "copied", "added")] == ["new 2.0\n", "new\n", "new\n"]
+    assert (
+        "changed since trial 1 ran: the template's copied, the template's filled, the template's added" in bench.log()
+    )
 
 
 def test_a_slip_in_the_template_of_a_live_study_costs_no_trial(bench):
@@ -159,7 +160,8 @@ def test_a_run_is_read_as_it_was_launched(bench, edited):
     orphan(bench)
     bench.configure(GATED + " > out.txt", [1], **edited)
     bench.write("go", "")
-    bench.call("run")
+    bench.await_file("config.study/trials/0001/.bocli/exit.json")
+    bench.call("stop")  # which collects it, and runs no check
     bench.assert_each_ran_once(1)
 
 
@@ -240,15 +242,6 @@ def test_reread_lets_a_told_failure_stand_whatever_its_words(bench, note):
     bench.call("tell", "1", "--failed", "--note", note)
     bench.call("reread")
     assert (bench.column("status"), bench.column("note")) == (["failed"], [note])
-
-
-def test_reread_undoes_a_reading_failure_that_the_first_release_recorded(bench):
-    bench.configure("echo drag = {{x}}", [1], objectives={"drg": "minimize"})
-    bench.call("run")
-    for name in ("trial.json", "verdict.json", "outcome.json", "config.yaml"):
-        os.unlink(bench.study / "trials/0001/.bocli" / name)
-    bench.configure("echo drag = {{x}}", [1], objectives={"drag": "minimize"})
-    assert "failed -> done" in bench.call("reread")
 
 
 def test_a_study_is_read_without_its_template_but_not_run(bench):

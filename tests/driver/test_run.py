@@ -60,14 +60,12 @@ def test_a_failure_shows_the_step_and_keeps_partial_outputs(bench):
         ("echo 'Error: old' > log.mesh; sleep 0.02; echo diverged > run.log; exit 1", "diverged"),
         ("printf 'Time = 9\\n#0  Foam::error::printStack\\n#1  ? in libc\\n----\\n' >&2; exit 1", "Time = 9"),
         ("echo Time = 9; sh -c 'kill -FPE $$'; exit", "Time = 9"),
-        ("cat solve.sh", "write {{config_dir}}/solve.sh)"),
         ("exit 1", "exit code 1"),
     ],
-    ids=["redirected", "the newest log", "stack", "signal", "not in the template", "the template's log"],
+    ids=["redirected", "the newest log", "stack", "signal", "the template's log"],
 )
 def test_a_failure_gives_the_line_that_says_most(bench, command, line):
     bench.write("case/log.earlier", "Error: of another day")
-    bench.write("solve.sh", "echo 1")
     bench.configure(command, [1], template="case")
     bench.call("run")
     assert bench.column("note")[0].endswith(line)
@@ -120,7 +118,7 @@ def test_a_retried_exit_code_is_never_held_against_the_design(bench):
     assert bench.column("status") == ["done", "done"]
     assert [entry[1] for entry in bench.ledger("start")] == ["1", "1", "2"]
     bench.configure("exit 75", [1, 2, 3], retry={"exit_codes": [75], "times": 1})
-    assert "used up its 1 retries" in bench.call("run", code=1)
+    assert "used up its 1 retries" in bench.call("run", "--same-setup", code=1)
     assert bench.column("status") == ["done", "done", "pending"]
 
 
@@ -134,7 +132,7 @@ def test_a_template_is_filled_and_the_rest_is_copied_as_it_is(bench):
     bench.configure("echo spoilt > outside; ./solve", [18 / 4], template="case")
     bench.call("run")
     trial = bench.study / "trials/0001"
-    assert (trial / "alias").read_bytes() == b"caf\xe9 9 4.50 ${{ $a }} {{\r\n"
+    assert (trial / "alias").read_bytes() == b"caf\xe9 9.0 4.50 ${{ $a }} {{\r\n"
     assert (trial / "mesh.bin").read_bytes() == binary
     assert (bench.folder / "original").read_text() == "kept"
     assert bench.column("value") == ["4.5"]

@@ -89,7 +89,7 @@ def test_a_file_is_filled_just_before_the_first_stage_that_knows_its_names(bench
     assert "deep/late: filled just before solve[low]" in preview and "Command of post[high]" in preview
     bench.call("run")
     assert (bench.column("cd[low]"), bench.column("cd[high]")) == (["3"], ["30"])
-    assert (bench.study / "trials/0001/high/early").read_text() == "4\n"
+    assert (bench.study / "trials/0001/high/early").read_text() == "4.0\n"
 
 
 def test_a_file_that_no_stage_can_fill_is_refused(bench):
@@ -198,7 +198,7 @@ def test_a_changed_case_constant_does_not_relabel_old_rows(bench):
     config["cases"]["high"]["re"] = 100
     bench.config.write_text(json.dumps(config | {"start": [{"x": 2}, {"x": 3}], "budget": 2}))
     bench.call("run")
-    assert (bench.column("re[high]"), bench.column("cd[high]")) == (["10", "100"], ["20", "300"])
+    assert (bench.column("re[high]"), bench.column("cd[high]")) == (["10", "100", "100"], ["20", "300", "200"])
 
 
 def test_runs_at_the_same_time_have_different_slots(bench):
@@ -217,7 +217,7 @@ def test_a_vector_is_one_word_for_each_element_and_a_list_in_files(bench):
     bench.call("run")
     trial = bench.study / "trials/0001"
     assert (trial / "words").read_text() == "<a b><a b><1 2 3><a b><a b>"
-    assert (trial / "input").read_text() == "1, 2, 3 | 1.0 2.0 3.0\n"
+    assert (trial / "input").read_text() == "1.0, 2.0, 3.0 | 1.0 2.0 3.0\n"
     assert json.loads((trial / "parameters.json").read_text())["u"] == [1, 2, 3]
 
 

@@ -57,9 +57,3 @@ def test_after_ctrl_c_the_rest_of_the_budget_is_not_counted_as_time_left(shown):
         " ".join(shown(reason)).rpartition("1/9")[2] for reason in (None, Ending(Rule.INTERRUPTED, "interrupted"))
     )
     assert "left" in usual and "left" not in interrupted
-
-
-def test_a_doubtful_name_is_warned_of_once(bench):
-    bench.configure("echo 'drag = 2'; echo 'viscous drag = 1'", [1, 2], objectives={"drag": "minimize"})
-    assert bench.call("run").count("`viscous drag` comes last") == 1
-    assert "`viscous drag` comes last" in bench.call("check", "--run")

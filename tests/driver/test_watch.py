@@ -28,8 +28,9 @@ LONG = 5000
 
 
 def configure(bench, points, watch, count=LONG, after=(), **keys):
+    """The listed trials would take `count` iterations. A check, which runs to its end, takes 70."""
     bench.write("case/solver.py", SOLVER)
-    steps = [f"{sys.executable} -S solver.py {{{{x}}}} {count}", *after]
+    steps = [f"{sys.executable} -S solver.py {{{{x}}}} {{{{{count} if trial <= {len(points)} else 70}}}}", *after]
     keys = {"outputs": {"f": {}, "n": {}}, "objectives": {"f": "minimize"}, "template": "case", **keys}
     bench.configure(steps, points, watch=watch, **keys)
 
@@ -60,7 +61,8 @@ def test_a_pattern_ends_a_run_and_fails_one_that_nobody_watched(bench):
 def test_a_settled_run_is_done_with_its_last_whole_value_and_skips_its_later_steps(bench):
     configure(bench, [2], SETTLE, after=["touch later"], fail_if=f"n < {LONG} and not settled")
     bench.call("run")
-    (row,) = bench.rows()
+    row, check = bench.rows()
+    assert (check["status"], check["settled"], check["n"]) == ("done", "false", "70")
     assert (row["status"], row["settled"]) == ("done", "true") and "f settled at value" in row["note"]
     assert float(row["f"]) == pytest.approx(2, abs=1e-3) and int(row["n"]) < LONG
     assert (bench.study / "trials/0001/restart").exists() and not (bench.study / "trials/0001/later").exists()
@@ -71,7 +73,7 @@ def test_stop_with_lets_the_later_steps_run(bench):
     configure(bench, [2], SETTLE | {"stop_with": "touch ABORT"}, after=["touch later"])
     assert "no `fail_if` names `settled`" in bench.call("check", "--run")
     bench.call("run")
-    assert bench.column("settled") == ["true"] and (bench.study / "trials/0001/later").exists()
+    assert bench.column("settled") == ["true", "false"] and (bench.study / "trials/0001/later").exists()
 
 
 def test_a_run_that_ends_by_itself_has_not_settled(bench):
@@ -91,19 +93,22 @@ def test_a_run_does_not_settle_while_a_margin_is_within_the_tolerance(bench, con
 
 def test_each_case_settles_by_its_own_numbers_and_later_stages_run(bench):
     bench.write("case/solver.py", SOLVER)
-    solve = {"command": f"{sys.executable} -S solver.py {{{{x * re}}}} {LONG}", "outputs": {"f": {}}}
+    solve = {
+        "command": f"{sys.executable} -S solver.py {{{{x * re}}}} {{{{{LONG} if trial == 1 else 30}}}}",
+        "outputs": {"f": {}},
+    }
     stages = {"solve": solve | {"watch": {"settle": {"g": 1e-3}, "last": 5}}}
     stages["post"] = {"command": "echo h = $(cat restart)", "outputs": {"h": {}}, "fail_if": "not settled"}
     keys = {"cases": {"a": {"re": 1}, "b": {"re": 2}}, "derived": {"g": "-f", "value": "sum(h)"}}
     bench.configure(None, [2], stages=stages, template="case", parallel=2, **keys)
     bench.call("run")
-    assert [bench.column(name) for name in ("settled[a]", "settled[b]", "value")] == [["true"], ["true"], ["6"]]
+    assert [bench.column(name)[0] for name in ("settled[a]", "settled[b]", "value")] == ["true", "true", "6"]
 
 
 def test_a_hopeless_run_is_partial_with_an_error_bar_and_never_best(bench):
     configure(bench, [2, 7, 1], {"prune": True, "last": 5, "settle": {"f": 1e-12}}, fail_if="not settled")
-    assert "Best: trial 3" in bench.call("run")
-    assert bench.column("status") == ["done", "partial", "done"]
+    assert "Best: trial 4" in bench.call("run")
+    assert bench.column("status") == ["done", "partial", "done", "done"]
     pruned = bench.rows()[1]
     assert "pruned" in pruned["note"] and 0 < float(pruned["sd(f)"]) < 1 and bench.column("sd(f)")[0] == ""
     assert bench.call("predict", "x=7").splitlines()[0] == "x,f_mean,f_sd,f_low,f_high" + "".join(
@@ -119,7 +124,7 @@ def test_a_run_that_is_ended_just_before_its_driver_dies_is_read_as_ended(bench)
     driver.wait()
     bench.write("go", "")
     bench.call("run")
-    assert (bench.column("status"), bench.column("settled")) == (["done"], ["true"])
+    assert (bench.column("status")[0], bench.column("settled")[0]) == ("done", "true")
 
 
 def configure_warm(bench, points, check="true", **keys):
@@ -133,10 +138,10 @@ def configure_warm(bench, points, check="true", **keys):
 def test_a_run_starts_from_the_nearest_done_trial_and_of_equals_the_newest(bench):
     configure_warm(bench, [2, 6, 4, 1, 7], keep="best")
     bench.call("run")
-    assert bench.column("source") == ["-1", "2", "6", "2", "6"]
+    assert bench.column("source")[:5] == ["-1", "2", "6", "2", "6"]
     assert bench.column("note")[:2] == ["", "started from trial 1"]
     assert [(bench.study / f"trials/000{number}/flow").exists() for number in (1, 5)] == [True, True]
-    assert (bench.study / "trials/0004/mode").read_text() == "warm"
+    assert (bench.study / "trials/0007/mode").read_text() == "cold" and bench.column("origin")[6] == "check"
 
 
 def test_a_source_that_is_too_far_or_has_lost_its_files_is_not_used(bench):
@@ -144,7 +149,7 @@ def test_a_source_that_is_too_far_or_has_lost_its_files_is_not_used(bench):
     bench.call("run", "--budget", "3")
     (bench.study / "trials/0002/flow").unlink()
     bench.call("run")
-    assert bench.column("source") == ["-1", "-1", "2", "-1"]
+    assert bench.column("source") == ["-1", "-1", "2", "-1", "-1"] and bench.column("origin")[3] == "check"
 
 
 @pytest.mark.parametrize("keys", [{"check": "grep -q cold mode"}, {"fail_if": "source > 0"}])
@@ -161,19 +166,17 @@ def test_a_design_that_fails_from_cold_too_is_a_crash(bench):
 
 
 def test_a_folder_is_merged_and_a_cold_run_gets_the_templates_files_back(bench):
-    bench.write("case/0/U", "fresh {{x}}\n")
+    bench.write("case/0/U", "fresh\n")
     bench.write("case/0/p", "kept\n")
     solve = (
         "cat 0/U 0/p > seen; mkdir 20 100; echo old > 20/U; echo from {{x}} > 100/U; ! grep -q 'from 3' seen; echo $?"
     )
-    stages = {"mesh": {"command": "echo start {{trial}} >> {{config_dir}}/ledger"}, "solve": {"command": solve}}
-    bench.configure(
-        None, [2, 3, 4], stages=stages, template="case", fail_if="value != 0", warm_start={"copy": {"[1-9]*": "0"}}
-    )
-    assert "may overwrite 0/U" in bench.call("check")
+    stages = {"mesh": {"command": "echo start {{trial}} >> {{config_dir}}/ledger"}}
+    stages["solve"] = {"command": solve, "warm_start": {"copy": {"[0-9]*": "0"}}}
+    bench.configure(None, [2, 3, 4], stages=stages, template="case", fail_if="value != 0")
     bench.call("run")
     seen = [(bench.study / f"trials/000{number}/seen").read_text() for number in (2, 3)]
-    assert seen == ["from 2\nkept\n", "fresh 4\nkept\n"] and len(bench.ledger()) == 3
+    assert seen == ["from 2\nkept\n", "fresh\nkept\n"] and len(bench.ledger()) == len(bench.rows())
 
 
 @pytest.mark.parametrize(

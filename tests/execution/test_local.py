@@ -1,10 +1,8 @@
 """The local executor: whose job a live process is, and jobs whose folder is gone."""
 
-import os
 import shutil
 import signal
 import subprocess
-import sys
 
 import psutil
 import pytest
@@ -12,9 +10,8 @@ import pytest
 from bocli.execution.executor import Phase
 from bocli.execution.job import Job
 from bocli.execution.local import LocalExecutor
-from tests.bench import GATED, until
-from tests.cluster import finishes_once
-from tests.execution.jobs import WAITING, final_state, launch_with_release, make_job, run_locally
+from tests.bench import until
+from tests.execution.jobs import WAITING, final_state, make_job, run_locally
 
 
 @pytest.fixture
@@ -76,35 +73,3 @@ def test_a_stray_is_ended_although_its_supervisor_cannot_act(bench, running, fat
     make_job(job.folder, "true")
     assert LocalExecutor().end_strays(bench.folder / "a/000") and lives(shell)
     assert LocalExecutor().end_strays(bench.folder / "a") and not lives(shell)
-
-
-@pytest.mark.slow
-class TestATrialOfTheRelease:
-    @pytest.fixture(autouse=True)
-    def launched(self, bench, release):
-        bench.configure(GATED, [1])
-        launch_with_release(bench, release)
-
-    def test_is_adopted_and_recorded_once(self, bench):
-        driver = bench.spawn()
-        until(lambda: bench.status()["driver"])
-        finishes_once(bench, driver)
-        assert Job.find(bench.study / "trials/0001").record().written is None
-
-    def test_is_ended_as_a_stray(self, bench):
-        shutil.rmtree(bench.study)
-        assert LocalExecutor().end_strays(bench.study) and bench.processes() == []
-
-    def test_is_told_from_its_copy_by_its_lock(self, bench):
-        copy = Job.find(shutil.copytree(bench.study, bench.folder / "backup") / "trials/0001")
-        moved = Job.find(bench.study.rename(bench.folder / "moved") / "trials/0001")
-        assert (copy.is_copy(), moved.is_copy()) == (True, False)
-
-
-@pytest.mark.slow
-def test_the_release_reads_a_job_of_today(tmp_path, release):
-    job = make_job(tmp_path, "exit 3", watched=["*"], options=["--hold"], ok_exit_codes=[3])
-    run_locally(job)
-    script = f"import bocli.execution.job as m; print(m.Job.find(m.Path({str(tmp_path)!r})).record().code, m.Order)"
-    env = {**os.environ, "PYTHONPATH": str(release)}
-    assert subprocess.check_output([sys.executable, "-c", script], cwd=release, env=env, text=True).startswith("3 ")

@@ -17,7 +17,7 @@ from bocli.execution.slurm import SlurmExecutor
 from tests import needs
 from tests.bench import BOCLI, GATED, ledgered, until
 from tests.cluster import finishes_once, live_jobs, on_slurm, start_one, wrapped
-from tests.execution.jobs import WAITING, launch_with_release, make_job
+from tests.execution.jobs import WAITING, make_job
 from tests.storm import UNEVEN, fault_count, weather
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("empty_queue")]
@@ -347,9 +347,18 @@ def test_looking_for_strays_costs_one_squeue_call_for_all_trials(bench, monkeypa
     assert (bench.folder / "calls").read_text() == "\n"
 
 
-def test_a_trial_that_the_release_submitted_is_adopted(bench, slurm, release):
-    bench.configure(GATED, [1], **on_slurm())
-    launch_with_release(bench, release)
+@pytest.mark.parametrize("ending", ["time limit", "scancel"])
+def test_a_step_that_exits_0_on_slurms_signal_is_not_done(bench, slurm, ending):
+    bench.write("solver", "trap 'echo 2; exit 0' TERM\ntouch ready\nuntil [ -e go ]; do sleep 0.05; done; echo 1")
+    bench.configure("srun bash solver", [1], **on_slurm())
     driver = bench.spawn()
-    until(lambda: bench.status()["driver"])
-    finishes_once(bench, driver)
+    until((bench.folder / "ready").exists)
+    (job,) = live_jobs(slurm)
+    slurm(*(["scancel", job] if ending == "scancel" else ["scontrol", "update", f"JobId={job}", "EndTime=now+2"]))
+    until(lambda: job not in live_jobs(slurm), seconds=150)
+    bench.write("go", "")
+    driver.wait(60)
+    if ending == "scancel":
+        assert (bench.column("status"), bench.column("value")) == (["done"], ["1"])
+    else:
+        assert bench.column("note")[0].startswith("Slurm's time limit")

@@ -101,13 +101,13 @@ def test_a_finished_trial_is_not_dropped(bench):
 
 
 def test_failed_trials_are_retried_with_todays_template(bench):
-    bench.write("case/solve", "[ {{x}} = 1 ] && echo {{x}}")
+    bench.write("case/solve", "[ {{x}} = 1.0 ] && echo {{x}}")
     bench.configure("sh solve", [1, 2, 3], template="case")
     bench.call("run")
     bench.write("case/solve", "echo {{x}}")
     assert "Queued trials 2, 3" in bench.call("retry", "--failed")
     bench.call("run")
-    assert bench.column("value") == ["1", "2", "3"]
+    assert bench.column("value") == ["1", "2", "3", "1"]  # the last checks the result of the earlier template
     assert "backups" in bench.call("retry", "1")
 
 
@@ -122,8 +122,9 @@ def test_a_retry_from_a_stage_keeps_the_work_before_it(bench, executor, flags, r
     assert "Did you mean 'post'" in bench.call("retry", "1", "--stage", "pots", code=2)
     bench.call("retry", "1", *flags)
     bench.call("run")
-    assert bench.column("value") == ["22"]
-    assert staged.starts(bench) == staged.ONCE | {f"1 {name}": 2 for name in repeated}
+    confirming = {f"2 {name}": 1 for name in staged.RUNS if flags}
+    assert set(bench.column("value")) == {"22"}
+    assert staged.starts(bench) == staged.ONCE | {f"1 {name}": 2 for name in repeated} | confirming
 
 
 def test_logs_and_status_show_what_a_run_is_doing(bench, executor):
@@ -150,7 +151,7 @@ def test_eval_runs_the_best_design_with_another_constant_outside_the_study(bench
     bench.call("run")
     before = bench.rows()
     assert "value = 200.0" in bench.call("eval", "cells=100", "-o", str(bench.folder / "fine"))
-    assert (bench.folder / "fine/out").read_text() == "200\n" and bench.rows() == before
+    assert (bench.folder / "fine/out").read_text() == "200.0\n" and bench.rows() == before
     assert "in the template" in bench.call("eval", "-o", str(bench.folder / "case/fine"), code=2)
 
 
@@ -158,7 +159,7 @@ def test_eval_fills_each_case_without_running(bench):
     bench.write("case/input", "{{x * re}}\n")
     staged.configure(bench, [2], template="case")
     assert "Warning: this design has x = 11" in bench.call("eval", "x=11", "--no-run", "-o", str(bench.folder / "a"))
-    assert (bench.folder / "a/high/input").read_text() == "110\n" and not bench.ledger()
+    assert (bench.folder / "a/high/input").read_text() == "110.0\n" and not bench.ledger()
 
 
 def edit_config(bench, **keys):

@@ -28,16 +28,17 @@ def test_every_kind_of_row_is_read():
     assert read[0].gradients["d(drag[fast])/d(u[1])"] == 2
     assert read[2].outputs["sd(drag[fast])"] == pytest.approx(0.005)
     assert [each["trial"] for each in json.loads(bocli("best", "--json"))] == [1]
-    assert table() == before
+    assert [" ".join(trial.shortcuts) for trial in read[:5]] == ["settled", "", "pruned warm", "settled", "warm"]
+    assert all(trial.stands for trial in read) and "Setup:" not in bocli("status") and table() == before
 
 
-def test_it_resumes_with_a_warm_start_from_its_folders():
-    before = table().splitlines()
+def test_it_resumes_with_warm_starts_and_confirms_its_answer():
+    before = trials()[:6]
     bocli("run", "--budget", "5")
     queued = trials()[6]
     assert (queued.status, queued.outputs["total"]) == ("done", pytest.approx(2.1))
-    assert "started from trial 1" in queued.note
-    assert table().splitlines()[:7] == before[:7]
+    assert "started from trial" in queued.note and trials()[:6] == before
+    assert [each["confirmed"] for each in json.loads(bocli("best", "--json"))] == [True]
 
 
 def test_a_new_output_is_read_from_the_folder_of_each_case():

@@ -74,12 +74,11 @@ def test_a_constant_that_reaches_the_solver_keeps_its_value_in_earlier_trials(be
     bench.call("run")
     bench.configure(command, [1, 2], derived={"r": 1.6, "area": "r * x", "price": 3}, **keys)
     assert Study(load_config(bench.config)).read().get(1).outputs["r"] == 1
-    assert "move r from `derived` to `parameters`" in " ".join(bench.call("run").split())
-    assert [bench.column(name) for name in ("r", "area", "price")] == [["1", "1.6"], ["1", "3.2"], ["3", "3"]]
+    assert "Earlier trials keep the r that they ran with" in bench.call("run")
+    assert [bench.column(name)[:2] for name in ("r", "area", "price")] == [["1", "1.6"], ["1", "3.2"], ["3", "3"]]
     bench.configure(command, parameters=X | {"r": {"min": 1, "max": 2}}, derived={"area": "r * x"}, **keys)
     bench.call("ask")
     assert bench.column("r")[:2] == ["1", "1.6"]
-    assert json.loads((bench.study / "study.json").read_text())["format"] == 1
 
 
 def test_a_changed_formula_that_reaches_the_solver_applies_to_new_runs_only(bench):
@@ -88,7 +87,7 @@ def test_a_changed_formula_that_reaches_the_solver_applies_to_new_runs_only(benc
     bench.configure("echo {{h}}", [1, 2], derived={"h": "3 * x"})
     bench.edit("2,done", "2,pending")
     bench.call("run")
-    assert bench.column("h") == bench.column("value") == ["2", "6"]
+    assert bench.column("h") == bench.column("value") == ["2", "6", "3"]
 
 
 def test_an_absent_template_keeps_its_stored_digests(bench):

@@ -2,7 +2,6 @@
 
 import glob
 import re
-import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Self
 
 from bocli.config.settings import FailurePattern, Output
+from bocli.execution.witness import WHOLE
 from bocli.problem.placeholders import Text
 from bocli.simulation.outputs.restarts import TIME, first_file, is_restart
 from bocli.trial import Value
@@ -18,9 +18,6 @@ _NUMERAL = re.compile(r"((?:^-)?[0-9]+(?:\.[0-9]+)?(?:[eE][-+]?[0-9]+)?)")
 _NUMBERING = re.compile(rf"[_.-]*{_NUMERAL.pattern}|^constant$")
 _TIME_FOLDER = re.compile(rf"(?P<above>(?:.*/)?postProcessing/.+/)(?P<time>{TIME.pattern})/(?P<name>[^/]+)")
 _LETTER_OR_SET = re.compile(r"\[!?\]?[^\]]*\]|[A-Za-z]")
-
-WHOLE = sys.maxsize
-"""The count of older bytes in a file that the run has not written to at all."""
 
 
 @dataclass(frozen=True)
@@ -87,10 +84,15 @@ class WorkingDirectory:
             return "stderr"
         return str(path.relative_to(self.folder) if path.is_relative_to(self.folder) else path)
 
-    def _named(self, file: Text) -> tuple[str, str]:
-        """Two globs for the file: its name taken literally, and as a pattern in which placeholders stay literal."""
-        parts = (part if isinstance(part, str) else glob.escape(part.fill(self.values)) for part in file.parts)
-        return glob.escape(file.fill(self.values)), "".join(parts)
+    def _named(self, file: Text) -> list[str]:
+        """The file's globs: its name taken literally, then as a pattern in which placeholders stay literal.
+
+        Each comes in every spelling of its reals.
+        """
+        names = list(file.spellings(self.values))
+        in_pattern = [str if isinstance(part, str) else glob.escape for part in file.parts]
+        as_patterns = ("".join(write(text) for write, text in zip(in_pattern, name, strict=True)) for name in names)
+        return list(dict.fromkeys([*(glob.escape("".join(name)) for name in names), *as_patterns]))
 
     def _found(self, patterns: Iterable[str]) -> list[Path]:
         names = {name for each in patterns for name in glob.glob(each, root_dir=self.folder, recursive=True)}

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import TypeVar
 
 from bocli.config.settings import FailurePattern, Output
+from bocli.execution.witness import WHOLE
 from bocli.problem.expression import EvaluationError
 from bocli.simulation.outputs.block import Block
 from bocli.simulation.outputs.faults import FaultKind, ReadError, ReadFault, ambiguous, missing
-from bocli.simulation.outputs.files import WHOLE, WorkingDirectory, kind_of
+from bocli.simulation.outputs.files import WorkingDirectory, kind_of
 from bocli.simulation.outputs.json_path import by_json
 from bocli.simulation.outputs.printed import LONE_NAME, NameQuery, lone_number
 from bocli.simulation.outputs.raw import RawValue

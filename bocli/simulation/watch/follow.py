@@ -1,6 +1,5 @@
 """Reading only what is new in a file that a solver is writing."""
 
-import hashlib
 import io
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import BinaryIO, Self
 
+from bocli.execution.witness import mark_of
 from bocli.problem.placeholders import Text
 from bocli.simulation.outputs.block import MAX_LINE, is_half_a_line, line_decoder, without_terminal_codes
 from bocli.simulation.outputs.files import WorkingDirectory
@@ -16,7 +16,6 @@ from bocli.simulation.outputs.restarts import runs_of
 MOST_BYTES = 1 << 18
 """How much of a file is read at a time. If more is new, only the latest is read."""
 _REMEMBERED_BYTES = 64
-_MARKED_BYTES = 4096
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ class Follower:
     def _older_bytes(self, path: Path) -> int:
         """How many of the file's first bytes are from before the run: none, once they have been seen to change."""
         count, mark = self._directory.older_bytes(path), self._directory.older_marks.get(path.resolve())
-        if count and mark is not None and path not in self._rewritten and _mark(path, count) != mark:
+        if count and mark is not None and path not in self._rewritten and mark_of(str(path), count) != mark:
             self._rewritten.add(path)
         return 0 if path in self._rewritten else count
 
@@ -135,15 +134,3 @@ class _Cursor:
         lines, line_end, unfinished = (self.unfinished + self.decoder.decode(data)).rpartition("\n")
         self.unfinished = unfinished[:MAX_LINE]
         return without_terminal_codes(lines + line_end)
-
-
-def _mark(path: Path, count: int) -> str:
-    """The digest of the file's first `count` bytes, by their two ends. It is '' for a file that has fewer."""
-    size = min(count, _MARKED_BYTES)
-    with path.open("rb") as file:
-        if count > file.seek(0, io.SEEK_END):
-            return ""
-        file.seek(0)
-        head = file.read(size)
-        file.seek(count - size)
-        return hashlib.sha256(head + file.read(size)).hexdigest()[:16]

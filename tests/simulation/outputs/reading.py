@@ -3,7 +3,8 @@
 import pytest
 
 from bocli.config.load import load_config
-from bocli.simulation.outputs.files import WHOLE, WorkingDirectory
+from bocli.execution.witness import WHOLE
+from bocli.simulation.outputs.files import WorkingDirectory
 from bocli.simulation.outputs.read import read_outputs
 
 

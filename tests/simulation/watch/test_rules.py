@@ -31,11 +31,32 @@ def test_prune_never_ends_a_run_that_would_be_best_and_ends_the_worst(case, colu
 
 @pytest.mark.parametrize(
     ("values", "expected"),
-    [([5, 1, 1.05, 1], True), ([1, 1], False), ([1, 1.2, 1], False), ([1, math.nan, 1], False), ([1, 1, 1], True)],
+    [([5, 1, 1.05, 1], True), ([1, 1], False), ([1, 1.2, 1], False), ([1, math.nan, 1], False), ([1, 1, 1], False)],
 )
-def test_values_have_settled_when_a_whole_window_spans_less_than_the_tolerance(values, expected):
+def test_values_that_have_moved_have_settled_when_a_whole_window_spans_less_than_the_tolerance(values, expected):
     assert has_settled(values, 3, 0.1) is expected
 
 
 def test_a_value_that_has_not_begun_to_move_is_not_hopeless():
     assert not is_hopeless([9.0] * 50, 5, best=1.0)
+
+
+def test_the_turning_point_of_a_slow_overshoot_is_not_settled():
+    values = [1 + math.exp(-n / 10) - 0.02 * math.exp(-(((n - 150) / 110) ** 4)) for n in range(900)]
+    count = next(count for count in range(1, 900) if has_settled(values[:count], 30, 1e-5))
+    assert values[count - 1] == pytest.approx(1, abs=1e-5)
+
+
+@pytest.mark.parametrize("quick_start", [0, 50])
+def test_a_run_that_creeps_towards_a_better_value_is_never_hopeless(quick_start):
+    costs = [-3 * (1 - math.exp(-n / 700)) + quick_start * math.exp(-n / 3) for n in range(5000)]
+    assert not any(is_hopeless(costs[:count], 30, best=-1.0) for count in range(1, 5000, 3))
+
+
+@pytest.mark.parametrize(("case", "column", "window"), [("su2", 2, 8), ("sduct", 1, 30)])
+def test_a_real_run_that_settles_is_within_twice_its_tolerance(case, column, window):
+    errors = []
+    for values in histories(case, column, 1):
+        counts = (n for n in range(1, len(values)) if has_settled(values[:n], window, 0.002 * abs(values[n - 1])))
+        errors += [abs(values[count - 1] / values[-1] - 1) for count in counts]
+    assert errors and max(errors) < 0.004

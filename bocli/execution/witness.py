@@ -1,0 +1,112 @@
+"""What a job does to the files that were there before it: nothing, an append, or a rewrite.
+
+The supervisor loads this file by its path, so it imports only the standard library.
+"""
+
+import hashlib
+import mmap
+import os
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+WHOLE = sys.maxsize
+"""The count of older bytes in a file that the job has not written to at all."""
+
+_SAMPLE_BYTES = 4096
+_SECOND_NS = 1_000_000_000
+_MOST_CANARIES = 8  # each holds a file descriptor
+
+
+def mark_of(path: str, size: int) -> str:
+    """A digest of the two ends of the file's first `size` bytes."""
+    with open(path, "rb") as file:
+        head = file.read(min(size, _SAMPLE_BYTES))
+        file.seek(max(size - _SAMPLE_BYTES, 0))
+        return hashlib.sha256(head + file.read(min(size, _SAMPLE_BYTES))).hexdigest()[:16]
+
+
+class Snapshot:
+    """A regular file at one moment. Raises OSError if there is none.
+
+    A file that is rewritten may begin with the same bytes as before, and so look appended to. A *canary* tells the two
+    apart: it is a private, changed copy of the file's last page, which Linux discards when the file is truncated.
+    """
+
+    def __init__(self, path: str, with_canary: bool = False) -> None:
+        if not os.path.isfile(path):  # a pipe would block
+            raise FileNotFoundError(path)
+        status = os.stat(path)
+        self.path, self.size, self.modified, self._inode = path, status.st_size, status.st_mtime_ns, status.st_ino
+        self.mark = mark_of(path, self.size)
+        self._canary: mmap.mmap | None = None
+        if with_canary and self.size:
+            page = (self.size - 1) // mmap.ALLOCATIONGRANULARITY * mmap.ALLOCATIONGRANULARITY
+            with suppress(OSError, ValueError), open(path, "rb") as file:
+                self._canary = mmap.mmap(file.fileno(), self.size - page, access=mmap.ACCESS_COPY, offset=page)
+                self._canary[0] = self._flipped = self._canary[0] ^ 0xFF
+
+    def older_bytes(self) -> int:
+        """How many of the file's first bytes are still those of the snapshot: WHOLE, its size then, or 0."""
+        try:
+            now = os.stat(self.path)
+            if now.st_ino != self._inode or now.st_size < self.size or mark_of(self.path, self.size) != self.mark:
+                return 0
+        except OSError:
+            return 0
+        if self._canary is not None and self._canary[0] != self._flipped:
+            return 0
+        if now.st_size > self.size:
+            return self.size
+        was_only_touched = now.st_atime_ns == now.st_mtime_ns and now.st_mtime_ns % _SECOND_NS  # a write sets one time
+        return WHOLE if now.st_mtime_ns == self.modified or was_only_touched else 0
+
+
+def snapshots(paths: Iterable[str], results: list[str]) -> dict[str, Snapshot]:
+    """A snapshot of each of the files that exists. Those among `results`, which will be read, get a closer one."""
+    found, closely = {}, results[-_MOST_CANARIES:]
+    for path in results:
+        with suppress(OSError):
+            _backdate(path)
+    for path in dict.fromkeys((*paths, *results)):
+        with suppress(OSError):
+            found[path] = Snapshot(path, with_canary=path in closely and not _is_on_nfs(path))
+    return found
+
+
+def _is_on_nfs(path: str) -> bool:
+    """On NFS a file that is held open cannot be deleted for good, so a script's `rm -r` would fail for a canary."""
+    device = os.stat(path).st_dev
+    with suppress(OSError), open("/proc/self/mountinfo", errors="replace") as mounts:
+        return any(f" {os.major(device)}:{os.minor(device)} " in line and " - nfs" in line for line in mounts)
+    return False
+
+
+def _backdate(path: str) -> None:
+    """Where a file's time has whole seconds, set it back, so that a write within the same second still changes it."""
+    status = os.stat(path)
+    if status.st_mtime_ns % _SECOND_NS == 0:
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - 2 * _SECOND_NS))
+
+
+class SharedFiles:
+    """Notices which files are overwritten, in a folder that other jobs use too. A file that only grows is not.
+
+    `paths` says of each file whether the command is known to overwrite it, so that any change is proof.
+    """
+
+    def __init__(self, paths: dict[str, bool]) -> None:
+        self._paths = paths
+        self._seen = snapshots(paths, [])
+        self.overwritten: set[str] = set()
+
+    def look(self) -> None:
+        for path in self._paths.keys() - self.overwritten:
+            earlier = self._seen.get(path)
+            kept = earlier.older_bytes() if earlier else 0
+            if kept == WHOLE:
+                continue
+            with suppress(OSError):
+                self._seen[path] = Snapshot(path)
+            if (earlier and earlier.size and not kept) or (self._paths[path] and path in self._seen):
+                self.overwritten.add(path)
