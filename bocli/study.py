@@ -184,15 +184,14 @@ class Study:
     def setup_change(self) -> list[str]:
         """A line that says what has changed since the latest trial ran, if anything has."""
         ran = [trial for trial in self.read() if trial.status.ended and trial.status is not Status.DROPPED]
-        if not ran or any(self.setups.is_current(trial.setup) for trial in ran[-1:]):
+        if not ran or self.setups.is_current(ran[-1].setup):
             return []
         changed = self.setups.changes_since(ran[-1].setup)
-        return [
-            f"The setup has changed since trial {ran[-1].id} ran: {', '.join(changed[:8])}{' and more' * len(changed[8:9])}."
-        ]
+        listed = ", ".join(changed[:8]) + (" and more" if changed[8:] else "")
+        return [f"The setup has changed since trial {ran[-1].id} ran: {listed}."]
 
     def declare_same_setup(self) -> bool:
-        """Record that the latest change of the setup is harmless. Returns False if there is none, or a run belies it."""
+        """Record that the latest change of the setup is harmless. False if there is none, or a run belies it."""
         setups = self.setups
         earlier = [
             trial for trial in self.read() if trial.status is not Status.PENDING and trial.status is not Status.ASKED

@@ -83,7 +83,7 @@ class Findings:
 
     @cached_property
     def kinds(self) -> dict[int, str]:
-        """Each trial's status by its number, but `coarse`, `superseded` or `infeasible` for a done one that cannot be best."""
+        """Each trial's status by its number. A done one that cannot be best is coarse, superseded or infeasible."""
         feasible = {trial.id for trial in self.feasible}
 
         def kind(trial: Trial) -> str:

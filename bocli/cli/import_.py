@@ -30,7 +30,8 @@ def command(
 
     problem = study.config.problem
     names = [*(each.name for each in problem.parameters), *problem.results, "status"]
-    table = read_results(file, study.config, ImportOptions(_renames(maps, names), sheet, decimal, partial))
+    constants = {name: value for name, value in problem.constants.items() if study.setups.today.uses(name)}
+    table = read_results(file, study.config, ImportOptions(_renames(maps, names), sheet, decimal, partial, constants))
     click.echo(printable("\n".join(import_lines(problem, table, import_table(study, table)))))
 
 

@@ -26,7 +26,7 @@ def import_lines(problem: Problem, table: ResultTable, imported: Imported) -> It
         yield f"Left {_rows(imported.known)}: already in the study."
     yield from left_lines(table.left)
     if outdated := sum(not trial.setup for trial in added):
-        yield f"{_rows(outdated)} ran under an earlier setup of that study: kept, but never best."
+        yield f"{_rows(outdated)} ran with another constant or setup than today's: kept as outdated."
     if imported.not_finite:
         yield f"Warning: left out each gradient that has a value that is not finite, {imported.not_finite} in all."
     if table.unused:

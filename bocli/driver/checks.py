@@ -5,7 +5,7 @@ from dataclasses import replace
 from bocli.driver.reread import differences, reread
 from bocli.driver.rows import as_pending
 from bocli.driver.workers import Workers
-from bocli.problem.trust import Check
+from bocli.problem.due_checks import Check, DueChecks
 from bocli.simulation.attempt import Attempt, Resume
 from bocli.study import Study
 from bocli.trial import Grade, History, Origin, Shortcut, Status, Trial
@@ -14,7 +14,7 @@ _KEYS = {Shortcut.WARM: "warm_start", Shortcut.SETTLE: "settle", Shortcut.PRUNE:
 
 
 class Checks:
-    """Starts each check that `problem.trust` asks for. Checks come before other trials, and cost no budget."""
+    """Starts each check that is due. Checks come before other trials, and cost no budget."""
 
     def __init__(self, study: Study, workers: Workers) -> None:
         self._study, self._workers = study, workers
@@ -46,11 +46,11 @@ class Checks:
     def _report_on_setup(self, check: Trial) -> None:
         for trial in reversed(list(self._study.read())):
             if trial.doubt and trial.doubt.repeated_by == check.id and trial.doubt.family is not None:
-                self._study.notify(
-                    f"Trial {check.id} gives the same values as trial {trial.id}, so the earlier results still count."
-                    if trial.doubt.grade is Grade.UNCONFIRMED
-                    else f"Trial {check.id} does not bear out trial {trial.id}. The earlier results now only guide the search."
-                )
+                if trial.doubt.grade is Grade.UNCONFIRMED:
+                    verdict = f"gives the same values as trial {trial.id}, so the earlier results still count"
+                else:
+                    verdict = f"does not bear out trial {trial.id}. The earlier results now only guide the search"
+                self._study.notify(f"Trial {check.id} {verdict}.")
                 return
 
     def start(self, is_ending: bool, starts: float) -> bool:
@@ -66,7 +66,7 @@ class Checks:
         is_last = is_ending and all(row.origin is Origin.CHECK for row in history.having(Status.RUNNING))
         if history is self._none_due[0] and is_last == self._none_due[1]:
             return False
-        check = study.trust.first_check() or (self._last_check() if is_last else None)
+        check = DueChecks(study.trust).first() or (self._last_check() if is_last else None)
         if check is None:
             self._none_due = history, is_last
             return False
@@ -80,7 +80,7 @@ class Checks:
     def _last_check(self) -> Check | None:
         study, history = self._study, self._study.read()
         is_plain = not any(trial.doubt for trial in history)  # then no model has to be fitted
-        return study.trust.last_check({} if is_plain else study.estimates(history))
+        return DueChecks(study.trust).last({} if is_plain else study.estimates(history))
 
     def _add(self, check: Check) -> None:
         with self._study.editing() as history:

@@ -40,4 +40,4 @@ def _variable_warnings(config: Config) -> Iterator[str]:
         for name, text in stage.env.items():
             literal = " ".join(part for part in text.parts if isinstance(part, str))
             if set(string.Template(literal).get_identifiers()).difference(os.environ, stage.env.keys() - {name}):
-                yield f"env: {name} names a variable that is not set here, so that stays as text. Write $$ for a plain $."
+                yield f"env: {name} names a variable that is not set here, so it stays text. Write $$ for a plain $."

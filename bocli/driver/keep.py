@@ -11,7 +11,7 @@ from bocli.trial import Status
 
 
 def keep_best(study: Study) -> None:
-    """Empty the other trials' folders, if the config says so. The best observed trial and the best full run stay too."""
+    """Empty the other trials' folders, if the config says so. The best observed and the best full run stay too."""
     config = study.config
     if config.keep != "best":
         return

@@ -75,7 +75,8 @@ def _trial(study: Study, record: Record) -> Trial:
         return study.conclude(trial, Outcome(outputs, error_bars=record.error_bars, remarks=[record.note]))
     if record.status in (Status.PARTIAL, Status.REJECTED):
         return study.conclude_as(record.status, replace(trial, note=record.note), Outcome(outputs, settled=settled))
-    return study.conclude(trial, replace(Outcome.reported(outputs, record.note), settled=settled))
+    steady = [each.label for each in stages if record.was_watched]
+    return study.conclude(trial, replace(Outcome.reported(outputs, record.note), settled=settled, steady=steady))
 
 
 def _joined(study: Study, known: Trial, row: Trial) -> Trial:

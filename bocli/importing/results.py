@@ -12,14 +12,14 @@ from bocli.errors import InputError
 from bocli.importing.layouts import Layout, blank_choices, header_words, status_of
 from bocli.importing.summaries import other_rows
 from bocli.problem.gradients import derivative_names
-from bocli.problem.parameters import Parameter
+from bocli.problem.parameters import Parameter, format_value, is_number
 from bocli.problem.points import build_point
 from bocli.problem.problem import SETTLED
 from bocli.problem.values import parse_value
 from bocli.storage.layout import trial_number
 from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.tables.files import read_sheet
-from bocli.tables.sheet import Row, Sheet
+from bocli.tables.sheet import Row, Sheet, fold
 from bocli.trial import SETUP, SHORTCUTS, Point, Status, Value, error_bar_name
 
 _BLANKS = {"", "-", "--", "–", "—"}
@@ -29,13 +29,14 @@ _BLANKS = {"", "-", "--", "–", "—"}
 class ImportOptions:
     """How to read a file: its titles by our names, which sheet of a workbook, and the decimal mark if it is known.
 
-    With `partial`, a row that lacks a needed output is taken too.
+    With `partial`, a row that lacks a needed output is taken too. `constants` are those that reach the solver today.
     """
 
     renames: Mapping[str, str] = field(default_factory=dict)
     tab: str | None = None
     decimal: str | None = None
     partial: bool = False
+    constants: Mapping[str, Value] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,8 @@ class Record:
     """One finished run in the file. `note` is the reason, if it failed or was rejected.
 
     `settled` has those of its columns of that name that are true. `error_bars` are a pruned run's, by output.
-    It `is_outdated` if it ran under another setup than its study's latest.
+    If it `was_watched`, a bocli study has judged whether its values settled, and that verdict stands.
+    It `is_outdated` if it ran with another constant than today's, or under another setup than its study's latest.
     """
 
     point: Point
@@ -54,6 +56,7 @@ class Record:
     settled: frozenset[str] = frozenset()
     error_bars: dict[str, float] = field(default_factory=dict)
     shortcuts: tuple[str, ...] = ()
+    was_watched: bool = False
     is_outdated: bool = False
 
 
@@ -98,6 +101,12 @@ class _Converter:
         self._notations = {name: self._numeric.get(index, POINT) for name, index in self._columns.items()}
         self._was = {**blank_choices(sheet, self._problem), **config.was}
         self._latest_setup = self._last_setup()
+        self._constants = {
+            index: options.constants[name]
+            for name, index in sheet.columns(options.constants).items()
+            if index not in self._columns.values()
+        }
+        self._constant_notations = sheet.notations(self._constants)
 
     def table(self) -> ResultTable:
         sheet, records = self._sheet, []
@@ -115,16 +124,27 @@ class _Converter:
                 hint = " Or give the decimal mark with --decimal." if in_doubt else ""
                 raise InputError(f"{error.message}{hint} Nothing was imported.", sheet.where(row.line)) from None
             if isinstance(outcome, Record):
-                records.append(self._with_provenance(outcome, row) if self._layout.provenance else outcome)
+                record = self._with_provenance(outcome, row) if self._layout.provenance else outcome
+                records.append(replace(record, is_outdated=True) if self._has_another_constant(row) else record)
             else:
                 left.setdefault(outcome, []).append(row.line)
         provenance = (index for name, index in self._layout.provenance.items() if name != "trial")
-        used = {*self._columns.values(), self._layout.state, *provenance}
+        used = {*self._columns.values(), self._layout.state, *provenance, *self._constants}
         if any(record.note for record in records):
             used.add(self._layout.reason)
         unused = [title for index, title in enumerate(sheet.header) if title and index not in used]
         sources = {name: sheet.header[index] for name, index in self._columns.items()}
         return ResultTable(self._layout.kind, records, sources, unused, left)
+
+    def _has_another_constant(self, row: Row) -> bool:
+        for index, today in self._constants.items():
+            if (cell := row.cells[index].strip()) in _BLANKS or fold(cell) == fold(format_value(today)):
+                continue
+            with suppress(InputError):
+                if is_number(today) and math.isclose(parse_number(cell, self._constant_notations[index]), today):
+                    continue
+            return True
+        return False
 
     def _provenance(self, row: Row) -> dict[str, str]:
         return {name: row.cells[index].strip() for name, index in self._layout.provenance.items()}
@@ -139,16 +159,15 @@ class _Converter:
 
     def _with_provenance(self, record: Record, row: Row) -> Record:
         """The record of a bocli study's row. An older study shows its shortcuts only in other cells."""
-        cells = self._provenance(row)
+        cells, note = self._provenance(row), self._note(row)
+        flags = [cell for name, cell in cells.items() if name.startswith(SETTLED)]
         if SHORTCUTS in cells:
             shortcuts = cells[SHORTCUTS].split()
         else:
-            has_settled = any(parse_boolean(cell) for name, cell in cells.items() if name.startswith(SETTLED))
-            shortcuts = ["settled"] * has_settled + ["warm"] * bool(
-                re.search(r"started from trial \d", self._note(row))
-            )
+            took = {"settled": any(map(parse_boolean, flags)), "warm": re.search(r"started from trial \d", note)}
+            shortcuts = [word for word, has_taken in took.items() if has_taken]
         is_latest = not cells.get(SETUP) or 0 < trial_number(cells[SETUP]) == self._latest_setup
-        return replace(record, shortcuts=tuple(shortcuts), is_outdated=not is_latest)
+        return replace(record, shortcuts=tuple(shortcuts), was_watched=any(flags), is_outdated=not is_latest)
 
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""

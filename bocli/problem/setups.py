@@ -24,6 +24,10 @@ class Setup:
     readers: Digests = field(default_factory=dict)
     shortcuts: Digests = field(default_factory=dict)
 
+    def uses(self, name: str) -> bool:
+        """Whether this derived name reaches the solver."""
+        return any(name in inputs for stages in self.runs.values() for inputs in stages.values())
+
     def changes_since(self, old: "Setup") -> list[str]:
         """What the solver gets that it did not get then. A case that was added or removed changes no other case.
 
@@ -86,7 +90,7 @@ class Setups:
         return self[self.number]
 
     def including(self, setup: Setup) -> tuple[Self, int]:
-        """The setups with this one among them, and its number. One that the study has had before gets its number back."""
+        """The setups with this one among them, and its number. One that was there before gets its number back."""
         setups = self if setup in self.known else replace(self, known=(*self.known, setup))
         return setups, setups.known.index(setup) + 1
 

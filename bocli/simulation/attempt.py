@@ -154,7 +154,7 @@ class Attempt:
         return Job.find(self.folder_of(run), run.control)
 
     def directory(self, run: Run, job: Job | None = None) -> WorkingDirectory:
-        """Where the run works, and the values of its placeholders. With its `job`, as that was launched and has ended."""
+        """Where the run works, and the values of its placeholders. With its `job`, as that was launched and ended."""
         folder, beside_config = self.folder_of(run), self.launch.config_dir
         if not os.path.isdir(beside_config):  # the config was moved, along with its study
             beside_config = str(config_dir(self.config))

@@ -74,7 +74,7 @@ def _older_bytes(path: Path, size: int, modified: int, mark: str) -> int:
 
 
 def undo(attempt: Attempt, run: Run, study: Path | None) -> None:
-    """Take back what a job of the run has done, once the later runs are undone. Its files go to the study's `attempts/`.
+    """Take back what a job of the run has done, once the later runs are undone. Its files go to `attempts/`.
 
     The run's own records go last, so an undo that is interrupted is completed by the next. The first run of a trial is
     never undone, since the whole trial starts afresh then.

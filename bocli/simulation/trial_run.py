@@ -219,7 +219,7 @@ class TrialRun:
         return row is not None and row.status is Status.RUNNING and self.attempt.is_at(row)
 
     def start_next(self, site: Site, slot: int = 0, live_jobs: int = 0) -> bool:
-        """Take the next step of the first run that is ready: launch it, or else go back to the run that must precede it.
+        """Launch the first run that is ready, or else go back to the run that must precede it.
 
         Returns False if it must wait. Raises BocliError if it cannot be launched.
         """

@@ -23,7 +23,7 @@ def read_json(path: Path) -> Any:
 
 
 def load(kind: type[Record], path: Path, read: Callable[[Path], Any] = read_json) -> Record | None:
-    """The record in a file, or None if there is none. `read` is a function of `upgrade`, where the layout has changed."""
+    """The record in a file, or None if there is none. `read` is from `upgrade`, if the layout has changed."""
     return None if (stored := read(path)) is None else parse(kind, stored)
 
 

@@ -249,3 +249,11 @@ def test_the_report_says_that_the_setup_has_changed(bench):
     page = (bench.study / "report.html").read_text()
     assert "The setup has changed" in page and "unconfirmed" in page
     assert json.loads((bench.study / "study.json").read_text())["setups"]["number"] == 1
+
+
+@pytest.mark.parametrize(("same", "other"), [("2.5", "7"), ("2,5", "7,25"), ("", "high")])
+def test_an_imported_row_that_ran_with_another_constant_is_not_the_answer(bench, same, other):
+    bench.configure(points=[3], command="echo {{x + shift}}", derived={"shift": 2.5, "unused": 1})
+    bench.write("old.csv", f"x;Shift;unused;value\n2;{same};9;4\n1;{other};1;-50\n")
+    assert "1 row ran with another constant" in bench.call("import", str(bench.config.parent / "old.csv"))
+    assert best(bench) == (1, 4, True)

@@ -8,7 +8,7 @@ SETTLE = {"settle": {"value": "0.1%"}, "last": 5}
 
 
 def printing(bench, formula, points, pause, **keys):
-    """A solver that prints `value = formula` for i from 1 to 300. After each value it runs the shell command `pause`."""
+    """A solver that prints `value = formula` for i from 1 to 300. After each it runs the shell command `pause`."""
     program = f"""BEGIN {{ for (i = 1; i <= 300; i++) {{
         print "value =", {formula}; fflush()
         command = {pause}; if (command && system(command)) exit

@@ -167,7 +167,7 @@ def test_another_studys_setups_and_shortcuts_are_carried_over():
         "3,done,0.3,3,import,0,\n5,running,0.5,,model,4,\n"
     )
     assert [(each.setup, each.shortcuts) for each in trials()] == [(1, ()), (0, ()), (1, ("settled", "warm")), (0, ())]
-    assert "2 rows ran under an earlier setup" in said
+    assert "2 rows ran with another constant or setup" in said
 
 
 def test_an_older_studys_shortcuts_are_known_by_its_other_cells():

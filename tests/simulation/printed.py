@@ -1,6 +1,6 @@
 """What XFOIL, OpenFOAM, ngspice and CalculiX print, to the character."""
 
-# ruff: noqa: W291, W293
+# ruff: noqa: E501, W291, W293
 
 NGSPICE = """\
 No. of Data Rows : 141

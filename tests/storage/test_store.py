@@ -206,13 +206,13 @@ def test_a_parameter_that_becomes_a_constant_keeps_its_earlier_values():
     assert study().read().get(2).outputs["span"] == 14
 
 
-def test_narrower_bounds_and_a_new_command(capsys):
+def test_narrower_bounds_and_a_first_command_outdate_nothing(capsys):
     edit(CONFIG, "min: 0, max: 10}", "min: 1, max: 10}")
     edit(CONFIG, "search:", "command: solve\nsearch:")
     study().adopt_config()
     assert [trial.id for trial in study().best()] == [2]
     said = capsys.readouterr().out
-    assert "x is now 1 to 10 (was 0 to 10)" in said and "may no longer apply" in said
+    assert "x is now 1 to 10 (was 0 to 10)" in said
     assert study().config_changes() == []
 
 

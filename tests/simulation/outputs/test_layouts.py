@@ -7,7 +7,7 @@ from tests.simulation.outputs.reading import check
 PLATE_HEADING = """\
   ELEMENT      FIBER               STRESSES IN ELEMENT COORD SYSTEM             PRINCIPAL STRESSES (ZERO SHEAR)
     ID.       DISTANCE           NORMAL-X       NORMAL-Y      SHEAR-XY       ANGLE         MAJOR           MINOR        VON MISES
-"""
+"""  # noqa: E501
 
 
 def plate_row(start, major):
