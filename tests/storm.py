@@ -1,5 +1,6 @@
 """Seeded kills and hang-ups of real drivers. BOCLI_TEST_FAULTS sets how many."""
 
+import math
 import os
 import random
 import signal
@@ -59,6 +60,43 @@ def weather_stages(bench, faults, longest, **keys):
         expected += [f"{row['trial']} {name}" for name in (["mesh"] if is_rejected else staged.RUNS)]
     print(f"{faults} faults: {len(expected)} runs in {len(bench.rows())} trials")
     assert staged.starts(bench) == dict.fromkeys(expected, 1)
+
+
+def weather_gradients(bench, faults, longest, **keys):
+    """The same storm with two levels and an adjoint stage. The coarse level is off by a tilted plane."""
+    value = "(x - 3) ** 2 + 2 * (y - x) ** 2 + tilt * (1 + x)"
+    slopes = "{{2 * (x - 3) - 4 * (y - x) + tilt}} {{4 * (y - x)}}"
+    solve = staged.logged("solve", "sleep {{0.05 + x * 1000 % 1 / 3:.2f}}", f"echo f = {{{{{value}}}}}")
+    stages = {
+        "solve": {"command": solve, "outputs": {"f": {}}},
+        "adjoint": {"command": staged.logged("adjoint", f"echo {slopes} > g"), "gradients": {"f": {"file": "g"}}},
+    }
+    plane = {name: {"min": 0, "max": 8} for name in "xy"}
+    bench.configure(
+        None,
+        parameters={**plane, "level": {"fidelity": [1, 2], "cost": [1, 4]}},
+        derived={"tilt": "0.5 * (2 - level)"},
+        stages=stages,
+        objectives={"f": "minimize"},
+        budget=10_000,
+        parallel=3,
+        **keys,
+    )
+    chance = random.Random(faults)
+    for _ in range(faults):
+        assert strike(bench, chance, longest) != 0
+    spent = sum(int(level) ** 2 / 4 for level in bench.column("level"))
+    assert bench.spawn("--budget", str(math.ceil(spent) + 2)).wait(140) == 0, bench.log()
+    rows = bench.rows()
+    print(f"{faults} faults: {len(rows)} trials, {bench.column('level').count('1')} coarse")
+    for row in rows:
+        x, y, tilt = float(row["x"]), float(row["y"]), 0.5 * (row["level"] == "1")
+        expected = [(x - 3) ** 2 + 2 * (y - x) ** 2 + tilt * (1 + x), 2 * (x - 3) - 4 * (y - x) + tilt, 4 * (y - x)]
+        assert row["status"] == "done"
+        assert [float(row[name]) for name in ("f", "d(f)/d(x)", "d(f)/d(y)")] == pytest.approx(expected, abs=1e-8)
+    assert staged.starts(bench) == {f"{row['trial']} {name}": 1 for row in rows for name in stages}
+    (best,) = bench.best()
+    assert set(bench.column("level")) == {"1", "2"} and best["parameters"]["level"] == 2 and best["confirmed"]
 
 
 def weather_savings(bench, solver):

@@ -17,9 +17,9 @@ EXAMPLES = needs.ROOT / "examples"
 XFOIL = ("xfoil", "xvfb-run")
 
 
-def run(name, folder, budget, file="config.yaml", edits=()):
+def run(name, folder, budget, file="config.yaml", edits=(), examples=EXAMPLES):
     """Returns the best trials' outputs, and every row. `edits` are pairs of old and new text for the config."""
-    config = shutil.copytree(EXAMPLES / name, folder / name, ignore=shutil.ignore_patterns("*.study")) / file
+    config = shutil.copytree(examples / name, folder / name, ignore=shutil.ignore_patterns("*.study")) / file
     for old, new in edits:
         assert old in config.read_text()
         config.write_text(config.read_text().replace(old, new))
@@ -133,9 +133,28 @@ def test_su2_with_levels_warm_starts_and_watching(tmp_path):
 
 
 @pytest.mark.slow
-def test_sduct_settles_sooner_from_a_warm_start(tmp_path):
+def test_sduct_checks_its_shortcuts_and_answers_with_a_full_run(tmp_path):
     needs.programs("simpleFoam")
-    near = "start: [{w1: 1.2, w2: 1.45, w3: 1.7, c1: 0.25, c3: 0.95}, {w1: 1.2, w2: 1.45, w3: 1.7, c1: 0.25, c3: 0.96}]"
-    _, (cold, warm) = run("sduct", tmp_path, 2, edits=[("budget: 30", near)])
-    assert "started from trial 1" in warm["note"] and int(warm["iterations"]) < int(cold["iterations"])
-    assert float(warm["cp"]) == pytest.approx(float(cold["cp"]), rel=0.02)
+    (best,), rows = run("sduct", tmp_path, 6)
+    warm = [row for row in rows if "warm" in row["bocli_shortcuts"].split()]
+    (cold,) = [row for row in rows if row["origin"] == "check" and row["w1"] == warm[0]["w1"]]
+    assert float(warm[0]["cp"]) == pytest.approx(float(cold["cp"]), rel=0.005) and len(warm) > 1
+    assert not any("failed" in row["bocli_shortcuts"] for row in rows)
+    assert best["cp"] in [pytest.approx(float(row["cp"])) for row in rows if row["origin"] == "check" or row is rows[0]]
+
+
+@pytest.mark.slow
+def test_sduct_runs_each_design_with_its_own_inlet_velocity(tmp_path):
+    """The inlet's pressure goes with the square of the velocity, so cp is nearly the same for all."""
+    needs.programs("simpleFoam")
+    velocity = shutil.copytree(EXAMPLES / "sduct", tmp_path / "source/sduct") / "template/0/U"
+    velocity.write_text(velocity.read_text().replace("uniform (1 0 0)", "uniform ({{inlet}} 0 0)"))
+    starts = ", ".join(f"{{w1: 1.2, w2: 1.45, w3: 1.7, c1: 0.25, c3: 0.95, inlet: {each}}}" for each in (1, 1.4, 0.8))
+    edits = [
+        ("derived:", "  inlet: {min: 0.8, max: 1.4}\nderived:"),
+        ("-2 * p_in", "-2 * p_in / inlet**2"),
+        ("budget: 30", f"start: [{starts}]"),
+    ]
+    _, rows = run("sduct", tmp_path, 3, edits=edits, examples=tmp_path / "source")
+    assert [row["inlet"] for row in rows if "started from" in row["note"]] == ["1.4", "0.8"]
+    assert [float(row["cp"]) for row in rows] == pytest.approx([float(rows[0]["cp"])] * len(rows), rel=0.05)

@@ -1,7 +1,7 @@
 """Kills a driver or a supervisor just before, or just after, its Nth call that changes the disk or starts a process.
 
-python dying.py kill CONFIG            a server: each N on stdin forks a run, and its exit code goes to stdout
-python dying.py full CONFIG            the same, but the Nth call fails as on a full disk
+python dying.py kill COMMAND CONFIG    a server: each N on stdin forks the command, and its exit code goes to stdout
+python dying.py full COMMAND CONFIG    the same, but the Nth call fails as on a full disk
 python dying.py N SUPERVISOR.py ARG... runs a supervisor, once
 """
 
@@ -41,7 +41,7 @@ def die_at(moment, fault="kill"):
     sys.setprofile(on_call)
 
 
-def serve(fault, config):
+def serve(fault, command, config):
     import bocli.cli.run
     import bocli.config.load
     import bocli.display.live
@@ -51,7 +51,7 @@ def serve(fault, config):
         if not (child := os.fork()):
             os.dup2(2, 1)
             die_at(int(line), fault)
-            bocli.cli.group(["run", config])
+            bocli.cli.group([command, config])
         print(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), flush=True)
 
 

@@ -7,13 +7,14 @@ import random
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
 from bocli.execution.job import Job
 from tests.bench import Bench, ledgered
 from tests.driver import dying
-from tests.storm import UNEVEN, fault_count, strike, weather, weather_stages
+from tests.storm import UNEVEN, fault_count, strike, weather, weather_gradients, weather_stages
 
 pytestmark = pytest.mark.slow
 
@@ -35,19 +36,30 @@ def test_storm_with_stages_and_cases(bench):
     weather_stages(bench, fault_count(8), longest=1.0)
 
 
+@contextmanager
+def striker(bench, fault, command):
+    """Yields a function that runs the command with the fault at a given moment, and returns its exit code."""
+    words, pipe = [sys.executable, dying.__file__, fault, command, bench.config], subprocess.PIPE
+    with (
+        (bench.folder / "driver.log").open("w") as log,
+        subprocess.Popen(words, text=True, stdin=pipe, stdout=pipe, stderr=log) as server,
+    ):
+
+        def strike_at(moment):
+            print(moment, file=server.stdin, flush=True)
+            return int(server.stdout.readline())
+
+        yield strike_at
+
+
 def strike_each_write(bench, fault, moments):
     """Yields the struck driver's exit code, once the next driver has been seen to lose and repeat nothing."""
     bench.write("case/input", "{{x}}")
     bench.write("case/mesh", "large")
     bench.configure(ledgered(result="cat input"), [2, 1], template="case", link=["mesh"], keep="best", parallel=2)
-    command, pipe = [sys.executable, dying.__file__, fault, bench.config], subprocess.PIPE
-    with (
-        (bench.folder / "driver.log").open("w") as log,
-        subprocess.Popen(command, text=True, stdin=pipe, stdout=pipe, stderr=log) as server,
-    ):
+    with striker(bench, fault, "run") as strike_at:
         for moment in moments:
-            print(moment, file=server.stdin, flush=True)
-            code = int(server.stdout.readline())
+            code = strike_at(moment)
             bench.call("run")
             bench.assert_each_ran_once(2)
             assert [(bench.study / f"trials/000{number}/input").exists() for number in (1, 2)] == [False, True]
@@ -70,6 +82,28 @@ def test_a_driver_whose_disk_is_full_at_any_write(bench):
             break
     print(f"{len(codes) - 10} moments")
     assert set(codes) == {0, 1} and (len(codes) - 10) * STRIDE > 100 and "Traceback" not in bench.log()
+
+
+def test_a_reread_that_dies_before_or_after_any_write(bench):
+    """One trial is to become done, one is to fail, and one has a corrected value that must stay."""
+    command = ledgered(result="echo a = {{x}}; echo b = {{10 * x}}")
+    bench.configure(command, [1, 2, 3], outputs={"value": {"regex": r"a = (\S+)"}}, fail_if="x == 1")
+    bench.call("run")
+    bench.edit("3,done,3,3,", "3,done,3,3.5,")
+    bench.call("run")
+    bench.configure(command, [1, 2, 3], outputs={"value": {"regex": r"b = (\S+)"}}, fail_if="x == 2")
+    shutil.copytree(bench.study, before := bench.folder / "before")
+    with striker(bench, "kill", "reread") as strike_at:
+        for moment in itertools.count(1):
+            code = strike_at(moment)
+            bench.call("reread")
+            assert bench.column("status") == ["done", "failed", "done"], moment
+            assert bench.column("value") == ["10", "20", "3.5"], moment
+            shutil.rmtree(bench.study)
+            shutil.copytree(before, bench.study)
+            if code == 0:
+                break
+    assert moment > 20 and len(bench.ledger("start")) == 3
 
 
 def test_a_supervisor_that_dies_before_or_after_any_write(bench, monkeypatch):
@@ -161,6 +195,10 @@ def test_every_feature_in_one_study_with_kills_and_resumes(bench):
 
 def test_storm_with_stages_and_cases_on_slurm(bench, slurm):
     weather_stages(bench, fault_count(4), longest=2.0, executor="slurm")
+
+
+def test_storm_with_levels_and_gradients_on_slurm(bench, slurm):
+    weather_gradients(bench, fault_count(4), longest=2.0, executor="slurm")
 
 
 def test_each_stage_is_a_slurm_job_with_its_own_options(bench, slurm):

@@ -101,8 +101,11 @@ def test_keep_going_takes_failures_as_real_and_a_later_run_lets_them_stand(bench
 def test_failures_that_differ_or_end_before_a_slow_success_are_real(bench):
     bench.configure("exit {{1 + x % 2}}", range(6))
     bench.call("run")
+    assert bench.column("status") == ["failed"] * 6
+    bench.study.rename(bench.folder / "first.study")
     bench.configure("[ {{x}} = 0 ] && sleep 1 && echo 1", range(7), parallel=2)
-    bench.call("run", "--study", str(bench.folder / "other"))
+    bench.call("run")
+    assert bench.column("status") == ["done"] + ["failed"] * 6
 
 
 def test_a_command_that_is_not_found_stops_at_once(bench):
