@@ -73,7 +73,7 @@ def _drive(
                 view.note(
                     "The earlier results stay valid."
                     if study.declare_same_setup()
-                    else "--same-setup does nothing, since there is no new change of the setup."
+                    else "--same-setup does nothing, since there is no new change that a check has not yet judged."
                 )
             announce(study)
             ending = loop.run(study, workers, rules, signals, LiveConfig(study, flags))

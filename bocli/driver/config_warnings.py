@@ -29,8 +29,8 @@ def _settle_warnings(config: Config) -> Iterator[str]:
     conditions = [each for stage in config.simulator.stages for each in stage.fail_if if isinstance(each, Expression)]
     if config.problem.settled and not any(set(each.mentions) & set(config.problem.settled) for each in conditions):
         yield (
-            "no `fail_if` names `settled`. A run that settles has not met the solver's own test of convergence, and "
-            "one that never settles may stop unconverged. Say which fail, as in `iterations >= 1000 and not settled`."
+            "no `fail_if` names `settled`, so a run that stops unconverged without having settled counts as done. "
+            "Say which fail, as in `iterations >= 1000 and not settled`."
         )
 
 

@@ -9,7 +9,7 @@ import signal
 import string
 from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -52,8 +52,8 @@ class Reading:
     outputs: Outputs
     directory: WorkingDirectory
     files: list[Path]
-    skipped: Collection[str] = field(default_factory=set)
-    stage: Stage = field(default_factory=Stage)
+    stage: Stage
+    skipped: Collection[str] = ()
 
 
 def read_run(
@@ -97,7 +97,7 @@ def read_run(
     if not error_bars:
         outcome = _with_gradients(outcome, stage, directory, problem, job)
         files += _gradient_files(stage, directory)
-    return Reading(outcome, failure, ending is None, outputs, directory, files, stage=stage)
+    return Reading(outcome, failure, ending is None, outputs, directory, files, stage)
 
 
 def read_again(attempt: Attempt, run: Run, units: Mapping[str, str], optional: Collection[str] = ()) -> Reading | None:
@@ -242,7 +242,7 @@ def _without_env(text: str, job: Job) -> str:
         if len(value) >= _SHORTEST_PART:
             text = text.replace(value, f"${name}")
         elif len(value) >= _SHORTEST_SECRET:
-            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", lambda _, name=name: f"${name}", text)  # type: ignore[misc]
+            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", f"${name}".replace("\\", r"\\"), text)
         body = text.rstrip("'\"")
         cut = next(
             (value[:end] for end in range(len(value), _SHORTEST_SECRET - 1, -1) if body.endswith(value[:end])), ""
