@@ -13,17 +13,17 @@ from contextlib import suppress
 WHOLE = sys.maxsize
 """The count of older bytes in a file that the job has not written to at all."""
 
-_SAMPLE_BYTES = 4096
+_SAMPLE_BYTES, _WIDE_SAMPLE_BYTES = 4096, 1 << 20
 _SECOND_NS = 1_000_000_000
 _MOST_CANARIES = 8  # each holds a file descriptor
 
 
-def mark_of(path: str, size: int) -> str:
+def mark_of(path: str, size: int, sample: int = _SAMPLE_BYTES) -> str:
     """A digest of the two ends of the file's first `size` bytes."""
     with open(path, "rb") as file:
-        head = file.read(min(size, _SAMPLE_BYTES))
-        file.seek(max(size - _SAMPLE_BYTES, 0))
-        return hashlib.sha256(head + file.read(min(size, _SAMPLE_BYTES))).hexdigest()[:16]
+        head = file.read(min(size, sample))
+        file.seek(max(size - sample, 0))
+        return hashlib.sha256(head + file.read(min(size, sample))).hexdigest()[:16]
 
 
 class Snapshot:
@@ -97,16 +97,29 @@ class SharedFiles:
 
     def __init__(self, paths: dict[str, bool]) -> None:
         self._paths = paths
-        self._seen = snapshots(paths, [])
+        self._seen: dict[str, tuple[Snapshot, str]] = {}
         self.overwritten: set[str] = set()
+        for path in paths:
+            self._remember(path)
 
     def look(self) -> None:
         for path in self._paths.keys() - self.overwritten:
-            earlier = self._seen.get(path)
-            kept = earlier.older_bytes() if earlier else 0
-            if kept == WHOLE:
+            earlier, mark = self._seen.get(path, (None, ""))
+            if earlier and earlier.older_bytes() == WHOLE:
                 continue
-            with suppress(OSError):
-                self._seen[path] = Snapshot(path)
-            if (earlier and earlier.size and not kept) or (self._paths[path] and path in self._seen):
+            # The content decides, since an append changes a file's time a moment before its size.
+            has_lost_content = earlier is not None and _wide_mark(path, earlier.size) != mark
+            self._remember(path)
+            if has_lost_content or (self._paths[path] and path in self._seen):
                 self.overwritten.add(path)
+
+    def _remember(self, path: str) -> None:
+        with suppress(OSError):
+            snapshot = Snapshot(path)
+            self._seen[path] = snapshot, _wide_mark(path, snapshot.size)
+
+
+def _wide_mark(path: str, size: int) -> str:
+    with suppress(OSError):
+        return mark_of(path, size, _WIDE_SAMPLE_BYTES) if size else ""
+    return ""

@@ -157,6 +157,20 @@ def test_a_finished_job_is_collected_after_the_queue_has_forgotten_it(bench, slu
     finishes_once(bench, bench.spawn(env=wrapped(bench, "squeue", "true")))
 
 
+def test_a_result_file_that_appears_late_is_waited_for(bench, slurm):
+    """The file is hidden for a while, as NFS hides one that another node has written."""
+    bench.write("case/empty", "")
+    start_one(bench, f"{GATED} > result", template="case", outputs={"value": {"file": "result", "column": 1}}).kill()
+    bench.write("go", "")
+    until(lambda: not live_jobs(slurm))
+    result = bench.study / "trials/0001/result"
+    hidden = result.rename(bench.folder / "hidden")
+    driver = bench.spawn()
+    time.sleep(4)
+    hidden.rename(result)
+    finishes_once(bench, driver)
+
+
 def test_a_job_that_slurm_cannot_launch_is_tried_again(bench):
     env = wrapped(bench, "sbatch", 'mkdir once && set -- "$@" --output=/absent/log; real "$@"')
     bench.configure(GATED, [1], **on_slurm())
