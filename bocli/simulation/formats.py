@@ -16,11 +16,8 @@ from bocli.problem.grid import Grid, exact
 from bocli.problem.parameters import SIGNIFICANT_DIGITS, Choice, Parameter, Real, format_value, is_number, rounded
 from bocli.problem.placeholders import Placeholder
 from bocli.problem.problem import Problem
-from bocli.problem.rounding import as_run
 from bocli.problem.values import describe
 from bocli.trial import Value
-
-__all__ = ["as_run", "held_to_formats"]
 
 _MOST_DECADES = 300
 

@@ -10,7 +10,8 @@ from bocli.config.load import load_config
 from bocli.errors import InputError
 from bocli.problem.expression import EvaluationError
 from bocli.problem.placeholders import Text
-from bocli.simulation.formats import as_run, held_to_formats
+from bocli.problem.rounding import as_run
+from bocli.simulation.formats import held_to_formats
 from bocli.simulation.template_text import TextFile
 from bocli.space.conditional import space_of
 from bocli.space.exhaustion import require_points
