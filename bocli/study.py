@@ -2,6 +2,7 @@
 
 import math
 import secrets
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -22,11 +23,11 @@ from bocli.problem.partial import results_so_far
 from bocli.problem.problem import Estimates, Problem
 from bocli.problem.rounding import as_run
 from bocli.problem.setups import UNKNOWN, Setup, Setups
-from bocli.problem.trust import Trust
+from bocli.problem.trust import Trust, is_begun
 from bocli.problem.values import require_known
 from bocli.simulation.conclude import Verdict, conclude
 from bocli.simulation.outcome import FailureKind, Outcome
-from bocli.simulation.setup import Surveyor
+from bocli.simulation.setup import RunTimes, Surveyor
 from bocli.storage import upgrade
 from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, solver_inputs
@@ -173,7 +174,19 @@ class Study:
                 vars(self).pop(name, None)
             for line in self.setup_change():
                 self.notify(line)
+        self._surveyor.save()
         return self.setups
+
+    @contextmanager
+    def running_outside(self) -> Iterator[None]:
+        """For trials that are no part of the study, so that the files which they write are not taken for edits."""
+        is_settled, began = bool(self._store.read(warn=False)) and not self.setup_change(), time.time()
+        try:
+            yield
+        finally:
+            if is_settled:
+                self._surveyor.setup(self.setups.today, RunTimes(began, math.inf))
+                self._surveyor.save()
 
     def number_of(self, setup: Setup) -> int:
         """The number of a setup, which is recorded if it is new."""
@@ -183,7 +196,7 @@ class Study:
 
     def setup_change(self) -> list[str]:
         """A line that says what has changed since the latest trial ran, if anything has."""
-        ran = [trial for trial in self.read() if trial.status.ended and trial.status is not Status.DROPPED]
+        ran = [trial for trial in self.read() if is_begun(trial) and trial.status is not Status.DROPPED]
         if not ran or self.setups.is_current(ran[-1].setup):
             return []
         changed = self.setups.changes_since(ran[-1].setup)
@@ -193,9 +206,7 @@ class Study:
     def declare_same_setup(self) -> bool:
         """Record that the latest change of the setup is harmless. False if there is none, or a run belies it."""
         setups = self.setups
-        earlier = [
-            trial for trial in self.read() if trial.status is not Status.PENDING and trial.status is not Status.ASKED
-        ]
+        earlier = list(filter(is_begun, self.read()))
         last = next((each for each in reversed(earlier) if setups.changes_since(each.setup)), None)
         if last is None or setups.is_current(last.setup):
             return False
@@ -217,11 +228,15 @@ class Study:
         return Surveyor(self.config, self.folder)
 
     def _survey(self, previous: Setup | None) -> Setup:
-        done = (
-            trial for trial in self._store.read(warn=False).having(Status.DONE) if trial.origin is not Origin.IMPORT
-        )
-        times = [(trial.started.timestamp(), trial.seconds) for trial in done if trial.started and trial.seconds]
-        return self._surveyor.setup(previous, (max(times)[0], sum(max(times))) if times else None)
+        history = self._store.read(warn=False)
+        own = [
+            (each.started.timestamp(), each) for each in history if each.started and each.origin is not Origin.IMPORT
+        ]
+        if not own:
+            return self._surveyor.setup(previous, RunTimes())
+        done = [began for began, trial in own if trial.status is Status.DONE]
+        ended = math.inf if history.having(Status.RUNNING) else self._disk.csv.stat().st_mtime
+        return self._surveyor.setup(previous, RunTimes(max(done, default=own[0][0]), ended, is_whole=bool(done)))
 
     def _stored_setups(self, manifest: Manifest | None, today: Setup) -> Setups:
         """Without study.json, the highest number in trials.csv is taken to be today's setup."""
@@ -231,7 +246,7 @@ class Study:
         if manifest.setups:
             return manifest.setups
         files = self._surveyor.template()
-        paths = None if files is None else {name: path for name, (path, _) in files.items()}
+        paths = None if files is None else {name: path for name, (path, _) in files.items() if name in today.template}
         return Setups((upgrade.first_setup(manifest.config, summarize(self.config), today, paths),))
 
     def superseded(self) -> str:

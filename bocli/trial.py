@@ -51,7 +51,7 @@ class Origin(StrEnum):
 
 
 class Shortcut(StrEnum):
-    """A way in which a result may come short of a full run. `KEPT` is for stages that ran before an edit."""
+    """A way in which a result may come short of a full run. `KEPT` is for a trial that ran partly before an edit."""
 
     WARM = "warm"
     SETTLE = "settled"
@@ -71,7 +71,7 @@ class Shortcut(StrEnum):
     def phrase(self) -> str:
         """What a trial that took it did."""
         phrases = {"warm": "had a warm start", "settled": "settled", "pruned": "was pruned"}
-        return phrases.get(self, "kept stages from before an edit")
+        return phrases.get(self, "ran partly before an edit")
 
 
 class Grade(StrEnum):

@@ -60,7 +60,7 @@ def _dry_run(study: "Study", preparer: "Preparer", trial: "Trial", check_gradien
     from bocli.simulation.trial_run import Guide, Site
     from bocli.trial import Status
 
-    with disk_errors(study.folder.parent):
+    with disk_errors(study.folder.parent), study.running_outside():
         study.folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=DRY_RUN_PREFIX, dir=study.folder.parent))
         site = Site(preparer, Guide() if check_gradients else FirstOfAStudy())  # differences need full runs

@@ -47,7 +47,7 @@ def command(study: "Study", source: str | None, words: tuple[str, ...], output: 
     try:
         trial = Trial(0, Status.RUNNING, as_run(held, design.point))  # a number that no trial of the study has
         commands = list(command_lines(preparer.attempt(trial, folder)))
-        with disk_errors(folder):
+        with disk_errors(folder), study.running_outside():
             if no_run:
                 for name in evaluate.fill_without_running(preparer.prepare(trial, folder), preparer):
                     cli.notify(

@@ -31,8 +31,21 @@ def command(
     problem = study.config.problem
     names = [*(each.name for each in problem.parameters), *problem.results, "status"]
     constants = {name: value for name, value in problem.constants.items() if study.setups.today.uses(name)}
-    table = read_results(file, study.config, ImportOptions(_renames(maps, names), sheet, decimal, partial, constants))
+    options = ImportOptions(_renames(maps, names), sheet, decimal, partial, constants, _current_setups(file, study))
+    table = read_results(file, study.config, options)
     click.echo(printable("\n".join(import_lines(problem, table, import_table(study, table)))))
+
+
+def _current_setups(file: Path, study: "Study") -> list[int]:
+    """The setups of another study's trials.csv that are like this study's, or else like that study's own latest."""
+    from bocli.storage.manifest import Manifest
+
+    manifest = Manifest.read(file.with_name("study.json")) if file.name == "trials.csv" else None
+    if manifest is None or (theirs := manifest.setups) is None:
+        return []
+    numbers = range(1, len(theirs.known) + 1)
+    like_ours = list(filter(theirs.moved_to(study.setups.today).is_current, numbers))
+    return like_ours if like_ours and study.setups.today.runs else list(filter(theirs.is_current, numbers))
 
 
 def _renames(maps: tuple[str, ...], names: list[str]) -> dict[str, str]:

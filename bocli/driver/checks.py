@@ -29,9 +29,9 @@ class Checks:
         study = self._study
         if (history := study.read()) is self._seen:
             return
-        self._seen, readers = history, study.setups.today.readers
+        self._seen, setups = history, study.setups
         ended = [trial for trial in history if trial.status.ended and trial.id not in self._reread]
-        if numbers := {trial.id for trial in ended if study.setups[trial.setup].readers not in (readers, {})}:
+        if numbers := {trial.id for trial in ended if not setups.today.reads_like(setups[trial.setup])}:
             self._reread |= numbers
             for old, new in reread(study, numbers).changes:
                 study.notify(f"Trial {old.id}, as today's config reads it: {'; '.join(differences(old, new))}.")
@@ -84,7 +84,8 @@ class Checks:
 
     def _add(self, check: Check) -> None:
         with self._study.editing() as history:
-            row = Trial(self._study.next_number(history), Status.PENDING, check.of.parameters, origin=Origin.CHECK)
+            point = self._study.config.problem.canonical(check.of.parameters)
+            row = Trial(self._study.next_number(history), Status.PENDING, point, origin=Origin.CHECK)
             history.put(as_pending(row, self._study.config.problem))
         self._study.notify(f"Trial {row.id} is a full run of the design of trial {check.of.id}, which {check.reason}.")
 

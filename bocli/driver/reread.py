@@ -92,7 +92,8 @@ def _setup_as_read(trial: Trial, skipped: Collection[str], study: Study) -> int:
     """The number of the setup that the trial ran under, with those of today's readers that have now been applied."""
     old, today = study.setups[trial.setup], study.setups.today
     readers = {name: old.readers.get(name) if name in skipped else each for name, each in today.readers.items()}
-    applied = {name: each for name, each in readers.items() if each is not None}
+    former = {name: each for name, each in old.readers.items() if name.startswith(OUTPUT)}  # their columns stay
+    applied = former | {name: each for name, each in readers.items() if each is not None}
     return study.number_of(replace(old, readers=applied)) if old.readers and today.readers else trial.setup
 
 

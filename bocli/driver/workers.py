@@ -18,13 +18,14 @@ from bocli.driver.stopping import Ending
 from bocli.errors import BocliError, InputError
 from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
+from bocli.problem.setups import Setups
 from bocli.simulation import folders
 from bocli.simulation.outcome import Failure
 from bocli.simulation.prepare import Preparer
 from bocli.simulation.trial_run import Ended, Site, TrialRun, cancel
 from bocli.storage.errors import UnreadableStudyError
 from bocli.study import Study
-from bocli.trial import History, Status, Trial
+from bocli.trial import History, Shortcut, Status, Trial
 
 ROOM_CHECK_SECONDS = 3.0
 SAVING_SECONDS = 0.5
@@ -101,9 +102,8 @@ class Workers:
         running = as_running(row, study.config.problem, study.setup)
         try:
             study.follow_setup()
-            running = as_running(
-                replace(row, parameters=study.as_run(row.parameters)), study.config.problem, study.setup
-            )
+            point = study.as_run(row.parameters)
+            running = as_running(replace(row, parameters=point), study.config.problem, study.setup)
             resumed = earlier.rewind(running, self.site) if earlier else None
             if not resumed and (aside := folders.set_aside(folder, study.folder)) and study.config.keep == "best":
                 folders.empty(aside, study.folder)
@@ -239,7 +239,9 @@ class Workers:
     def _record(self, active: TrialRun, row: Trial) -> bool:
         verdict = active.verdict(row)
         active.attempt.add_verdict(row, verdict.failure)
-        ended = as_ended(row, verdict.trial, self._study)
+        ended, setups = as_ended(row, verdict.trial, self._study), self._follow_setup()
+        if setups.today.has_other_files(setups[ended.setup]):  # it may have run either version
+            ended = replace(ended, shortcuts=tuple(sorted({*ended.shortcuts, Shortcut.KEPT})))
         if written := replace_row(self._study, row, ended):
             self._listener.ended(self._study.read().get(row.id) or ended, verdict.failure, active.outcome.warnings)
             if miscount := active.outcome.miscount:
@@ -249,6 +251,15 @@ class Workers:
                 )
             keep_best(self._study)
         return written
+
+    def _follow_setup(self) -> Setups:
+        """Take up any edit. A slip in the template stops the study, once the running trials have ended."""
+        setups = self._study.follow_setup()
+        try:
+            self._study.search_problem  # noqa: B018 - it reads the template
+        except InputError as error:
+            self._retries.obstacle = str(error)
+        return setups
 
     def _requeue(self, row: Trial) -> bool:
         return replace_row(self._study, row, as_pending(row, self._study.config.problem))

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -30,6 +30,7 @@ class ImportOptions:
     """How to read a file: its titles by our names, which sheet of a workbook, and the decimal mark if it is known.
 
     With `partial`, a row that lacks a needed output is taken too. `constants` are those that reach the solver today.
+    `setups` are the numbers that today's setup has in the file, if that is another study's and they are known.
     """
 
     renames: Mapping[str, str] = field(default_factory=dict)
@@ -37,6 +38,7 @@ class ImportOptions:
     decimal: str | None = None
     partial: bool = False
     constants: Mapping[str, Value] = field(default_factory=dict)
+    setups: Collection[int] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,7 +47,7 @@ class Record:
 
     `settled` has those of its columns of that name that are true. `error_bars` are a pruned run's, by output.
     If it `was_watched`, a bocli study has judged whether its values settled, and that verdict stands.
-    It `is_outdated` if it ran with another constant than today's, or under another setup than its study's latest.
+    It `is_outdated` if it ran with another constant than today's, or under another setup.
     """
 
     point: Point
@@ -100,7 +102,7 @@ class _Converter:
             self._numeric = sheet.notations(numeric)
         self._notations = {name: self._numeric.get(index, POINT) for name, index in self._columns.items()}
         self._was = {**blank_choices(sheet, self._problem), **config.was}
-        self._latest_setup = self._last_setup()
+        self._current_setups = options.setups or [self._last_setup()]
         self._constants = {
             index: options.constants[name]
             for name, index in sheet.columns(options.constants).items()
@@ -166,8 +168,9 @@ class _Converter:
         else:
             took = {"settled": any(map(parse_boolean, flags)), "warm": re.search(r"started from trial \d", note)}
             shortcuts = [word for word, has_taken in took.items() if has_taken]
-        is_latest = not cells.get(SETUP) or 0 < trial_number(cells[SETUP]) == self._latest_setup
-        return replace(record, shortcuts=tuple(shortcuts), was_watched=any(flags), is_outdated=not is_latest)
+        number = trial_number(cells.get(SETUP, ""))
+        is_current = not cells.get(SETUP) or (number > 0 and number in self._current_setups)
+        return replace(record, shortcuts=tuple(shortcuts), was_watched=any(flags), is_outdated=not is_current)
 
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""

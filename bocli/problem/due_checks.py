@@ -7,7 +7,7 @@ from statistics import fmean
 
 from bocli.problem.problem import Estimates
 from bocli.problem.standing import nearest_miss
-from bocli.problem.trust import Design, Trust, Use, design_of, is_begun
+from bocli.problem.trust import Design, Trust, Use, is_begun
 from bocli.trial import Grade, Origin, Point, Shortcut, Status, Trial
 
 MOST_FRUITLESS_CHECKS = 4
@@ -95,7 +95,7 @@ class DueChecks:
         trials = [each for each in others if self._setups.family(each.setup) == self._setups.family(latest.setup)]
         checks = (each for each in self._history if each.origin is Origin.CHECK and self._trust.is_current(each))
         is_checked = any(each.id > latest.id for each in checks)
-        if is_checked or any(design_of(trial.parameters) in self._tried for trial in trials):
+        if is_checked or any(self._trust.design_of(trial.parameters) in self._tried for trial in trials):
             return None
         best = self._most_promising(trial for trial in trials if not trial.is_repeated)
         return self._check_of(best) if best else None
@@ -109,7 +109,11 @@ class DueChecks:
         warm = [each for each in self._done if Shortcut.WARM in each.took and trust.is_current(each)]
         for trial in [each for each in warm if trust.has_todays_settings(each, Shortcut.WARM)][:MOST_FRUITLESS_CHECKS]:
             point = trial.parameters
-            if design_of(point) not in self._tried and self._may_run(point) and not trust.lacks_a_case(trial):
+            if (
+                self._trust.design_of(point) not in self._tried
+                and self._may_run(point)
+                and not trust.lacks_a_case(trial)
+            ):
                 return Check(trial, "is the first with a warm start")
         return None
 
@@ -142,14 +146,14 @@ class DueChecks:
         """The designs that a full run has been made of, or that have a check under way or stopped by the user."""
         trust = self._trust
         return {
-            design_of(trial.parameters)
+            self._trust.design_of(trial.parameters)
             for trial in self._history
             if (trial.origin is Origin.CHECK and not trial.status.ended)
             or (is_begun(trial) and trust.is_current(trial) and not trial.took and not trust.lacks_a_case(trial))
         }
 
     def _is_tried(self, trial: Trial) -> bool:
-        return design_of(self._final_point(trial)) in self._tried
+        return self._trust.design_of(self._final_point(trial)) in self._tried
 
     def _fruitless_checks(self, best: Sequence[Trial]) -> int:
         """How many of the checks since the last other trial have not become the answer."""

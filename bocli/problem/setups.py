@@ -13,7 +13,7 @@ Digests = dict[str, str]
 class Setup:
     """What a design's results depend on, besides the design.
 
-    `runs` has, by case and stage, what is known to reach that run: its command, `env`, the scripts that it names and
+    `runs` has, by case and stage, what is known to reach that run: its command, `env`, the files that it names and
     the derived values in those. The stages that all cases share are under the case "". Any file of the `template`
     may reach any run. `readers` are the entries by which runs are read and failed, and `shortcuts` the settings of
     each way to save solver time.
@@ -51,6 +51,15 @@ class Setup:
         before = old.runs.get(case, {}).get(stage, {})
         return [name for name, digest in self.runs.get(case, {}).get(stage, {}).items() if before.get(name) != digest]
 
+    def has_other_files(self, old: "Setup") -> bool:
+        """Whether a file outside the template differs. A trial has no copy of those, so it sees an edit at once."""
+        return any(name.startswith((SCRIPT, FILE)) for name in self.changes_since(old))
+
+    def reads_like(self, old: "Setup") -> bool:
+        """Whether the trials of that setup have been read by these readers. An output that has gone does not matter."""
+        differences = differing(old.readers, self.readers) if old.readers else ()
+        return all(name.startswith(OUTPUT) and name not in self.readers for name in differences)
+
     def misreadings(self, old: "Setup") -> list[str]:
         """The readers by which a trial of that setup may have come out otherwise. A new output is none of them."""
         if not self.runs or not old.runs:
@@ -61,7 +70,7 @@ class Setup:
         ]
 
 
-OUTPUT = "the output "
+OUTPUT, SCRIPT, FILE = "the output ", "the script ", "the file "
 UNKNOWN = Setup({"": {}}, {"": ""})
 """A setup of which nothing is known but that it is another."""
 
@@ -108,6 +117,11 @@ class Setups:
 
     def is_current(self, number: int) -> bool:
         return self.family(number) == self.number
+
+    def once_read(self, title: str) -> bool:
+        """Whether a column's title, such as `cd[cruise]`, is that of an output in any of the setups."""
+        names = (OUTPUT + title, OUTPUT + title.rpartition("[")[0])
+        return any(name in setup.readers for setup in self.known for name in names)
 
     def changes_since(self, number: int) -> list[str]:
         old = self[number]

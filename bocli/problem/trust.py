@@ -60,6 +60,10 @@ class Trust:
     def has_doubts(self) -> bool:
         return bool(self._doubts)
 
+    def design_of(self, point: Point) -> Design:
+        """What is equal for the points that today's config would run alike."""
+        return tuple(map(format_value, self.problem.canonical(point).values()))
+
     def is_current(self, trial: Trial) -> bool:
         """Whether the trial ran under a setup like today's, or has yet to run."""
         return not is_begun(trial) or self.setups.is_current(trial.setup)
@@ -90,12 +94,12 @@ class Trust:
                 self._assess_setup(trials, holds, pairs[-1].shift if pairs else {}, references)
             for trial in sorted(trials, key=lambda each: (bool(each.took), -each.id)):
                 references.setdefault(
-                    design_of(trial.parameters), (replace(trial, doubt=self._doubts.get(trial.id)), holds)
+                    self.design_of(trial.parameters), (replace(trial, doubt=self._doubts.get(trial.id)), holds)
                 )
 
     def _pairs_across(self, trials: list[Trial], references: Mapping[Design, tuple[Trial, bool]]) -> Iterator[Pair]:
         """The designs that ran again under a later setup. A reference that is itself outdated confirms nothing."""
-        full_first = {design_of(each.parameters): each for each in sorted(trials, key=lambda each: not each.took)}
+        full_first = {self.design_of(each.parameters): each for each in sorted(trials, key=lambda each: not each.took)}
         for design, (reference, holds) in reversed(list(references.items())):
             if design in full_first and (pair := self._pair(full_first[design], reference)):
                 yield pair if holds else replace(pair, disagreement="it is outdated too")
@@ -107,7 +111,7 @@ class Trust:
         reason = f"ran before a change of {', '.join(changes[:3])}" + (" and more" if changes[3:] else "")
         for trial in trials:
             own = self._doubts.get(trial.id, Doubt(Grade.UNCONFIRMED, ""))
-            twin, twin_holds = later.get(design_of(trial.parameters), (None, False))
+            twin, twin_holds = later.get(self.design_of(trial.parameters), (None, False))
             self._doubts[trial.id] = Doubt(
                 own.grade if holds or own.grade is Grade.REFUTED else Grade.OUTDATED,
                 reason,
@@ -118,8 +122,10 @@ class Trust:
 
     def _assess_shortcuts(self, trials: list[Trial], counts_today: bool) -> None:
         """Judge the shortcuts by these trials of one family. Other settings of a shortcut are judged afresh."""
-        full = {design_of(each.parameters): each for each in trials if not each.took and not self.lacks_a_case(each)}
-        twins = {each.id: twin for each in trials if each.took and (twin := full.get(design_of(each.parameters)))}
+        full = {
+            self.design_of(each.parameters): each for each in trials if not each.took and not self.lacks_a_case(each)
+        }
+        twins = {each.id: twin for each in trials if each.took and (twin := full.get(self.design_of(each.parameters)))}
         pairs = [pair for each in trials if each.id in twins and (pair := self._pair(each, twins[each.id]))]
         pairs.sort(key=lambda pair: pair.check.id)
         evidence = [(pair.stand_in, each, pair.disagreement) for pair in pairs for each in pair.stand_in.took]
@@ -131,13 +137,15 @@ class Trust:
             if self.has_todays_settings(trial, each):
                 self._proofs[each] += 1
                 self.refuted |= {each: why} if why and each not in self.refuted else {}
+        # A check that fails may be about its own design alone, so it must not rule out the others.
+        shift = pairs[-1].shift if pairs and not refuted else {}
         for trial in (each for each in trials if each.took):
             failed = [each for each in trial.took if (each, self._settings(trial, each)) in refuted]
             reason = " and ".join(each.phrase for each in failed or trial.took)
             self._doubts[trial.id] = Doubt(
                 Grade.REFUTED if failed else Grade.UNCONFIRMED,
                 f"{reason}, which has failed its check" if failed else reason,
-                pairs[-1].shift if pairs else {},
+                shift,
                 twins[trial.id].id if trial.id in twins else None,
             )
 
@@ -147,7 +155,3 @@ class Trust:
 
 def is_begun(trial: Trial) -> bool:
     return trial.status not in (Status.PENDING, Status.ASKED)
-
-
-def design_of(point: Point) -> Design:
-    return tuple(format_value(point[name]) for name in sorted(point))

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from bocli.errors import InputError
-from bocli.problem.expression import EvaluationError
+from bocli.problem.expression import EvaluationError, Expression
 from bocli.problem.format import Format
 from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.placeholders import Placeholder, Text, TooWideError
@@ -20,25 +20,38 @@ _ANOTHER = "0"  # stands for a neighbouring placeholder
 _SET_APART = re.compile(r"(?:\A|[\s=:,;(\[{\"'>])\Z")
 _LAST_OR_DELIMITED = re.compile(r"[)\]}\"']*(?:[ \t]*(?:[\r\n,;<]|\Z)|[ \t]+(?:[#!$%]|//))")
 _REST_OF_FILE_NAME = re.compile(r"[\w-]*(?:/|\.[A-Za-z])")
+_CARD = re.compile(r"\S[^=:,]*  ")  # the fields of a card before its last one
+_NARROWEST_CARD_FIELD = 8
 _COUNTERS = {"trial", "slot"}
 _INNER_SAMPLES = 8
 
 
 def with_fields(text: Text) -> Text:
     """The text of a file, in which each placeholder whose width is more than padding is marked as a field."""
-    parts = list(text.parts)
+    parts, line = list(text.parts), ""
     for index, part in enumerate(text.parts):
-        if isinstance(part, Placeholder) and Format.parse(part.format).width:
-            before = (_ANOTHER if index > 1 else "") + str(parts[index - 1])[-1:]
+        if isinstance(part, str):
+            line = (line + part).rpartition("\n")[2]
+            continue
+        if width := Format.parse(part.format).width:
             after = str(parts[index + 1]) + (_ANOTHER if index + 2 < len(parts) else "")
-            parts[index] = replace(part, is_field=not _is_padding(part, before, after))
+            parts[index] = replace(part, is_field=not _is_padding(part, line, after))
+        line += _ANOTHER * max(width, 1)
     return replace(text, parts=tuple(parts))
 
 
 def _is_padding(placeholder: Placeholder, before: str, after: str) -> bool:
-    """Whether the placeholder is in a file's name, or stands apart with no columns after it that could shift."""
+    """Whether the placeholder is in a file's name or a list, or stands apart with no columns that it could spoil.
+
+    `before` is its line so far.
+    """
     if _COUNTERS.intersection(placeholder.expression.mentions) or _REST_OF_FILE_NAME.match(after):
         return True
+    width = Format.parse(placeholder.format).width
+    if width == 1 or (before.count("(") > before.count(")") and _SET_APART.search(before)):
+        return True
+    if width >= _NARROWEST_CARD_FIELD and len(before) % width == 0 and _CARD.fullmatch(before):
+        return False
     match placeholder.expression.tree:
         case ast.Call(ast.Name("join"), [ast.Constant(str(separator)), *_]) if re.search("[,;\n]", separator):
             pass
@@ -47,8 +60,23 @@ def _is_padding(placeholder: Placeholder, before: str, after: str) -> bool:
     return bool(_SET_APART.search(before) and _LAST_OR_DELIMITED.match(after))
 
 
-class WidthCheck:
-    """Tries fields over the range of each parameter. One that needs several parameters is checked when it is filled."""
+def check_width(field: Placeholder, samples: "Samples", where: str) -> None:
+    """Raises InputError if the expanded placeholder is too narrow for a value that it can get.
+
+    One that needs several parameters is checked only when it is filled.
+    """
+    for item in field.items:
+        names = samples.parameters_in(item)
+        for values in samples.along(min(names, default="")) if len(names) <= 1 else ():
+            with suppress(EvaluationError):
+                try:
+                    Placeholder(item, field.format, is_field=True).fill(values)
+                except TooWideError as error:
+                    raise InputError(f"{error}. Give the format fewer digits, or narrow the bounds.", where) from None
+
+
+class Samples:
+    """Values over the range of each parameter, at which a placeholder can be tried."""
 
     def __init__(self, problem: Problem) -> None:
         self._problem = problem
@@ -56,21 +84,13 @@ class WidthCheck:
         self._samples: dict[str, list[Point]] = {}
         self._behind = {name: {name} for name in self._parameters}
         for name, expression in problem.derived.items():
-            self._behind[name] = {each for used in expression.mentions for each in self._behind.get(used, ())}
+            self._behind[name] = self.parameters_in(expression)
 
-    def check(self, field: Placeholder, where: str) -> None:
-        """Raises InputError if the expanded placeholder is too narrow for a value that it can get."""
-        for item in field.items:
-            names = {each for used in item.mentions for each in self._behind.get(used, ())}
-            for values in self._values(min(names, default="")) if len(names) <= 1 else ():
-                with suppress(EvaluationError):
-                    try:
-                        Placeholder(item, field.format, is_field=True).fill(values)
-                    except TooWideError as error:
-                        advice = "Give the format fewer digits, or narrow the bounds."
-                        raise InputError(f"{error}. {advice}", where) from None
+    def parameters_in(self, expression: Expression) -> set[str]:
+        """The parameters that it depends on, also through derived names."""
+        return {each for used in expression.mentions for each in self._behind.get(used, ())}
 
-    def _values(self, name: str) -> list[Point]:
+    def along(self, name: str) -> list[Point]:
         """All that is known at each sample of one parameter or, with no name, of none."""
         if name not in self._samples:
             points = [{name: value} for value in self._spread(self._parameters[name])] if name else [{}]

@@ -17,9 +17,12 @@ from bocli.problem.parameters import SIGNIFICANT_DIGITS, Choice, Parameter, Real
 from bocli.problem.placeholders import Placeholder
 from bocli.problem.problem import Problem
 from bocli.problem.values import describe
-from bocli.trial import Value
+from bocli.simulation.fields import Samples
+from bocli.trial import Point, Value
 
 _MOST_DECADES = 300
+_LARGEST_ERROR = 0.002
+"""How far a format may move a constant, as a share of its size, or a function of a parameter, of its range."""
 
 
 @dataclass(frozen=True)
@@ -48,13 +51,18 @@ def held_to_formats(problem: Problem, placeholders: Iterable[tuple[str, Placehol
     """The problem to search, in which each parameter that a format would round has the `grid` of what it holds.
 
     Bounds and encodings stay as they are, so a trial that is off a grid is still feasible, and in the models.
-    Raises InputError if a format changes a choice, a step or an `otherwise`, or leaves fewer than two values.
+    Raises InputError if a format changes a choice, a step or an `otherwise`, or leaves fewer than two values. So it
+    does if one spoils a constant, or the only function through which a parameter reaches the solver.
     """
     scalings, uses = _Scalings(problem), defaultdict[str, dict[_Use, None]](dict)
+    others: list[tuple[_Use, Expression]] = []
     for place, placeholder in placeholders:
         for element in placeholder.items:
             if scaled := scalings.of(element.tree):
                 uses[scaled[0]][_Use(place, placeholder.format, abs(scaled[1]))] = None
+            else:
+                others.append((_Use(place, placeholder.format, Fraction(1)), element))
+    _check_other_expressions(problem, others, set(uses))
     parameters, conditions = [], dict(problem.conditions)
     for parameter in problem.parameters:
         rounding = _rounding_uses(parameter, list(uses[parameter.name]))
@@ -70,6 +78,42 @@ def held_to_formats(problem: Problem, placeholders: Iterable[tuple[str, Placehol
     if tuple(parameters) == problem.parameters:
         return problem
     return replace(problem, parameters=tuple(parameters), conditions=conditions)
+
+
+def _check_other_expressions(problem: Problem, uses: Sequence[tuple[_Use, Expression]], direct: set[str]) -> None:
+    """Check the placeholders that are no multiple of a parameter. `direct` are the parameters that have such a one."""
+    samples, coarse, passed = Samples(problem), dict[str, InputError](), set(direct)
+    for use, expression in uses:
+        names = samples.parameters_in(expression)
+        if not names:
+            _check_constant(problem, use, expression)
+        elif len(names) == 1 and not names <= passed and _is_too_coarse(use, expression, samples.along(min(names))):
+            fault = f"rounds {expression.text}, so the solver would run another {min(names)} than is recorded"
+            coarse[min(names)] = use.refusal(fault, "Give it more digits, or use `round` if you mean that.")
+        else:
+            passed |= names
+    for name in sorted(coarse.keys() - passed):
+        raise coarse[name]
+
+
+def _check_constant(problem: Problem, use: _Use, expression: Expression) -> None:
+    """A constant that is computed may be rounded, as a count of cells is, but not to zero."""
+    name = expression.tree.id if isinstance(expression.tree, ast.Name) else ""
+    if use.grid and name in problem.derived and is_number(value := problem.constants.get(name)):
+        written, is_typed = use.grid.nearest(value), not problem.derived[name].mentions
+        if abs(written - value) > _LARGEST_ERROR * abs(value) and (is_typed or not written):
+            raise use.refusal(
+                f"writes {name} = {format_value(value)} as {format_value(written)}", "Give it more digits."
+            )
+
+
+def _is_too_coarse(use: _Use, expression: Expression, points: Sequence[Point]) -> bool:
+    with suppress(EvaluationError):
+        if grid := use.grid:
+            values = [expression.number(point) for point in points]
+            error = max(abs(grid.nearest(value) - value) for value in values)
+            return error > _LARGEST_ERROR * (max(values) - min(values)) > 0
+    return False
 
 
 def _rounding_uses(parameter: Parameter, uses: Sequence[_Use]) -> list[_Use]:

@@ -234,11 +234,18 @@ def _explained(failure: Failure, record: ExitRecord, job: Job, run: Run, directo
 
 
 def _without_env(text: str, job: Job) -> str:
-    """The solver's text with `$NAME` for each value of `env`, which may be a secret. A quotation may end within one."""
-    values = {
-        name: " ".join(string.Template(each).safe_substitute(os.environ).split()) for name, each in job.spec.env.items()
-    }
-    for name, value in sorted(values.items(), key=lambda entry: -len(entry[1])):
+    """The solver's text with `$NAME` for each value of `env` and each variable in it, since it may be a secret.
+
+    A quotation may have escaped one, or may end within one.
+    """
+    secrets = []
+    for name, written in job.spec.env.items():
+        template = string.Template(written)
+        parts = {each: os.environ.get(each, "") for each in template.get_identifiers()}
+        for label, value in (parts | {name: template.safe_substitute(os.environ)}).items():
+            plain = " ".join(value.split())
+            secrets += [(label, plain), (label, repr(plain)[1:-1])]
+    for name, value in sorted(secrets, key=lambda entry: -len(entry[1])):
         if len(value) >= _SHORTEST_PART:
             text = text.replace(value, f"${name}")
         elif len(value) >= _SHORTEST_SECRET:

@@ -8,7 +8,9 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from bocli.config.settings import Config, FailurePattern, Output, Stage
@@ -17,9 +19,10 @@ from bocli.execution.job import is_log_name
 from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Placeholder
 from bocli.problem.problem import Problem
-from bocli.problem.setups import OUTPUT, Digests, Setup
-from bocli.simulation.scripts import command_text, named_scripts, words_of
-from bocli.simulation.template import late_stages, template_files
+from bocli.problem.setups import FILE, OUTPUT, SCRIPT, Digests, Setup
+from bocli.simulation.folders import PARAMETERS_FILE
+from bocli.simulation.scripts import NamedFiles, command_text, config_dir, words_of
+from bocli.simulation.template import late_stages, template_files, template_links
 from bocli.simulation.template_text import TextFile
 from bocli.storage.records import load, save
 from bocli.storage.summary import describe_failure, describe_output, digest
@@ -29,6 +32,7 @@ _CACHED_FROM_BYTES = 1_000_000
 _SETTLED_SECONDS = 3  # a file that is newer may change again within the resolution of its time
 _CLOCK_TICK = 0.02  # by which a file's time may lag
 _LEFTOVER = re.compile(r"nohup\.out|\.DS_Store|\..*\.sw.|.*~|\.?#.*|\.nfs[0-9a-f]+")  # of editors and file systems
+_NOTES = {".html", ".pdf", ".png", ".jpg", ".svg", ".md", ".txt", ".csv", ".xlsx", ".json", ".yaml", ".out", ".err"}
 
 
 @dataclass(frozen=True)
@@ -40,83 +44,121 @@ class _Contents:
     may_have_placeholders: bool
 
 
+_Files = dict[str, tuple[Path, _Contents]]
+"""The template's files, by name."""
+
+
+@dataclass(frozen=True)
+class RunTimes:
+    """When a study's runs may last have written a file: from `began` to `ended`, as seconds since the epoch.
+
+    With `is_whole`, a trial that began then has run to its end.
+    """
+
+    began: float = math.inf
+    ended: float = -math.inf
+    is_whole: bool = False
+
+
 @dataclass(frozen=True)
 class _Cache:
+    """Of the files outside the template, by label, a whole run has left the `steady` ones unchanged.
+
+    `written` has the time at which a run last wrote each of the others.
+    """
+
     files: dict[str, _Contents] = field(default_factory=dict)
+    steady: list[str] = field(default_factory=list)
+    written: dict[str, float] = field(default_factory=dict)
 
 
 class Surveyor:
-    """Takes stock of a config's setup. It remembers the digests of large files, in the study once `save` is called."""
+    """Takes stock of a config's setup. What it learns of the files is kept in the study once `save` is called."""
 
     def __init__(self, config: Config, study: Path) -> None:
         self._config, self._study, self._path = config, study, study / ".digests.json"
         self._saved = _Cache()
         with suppress(OSError, ValueError):
             self._saved = load(_Cache, self._path) or self._saved
-        self._cache = _Cache(dict(self._saved.files))
+        self._cache = deepcopy(self._saved)
         self._placeholders: dict[str, list[Placeholder]] = {}
 
     def save(self) -> None:
         if self._cache != self._saved:
-            with suppress(BocliError):  # it only saves time
+            with suppress(BocliError):  # it can be learnt again
                 save(self._path, self._cache)
-                self._saved = _Cache(dict(self._cache.files))
+                self._saved = deepcopy(self._cache)
 
-    def setup(self, previous: Setup | None, latest_run: tuple[float, float] | None) -> Setup:
-        """Today's setup. What cannot be seen from here, such as a template that was left behind, is as in `previous`.
-
-        `latest_run` is when the latest done trial began and ended.
-        """
+    def setup(self, previous: Setup | None, times: RunTimes) -> Setup:
+        """Today's setup. What cannot be seen from here, such as an absent template, is as in `previous`."""
         simulator = self._config.simulator
         if not simulator.has_command:
             return Setup()
-        files = self.template(previous)
+        found = self.template()
+        named = [self._named_by(stage, found or {}) for stage in simulator.stages]
+        files = self._inputs_among(found or {}, named, previous, times)
         runs: dict[str, dict[str, Digests]] = {"": {}}
-        for stage in simulator.stages:
+        for stage, its_files in zip(simulator.stages, named, strict=True):
             before = previous.runs.get(stage.case or "", {}).get(stage.name, {}) if previous else {}
-            inputs = self._inputs(stage, files or {}) | self._scripts(stage, before, latest_run)
-            runs.setdefault(stage.case or "", {})[stage.name] = inputs if files is not None else before | inputs
-        template = {name: each.digest for name, (_, each) in (files or {}).items()}
-        if files is None and previous:
-            template = previous.template
+            inputs = self._inputs(stage, files, its_files) | self._outside(its_files, found or {}, before, times)
+            runs.setdefault(stage.case or "", {})[stage.name] = inputs if found is not None else before | inputs
+        if found is None:
+            template = previous.template if previous else {}
+        else:
+            template = {name: each.digest for name, (_, each) in files.items()}
+            template |= {name: digest(target) for name, target in template_links(self._config, self._study)}
         return Setup(runs, template, _readers(self._config), _shortcuts(self._config))
 
-    def template(self, previous: Setup | None = None) -> dict[str, tuple[Path, _Contents]] | None:
-        """The template's files that are part of the setup, by name. None if it is absent."""
-        simulator, found = self._config.simulator, {}
-        if simulator.template_fault:
+    def template(self) -> _Files | None:
+        """The template's files, or None if it is absent."""
+        found = {}
+        if self._config.simulator.template_fault:
             return None
         with suppress(OSError):
             for name, path in template_files(self._config, self._study):
-                if not is_log_name(path) and not _LEFTOVER.fullmatch(path.name):
+                if not _LEFTOVER.fullmatch(path.name):
                     with suppress(OSError):
                         found[name] = path, self._contents(path)
-        if self._config.path and self._config.path.parent.resolve() == simulator.template:
-            return {name: each for name, each in found.items() if self._is_input(name, *each, previous)}
         return found
 
     def template_names(self) -> set[str] | None:
         """The names that the template's placeholders mention, or None if it is absent."""
         if (files := self.template()) is None:
             return None
-        placeholders = (each for name, file in files.items() for each in self._placeholders_in(name, *file))
-        return {name for each in placeholders for name in each.expression.mentions}
+        return {mention for name, file in files.items() for mention in self._mentions_in(name, *file)}
 
-    def _is_input(self, name: str, path: Path, contents: _Contents, previous: Setup | None) -> bool:
-        """In a template that is the config's own folder, whether a file is an input, and not a report or a note."""
-        if "/" in name or contents.may_have_placeholders:
-            return True
-        if previous and previous.runs:
-            return name in previous.template or any(name in self._words(each) for each in self._config.simulator.stages)
-        with suppress(OSError):
-            if any(os.path.samestat(path.stat(), os.fstat(stream)) for stream in (1, 2)):
+    def _named_by(self, stage: Stage, files: _Files) -> NamedFiles:
+        inputs = [file[0] for name, file in files.items() if "config_dir" in self._mentions_in(name, *file)]
+        return NamedFiles(stage, self._config, inputs, self._study / "trials" / "0000")
+
+    def _inputs_among(self, files: _Files, named: list[NamedFiles], previous: Setup | None, times: RunTimes) -> _Files:
+        """The template's files. If that is the config's own folder, without the reports and notes that gather there."""
+        if not self._config.path or config_dir(self._config) != self._config.simulator.template:
+            return files
+        words = {os.path.normpath(word) for each in named for word in words_of(each.text)}
+        globs = [word for word in words if "*" in word and word.strip("*")]
+        scripts = {path for each in named for path in each.scripts}
+        written = {path for each in named for path in each.written}
+        last_write = times.ended if any(each.names_config_dir for each in named) else -math.inf
+
+        def is_input(name: str, path: Path, contents: _Contents) -> bool:
+            if contents.may_have_placeholders or path in scripts:
+                return True
+            if path in written or is_log_name(path):
                 return False
-        return path.stat().st_size > 0
+            if name in words or any(fnmatchcase(name, each) for each in globs):
+                return True
+            if not previous or not previous.runs:
+                return "/" in name or _has_content(path)
+            may_be_a_note = "/" not in name and (path.suffix.lower() in _NOTES or not _has_content(path))
+            return name in previous.template or (not may_be_a_note and contents.version[1] / 1e9 > last_write)
+
+        return {name: file for name, file in files.items() if is_input(name, *file)}
 
     def _words(self, stage: Stage) -> set[str]:
         return set(map(os.path.normpath, words_of(command_text(stage, self._config))))
 
-    def _inputs(self, stage: Stage, files: dict[str, tuple[Path, _Contents]]) -> Digests:
+    def _inputs(self, stage: Stage, files: _Files, named: NamedFiles) -> Digests:
         """The stage's command and `env`, and the formulas in those and in the files that it is the first to use.
 
         A file that no command names may be read by any stage, so the first one that gets it counts.
@@ -133,31 +175,53 @@ class Surveyor:
                     users = [each for each in chain if each.name in late]
                     if (users or [each for each in chain if name in self._words(each)] or chain)[0] is stage:
                         placeholders += [each.expanded(problem.expander(stage.case)) for each in own]
-        return inputs | _formulas(problem, (name for each in placeholders for name in each.expression.mentions))
+        names = [name for each in placeholders for name in each.expression.mentions]
+        if stage.case and PARAMETERS_FILE in named.text:
+            names += [problem.name_in(stage.case, name) for name in problem.cases[stage.case]]
+        inputs |= {
+            f"the otherwise of {name}": digest(repr(each.otherwise)) for name, each in problem.conditions.items()
+        }
+        return inputs | _formulas(problem, names)
 
     @property
     def _first_case(self) -> str | None:
         return next(iter(self._config.problem.cases), None)
 
-    def _scripts(self, stage: Stage, before: Digests, latest_run: tuple[float, float] | None) -> Digests:
-        """The scripts outside the template that the stage names.
+    def _outside(self, named: NamedFiles, template: _Files, before: Digests, times: RunTimes) -> Digests:
+        """The scripts and data files outside the template that a stage names.
 
-        In the config's folder, an earlier step may write a script or build a program anew for each design. Such a file
-        is no part of the setup, for as long as each run writes it.
+        A step may write such a file anew for each design. That is no edit, so the file keeps its earlier digest.
         """
-        found = {}
-        for index, (name, path) in enumerate(named_scripts(stage, self._config).items()):
-            label = f"the script {name}"
-            try:
-                modified = path.stat().st_mtime
-                may_be_generated = index > 0 and not self._config.simulator.runs_in_trial_folder
-                began, ended = latest_run if latest_run and may_be_generated else (math.inf, math.inf)
-                is_recent = modified >= began - (1 if modified.is_integer() else _CLOCK_TICK)
-                if not (is_recent and (modified <= ended or label not in before)):
+        folder, simulator, found = config_dir(self._config), self._config.simulator, Digests()
+        results = [file.source for stage in simulator.written_stages for file in stage.result_files]
+        left_out = {self._config.path and self._config.path.resolve(), *(path for path, _ in template.values())}
+        for path in (each for each in (*named.scripts, *named.data) if each not in left_out):
+            is_data = path not in named.scripts
+            if path.is_relative_to(self._study) or (is_data and any(path.match(each) for each in results)):
+                continue
+            label = f"{FILE if is_data else SCRIPT}{path.relative_to(folder) if path.is_relative_to(folder) else path}"
+            may_be_written = is_data or not (simulator.runs_in_trial_folder or named.is_started_first(path))
+            with suppress(OSError):
+                if may_be_written and self._was_written_by_a_run(label, path, times):
+                    found |= {label: before[label]} if label in before else {}
+                elif path.stat().st_size or not is_data:
                     found[label] = self._contents(path).digest
-            except OSError:
-                found |= {label: before[label]} if label in before else {}
         return found
+
+    def _was_written_by_a_run(self, label: str, path: Path, times: RunTimes) -> bool:
+        """Whether the file has changed during the latest runs. If an earlier one left it alone, that was the user."""
+        modified = path.stat().st_mtime
+        is_older = modified < times.began - (1 if modified.is_integer() else _CLOCK_TICK)
+        if label in self._cache.steady:
+            return False
+        if is_older and times.is_whole:
+            self._cache.steady.append(label)
+        elif not is_older and modified <= times.ended:
+            self._cache.written[label] = modified
+        return self._cache.written.get(label) == modified and label not in self._cache.steady
+
+    def _mentions_in(self, name: str, path: Path, contents: _Contents) -> set[str]:
+        return {word for each in self._placeholders_in(name, path, contents) for word in each.expression.mentions}
 
     def _placeholders_in(self, name: str, path: Path, contents: _Contents) -> list[Placeholder]:
         is_linked = any(Path(name).is_relative_to(link) for link in self._config.simulator.link)
@@ -184,6 +248,14 @@ class Surveyor:
         if status.st_size >= _CACHED_FROM_BYTES and time.time() > status.st_ctime + _SETTLED_SECONDS:
             self._cache.files[str(path)] = contents
         return contents
+
+
+def _has_content(path: Path) -> bool:
+    """Whether the file is neither empty nor where this process prints to."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size > 0 and not any(os.path.samestat(status, os.fstat(stream)) for stream in (1, 2))
+    return False
 
 
 def _formulas(problem: Problem, names: Iterable[str]) -> Digests:

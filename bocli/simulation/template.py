@@ -119,6 +119,13 @@ def template_files(config: Config, study: Path) -> Iterator[tuple[str, Path]]:
             yield name.as_posix(), source
 
 
+def template_links(config: Config, study: Path) -> Iterator[tuple[str, str]]:
+    """The links to other folders of the template, each with its target."""
+    for name, source in _entries(config, study):
+        if (root := config.simulator.template) and source.is_dir() and _is_alias(source, root):
+            yield name.as_posix(), source.resolve().relative_to(root).as_posix()
+
+
 def _entries(config: Config, study: Path) -> Iterator[tuple[Path, Path]]:
     """Each file and folder of the template: its path within a trial's folder, and its source."""
     root = config.simulator.template

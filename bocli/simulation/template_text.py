@@ -10,7 +10,7 @@ from bocli.errors import InputError
 from bocli.problem.expression import MAX_LENGTH
 from bocli.problem.placeholders import Placeholder, Text
 from bocli.problem.problem import Problem
-from bocli.simulation.fields import WidthCheck, with_fields
+from bocli.simulation.fields import Samples, check_width, with_fields
 from bocli.tables.encoding import stream_encoding
 from bocli.trial import Value
 
@@ -50,12 +50,12 @@ class TextFile:
 
     def check_widths(self, problem: Problem) -> None:
         """Raises InputError, with its line, for a field that is too narrow for some value of `problem`'s search."""
-        widths = WidthCheck(problem)
+        samples = Samples(problem)
         for case in problem.cases or [None]:
             for number, line in replace(self, case=case).placeholder_lines():
                 for each in line.placeholders:
                     if each.is_field:
-                        widths.check(each, f"{self.path}:{number}")
+                        check_width(each, samples, f"{self.path}:{number}")
 
     def placeholder_lines(self) -> Iterator[tuple[int, Text]]:
         """Each line that has a placeholder, with its number."""

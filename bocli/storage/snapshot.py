@@ -60,11 +60,12 @@ class Loader:
         rows, trials = {number: lacking[number] for number in displaced}, History(map(newer.__getitem__, displaced))
         numbers = [*map(table.number, sheet.rows), *(row.number for row in broken), *lacking]
         next_number, unmatched = max([self._last_number, *numbers]) + 1, list(newer.values())
+        retyped = _retyped(table, reader, [newer[each] for each in at_end if journal and journal.first_typed(each)])
         for row in table.sheet.rows:
             if row.line in reasons:
                 continue
             try:
-                trial = reader.trial(table.number(row) or next_number, row)
+                trial = reader.trial(table.number(row) or retyped.get(row.line) or next_number, row)
             except InputError as error:
                 reasons[row.line] = error.message
                 continue
@@ -72,6 +73,8 @@ class Loader:
                 if twin := _already_added(trial, unmatched):
                     unmatched.remove(twin)
                     continue
+                cells = zip(table.titles(), row.cells, strict=False)
+                edits.typed[trial.id] = {title: cell for title, cell in cells if cell and title != "trial"}
                 next_number += 1
             rows[trial.id] = row
             trials.put(trial)
@@ -134,6 +137,25 @@ class Loader:
                     trials.put(trial)
             result.append(replace(row, last_written=trial))
         return result
+
+
+def _retyped(table: Table, reader: Reader, typed: list[Trial]) -> dict[int, int]:
+    """By line, the trial that a row without a number corrects: one that the user typed into the same stale copy.
+
+    The correction keeps either the point or the results.
+    """
+    found, changed, left = {}, [], [trial for trial in typed if trial.status is Status.DONE]
+    for row in (row for row in table.sheet.rows if left and not table.number(row)):
+        with suppress(InputError):
+            if twin := _already_added(trial := reader.trial(left[0].id, row), left):
+                left.remove(twin)
+            elif trial.status is Status.DONE:
+                changed.append((row.line, trial))
+    for line, trial in changed:
+        if twin := next((e for e in left if e.parameters == trial.parameters or e.outputs == trial.outputs), None):
+            found[line] = twin.id
+            left.remove(twin)
+    return found
 
 
 def _already_added(trial: Trial, newer: list[Trial]) -> Trial | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.problem.parameters import Choice
+from bocli.problem.setups import Setups
 from bocli.storage import upgrade
 from bocli.storage.errors import UnreadableStudyError
 from bocli.storage.files import append, contents, mode_of, restrict, staged, write_atomically, writing
@@ -169,7 +170,10 @@ class FolderStore:
             history = known_trials(history, {trial.id for trial in self._history})
         self._csv_bytes, self._copy_bytes, self._manifest_bytes = data, written, manifest_bytes
         self._snapshot, self._history = snapshot, history
-        self._writer = Writer(self._config.problem, snapshot.extras)
+        setups = (manifest and manifest.setups) or Setups()
+        self._writer = Writer(
+            self._config.problem, snapshot.extras, set(filter(setups.once_read, snapshot.extras.titles))
+        )
 
     def _parse(self, data: bytes | None, written: bytes | None, manifest: Manifest, last_number: int) -> Snapshot:
         problem = self._config.problem

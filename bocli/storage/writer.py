@@ -1,7 +1,7 @@
 """Trials as the text of trials.csv."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from bocli.problem.parameters import Choice, Parameter, is_number
@@ -70,10 +70,13 @@ def optional_cells(trial: Trial) -> dict[str, str]:
 
 
 class Writer:
-    """Formats a history. It remembers each trial's line, so that a write formats only what changed."""
+    """Formats a history. It remembers each trial's line, so that a write formats only what changed.
 
-    def __init__(self, problem: Problem, extras: Extras) -> None:
-        self._problem, self._extras = problem, extras
+    A trial that runs again loses its cells of `former_outputs`, lest they pass for that run's when those return.
+    """
+
+    def __init__(self, problem: Problem, extras: Extras, former_outputs: Collection[str] = ()) -> None:
+        self._problem, self._extras, self._former_outputs = problem, extras, former_outputs
         self._optional: list[str] = []
         self._lines: dict[int, tuple[Trial, bytes]] = {}
 
@@ -133,6 +136,9 @@ class Writer:
         if known is not trial:
             extras, cells = self._extras, own_cells(self._problem, trial)
             cells["started"] = cells["started"] or extras.unread_dates.get(trial.id, "")
+            if trial.status is Status.RUNNING and (kept := extras.cells.get(trial.id)):
+                pairs = zip(extras.titles, kept, strict=True)
+                kept[:] = ["" if title in self._former_outputs else cell for title, cell in pairs]
             optional = optional_cells(trial)
             own = [*cells.values(), *(optional.get(name, "") for name in self._optional)]
             line = csv_line([*own, *extras.cells.get(trial.id, [""] * len(extras.titles))])

@@ -59,6 +59,14 @@ def test_a_value_of_env_reaches_no_note_and_no_file_that_others_can_read(bench, 
     assert {path.stat().st_mode & 0o777 for path in files if TOKEN[:6].encode() in path.read_bytes()} == {0o600}
 
 
+@pytest.mark.parametrize(("value", "shown"), [("Bearer $OUTER", "$OUTER"), ("pa\\ss-" + TOKEN, "$AUTH")])
+def test_a_part_of_a_value_of_env_and_an_escaped_one_reach_no_note(bench, monkeypatch, value, shown):
+    monkeypatch.setenv("OUTER", TOKEN)
+    bench.configure('printf "login with %s\\n" "${AUTH#Bearer }"', [1], env={"AUTH": value})
+    bench.call("run")
+    assert f"login with {shown}" in bench.column("note")[0] and TOKEN[:6] not in bench.column("note")[0]
+
+
 def test_env_expands_variables_but_not_in_a_placeholders_value(bench, monkeypatch):
     monkeypatch.setenv("OUTER", "outer")
     env = {"A": "$OUTER/${OUTER}", "B": "$A $$OUTER {{word}}", "C": "$NOWHERE_SET"}

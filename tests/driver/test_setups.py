@@ -257,3 +257,49 @@ def test_an_imported_row_that_ran_with_another_constant_is_not_the_answer(bench,
     bench.write("old.csv", f"x;Shift;unused;value\n2;{same};9;4\n1;{other};1;-50\n")
     assert "1 row ran with another constant" in bench.call("import", str(bench.config.parent / "old.csv"))
     assert best(bench) == (1, 4, True)
+
+
+def test_a_case_that_comes_back_with_another_constant_runs_again(bench):
+    for cases in ({"a": 1, "b": 2}, {"a": 1, "c": 3}, {"a": 1, "c": 3, "b": 7}):
+        loads = {name: {"load": load} for name, load in cases.items()}
+        bench.configure("echo g = {{load * x}}", [1], cases=loads, outputs={"g": {}}, derived={"value": "sum(g)"})
+        bench.call("run")
+        assert best(bench)[1:] == (sum(cases.values()), True)
+
+
+def test_a_cases_constant_that_the_solver_takes_from_parameters_json(bench):
+    command = "awk '/load/ {print \"g =\", $2 + 0}' parameters.json"
+    for load in (2, 7):
+        bench.configure(command, [1], cases={"a": {"load": load}}, outputs={"g": {}}, derived={"value": "sum(g)"})
+        bench.call("run")
+        assert best(bench)[1:] == (load, True)
+
+
+def test_an_edit_of_otherwise(bench):
+    for otherwise in (0, 0.5):
+        parameters = {"x": {"min": 0, "max": 9}, "y": {"min": 1, "max": 2, "when": "x > 5", "otherwise": otherwise}}
+        bench.configure("echo {{x + y}}", [1], parameters=parameters)
+        bench.call("run")
+        assert best(bench)[1:] == (1 + otherwise, True)
+
+
+def test_an_outputs_name_that_comes_back_for_another_quantity(bench):
+    def configure(name, label):
+        outputs, objectives = {name: {"regex": label + r" = (\S+)"}}, {name: "minimize"}
+        bench.configure("echo a = 1; echo b = 2", [1], outputs=outputs, objectives=objectives)
+
+    for name in ("value", "other"):
+        configure(name, "a")
+        bench.call("run")
+    configure("value", "b")
+    assert best(bench) == (1, 1, False)
+    bench.call("run")
+    assert best(bench) == (1, 2, True)
+
+
+def test_an_import_from_a_study_in_which_an_edit_was_undone(bench):
+    for offset in (5, 0, 5):
+        with_offset(bench, "command", offset)
+        bench.call("run")
+    bench.call("import", str(bench.study.rename(bench.folder / "first.study") / "trials.csv"))
+    assert best(bench) == (2, 6, True)

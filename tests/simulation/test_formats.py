@@ -62,6 +62,8 @@ def test_the_search_has_only_values_that_the_format_holds(source, t, written):
     ("source", "t"),
     [
         ("{{t}} {{t:12}} {{t:.15e}} {{t * t:.1f}} {{t + 1:.1f}} {{t / 3:.1f}}", UNIT),
+        ("{{t + 273.15:.4f}} {{pi:.1f}}", UNIT),
+        ("{{round(1 + 10 * t):.0f}}", UNIT),
         ("{{t:.1f}} {{t / 3:.1f}}", {"choices": [0.5, 2]}),
         ("{{t:.2}}", {"choices": ["laminar", "sst"]}),
     ],
@@ -71,7 +73,7 @@ def test_other_formats_change_nothing(source, t):
 
 
 def test_a_scale_that_differs_by_case_is_the_users_own_rounding():
-    problem = held("{{t * k:.0f}}", cases={"a": {"k": 10}, "b": {"k": 7}}, derived={"value": "sum(f)"})
+    problem = held("{{t}} {{t * k:.0f}}", cases={"a": {"k": 10}, "b": {"k": 7}}, derived={"value": "sum(f)"})
     assert problem.parameters[0].grid is None
 
 
@@ -85,11 +87,15 @@ def test_a_scale_that_differs_by_case_is_the_users_own_rounding():
         ("{{t:.1f}}", {"min": 0.001, "max": 0.1}, "fewer than two values of t"),
         ("{{t:.1f}}", UNIT | {"when": "true", "otherwise": 0.05}, "another `otherwise`"),
         ("{{t:.2s}}", {"choices": ["komega", "kowalski"]}, "komega and kowalski alike"),
+        ("{{t + 273.15:.0f}}", {"min": 20, "max": 22}, "another t than is recorded"),
+        ("{{radians(t):.2f}}", {"min": 1, "max": 5}, "another t than is recorded"),
+        ("{{t}} {{nu:f}}", UNIT, "writes nu = 1.5e-07 as 0"),
+        ("{{t}} {{dt:.3f}}", UNIT, "writes dt = 0.00125 as 0.001"),
     ],
 )
 def test_a_format_that_changes_a_given_value_is_refused(source, t, words):
     with pytest.raises(InputError, match=f"command: the format .*{words}"):
-        held(source, t)
+        held(source, t, derived={"nu": 1.5e-7, "dt": 0.00125})
 
 
 @pytest.mark.parametrize("specification", [".1f", ".6f", ".3e"])
@@ -163,6 +169,7 @@ def text_file(folder: Path, line: str, t) -> TextFile:
         " {{t:8.6f}} {{1:8d}}",
         " {{[t, t]:8.6f}}",
         " {{2 * t:8.6f}} 1",
+        "MAT1    1       {{t:8.6f}}",
     ],
 )
 def test_a_value_that_overflows_its_field_is_refused(tmp_path, line):
@@ -188,6 +195,8 @@ def test_a_field_is_tried_between_the_bounds_too(tmp_path):
         "{{t:4.2f}}  # z",
         "{{t:4.2f}}, 1",
         "z_{{t:4.2f}}.dat",
+        "( ({{t:4.2f}} {{t:4.2f}} 0) )",
+        "{{t:1.2f}} {{t:1.2f}} 0",
         "{{join([t, t], ','):4.2f}}",
     ],
 )

@@ -75,6 +75,25 @@ def test_a_stale_copy_may_be_saved_twice():
     assert (statuses(), rows()[0]["note"]) == ({5: "done", 6: "done", 7: "done"}, "second")
 
 
+@pytest.mark.parametrize(("correction", "expected"), [({"lift": "0.5"}, (3, 0.5)), ({"x": "4"}, (4, 5))])
+def test_a_typed_result_is_corrected_in_the_copy_that_is_still_open(correction, expected):
+    copy, typed = rows(), blank(rows(), lift="5", drag="1")
+    for row in (typed, typed | correction, typed | correction):
+        save([*copy, row])
+        run("done")
+    typed_in = [trial for trial in study().read() if trial.id > 4 and trial.origin is Origin.USER]
+    assert [(trial.id, trial.parameters["x"], trial.outputs["lift"]) for trial in typed_in] == [(5, *expected)]
+    assert len(statuses()) == 4
+
+
+def test_a_replicate_that_is_typed_below_it_is_another_trial():
+    copy, typed = rows(), blank(rows(), lift="5", drag="1")
+    for added in ([typed], [typed | {"lift": "6"}, typed]):
+        save([*copy, *added])
+        run("done")
+    assert [trial.outputs["lift"] for trial in study().read() if trial.id > 4] == [5, 1.234, 6, 1.234]
+
+
 def test_an_unedited_stale_copy_does_not_end_a_live_run():
     copy = rows()
     run("done", "running")

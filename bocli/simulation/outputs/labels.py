@@ -21,6 +21,8 @@ _SAME = _CLOSING | _words("the computed calculated info debug")
 """Words that leave the quantity what it is."""
 _REVISED = _words("new updated corrected adjusted refined best optimal optimum optimized optimised done finished ok")
 """Words that may replace an earlier value, or may not."""
+_SENTENCE = _words("converged after with gives giving yields found result results then now")
+"""Words that make a label part of a sentence, which may well announce the result."""
 _WHOLE = _words("total overall net")
 _OTHER = _words(
     "viscous pressure friction skin form induced wave profile parasitic parasite mean average avg max maximum min "
@@ -32,6 +34,7 @@ _OTHER = _words(
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _WORDS_BEFORE = re.compile(r"(?:[^\W\d_]+[ \t]+(?:- )?)+\Z")
 _JOINED_BEFORE = re.compile(r"([^\W\d]*)\d*(?<=\w)[.-]\Z")
+_LOG_LEVEL = re.compile(r"\b(?:TRACE|NOTICE|WARN|WARNING|Warning|ERROR|CRITICAL(?= +-)|FATAL)\b")
 _END_OF_A_VALUE = re.compile(r"[0-9][ \t]*(?P<unit>[^\s0-9]\S*)|=[ \t]*[^\W\d]\S*")
 
 
@@ -62,6 +65,7 @@ def _label_of(before: str) -> Label:
         return Label((joined[1].lower(),), is_joined=True)
     if not before.rstrip(" \t-")[-1:].isalpha():
         return BARE
+    before = _LOG_LEVEL.sub("info", before)
     ends = (found.end() for found in _END_OF_A_VALUE.finditer(before) if not found["unit"] or is_unit(found["unit"]))
     words = _WORDS_BEFORE.search(before, max(ends, default=0))
     return Label(tuple(words[0].lower().replace("-", " ").split())) if words else BARE
@@ -132,7 +136,8 @@ class Labels:
         """Notes another label. One that comes once after a series, or totals it, may be that series' result."""
         words, since = set(label.words), self.count - self._others.get(label, 0)
         follows_series = since > 1 and not words & _OTHER and (label not in self._others or bool(words & _WHOLE))
-        may_replace = words <= _REVISED | _SAME or (follows_series and self._last is not self._closing)
+        is_sentence = bool(words & _SENTENCE) and not words & _OTHER and len(words) > 1
+        may_replace = words <= _REVISED | _SAME or ((follows_series or is_sentence) and self._last is not self._closing)
         if self.count and may_replace and not self._repeats_the_last(value):
             self._rival = label
         self._others[label] = self.count

@@ -39,6 +39,8 @@ _NUMBER_GOES_ON = re.compile(
       [^\S\n\t]\.?[0-9][0-9.,]*+(?:[eE][-+]?[0-9]+|/[0-9]+)?(?![\w/:%-])  # 1 234.5, or a vector
     | {_SPACES}(?:[-+*/^x×·⋅∙=]|\\times|\*\*|->|[eE]\ ?[-+]?){_SPACES}[-+(]?(?<!\+-)\.?[0-9]  # 1.5 x 10^-3, 1 + 2
     | \ [+*^×]\ [^\W\d]  # 2 * pi
+    | \ ?(?:d|days?|h|hrs?|hours?|m|mins?|minutes?),?\ ?(?:and\ )?[0-9][0-9.]*\ ?  # 1 h 30 min
+      (?:h|hrs?|hours?|(?<!\ )m|mins?|minutes?|s|secs?|seconds?)\b
     """,
     re.VERBOSE,
 )

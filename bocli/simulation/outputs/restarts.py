@@ -36,7 +36,8 @@ def first_file(path: Path) -> Path:
     before, own, time = _head(plain), _head(path), float(named["time"])
     if not before.is_history or (own.first_step is not None and not own.is_history):
         return path
-    if time == 0 or TIME.fullmatch(path.parent.name):
+    is_counted = path.with_name(f"{named['stem']}_1.dat").exists()
+    if (time == 0 and not is_counted) or TIME.fullmatch(path.parent.name):
         return plain
     # Outside a time folder the number may as well count probes or processes, unless the rows go on from it.
     goes_on = before.first_step is not None and own.first_step is not None and before.first_step < time < own.first_step

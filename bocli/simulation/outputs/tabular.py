@@ -26,6 +26,7 @@ _NUMBERED_COLUMN = re.compile(r"c[1-9][0-9]*")
 _DAMAGED = "is a row that is cut short, does not line up with the others, or has a number in doubt"
 _STRAY = "may or may not belong to the table above, so cut out the right rows with `after` and `until`"
 _TOTALS = "looks like a line of totals, so leave it out with `until`, or take it alone with `after`"
+_MAY_BE_A_TOTAL = re.compile(r"net$|(?:(?:sub-?|grand )?totals?|sum|net|overall)[ _(\[]", re.IGNORECASE)
 _UNIT_COLUMN = re.compile(r"units?", re.IGNORECASE)
 
 
@@ -151,7 +152,7 @@ class TableQuery:
                 yield held[1]
             if row.table is not table:
                 table, total, count = row.table, 0.0, 0
-            is_apart = row.is_ruled_off or row.cells[0] == ""
+            is_apart = row.is_ruled_off or row.cells[0] == "" or bool(_MAY_BE_A_TOTAL.match(_label(row)))
             number = solver_number(value.text) or 0.0
             is_sum = is_apart and not was_apart and count > 1 and number and math.isclose(number, total, rel_tol=1e-3)
             held = (row, value) if is_sum else None
@@ -206,8 +207,9 @@ class TableQuery:
 
     def _is_summary(self, row: SolverRow) -> bool:
         """Whether the row is labelled as a total or mean of the others, and `where` does not ask for it by name."""
-        label, where = next((cell for cell in row.cells if cell and cell[0].isalpha()), ""), self._output.where
-        return bool(label) and is_summary(label) and (where is None or label not in where.text)
+        label, where = _label(row), self._output.where
+        is_sure = bool(label) and is_summary(label) and not _MAY_BE_A_TOTAL.match(label)
+        return is_sure and (where is None or label not in where.text)
 
     def _scope(self, cells: Mapping[ColumnKey, str]) -> dict[str, Value]:
         """What an expression's names stand for. A NaN stays text, since `max` and comparisons would hide it."""
@@ -305,6 +307,10 @@ def _rows(block: Block) -> Iterator[SolverRow]:
         yield row
     if row is None and is_labelled_list(block.new().lines()):
         yield from labelled_list_rows(block.new().lines())
+
+
+def _label(row: SolverRow) -> str:
+    return next((cell for cell in row.cells if cell and cell[0].isalpha()), "")
 
 
 def _is_lone_line(table: SolverTable) -> bool:

@@ -33,6 +33,13 @@ SERIES = "drag = 7\ndrag = 5\n"
         (SERIES + "Total drag = 12\n", "is ambiguous"),
         (SERIES + "Resulting drag = 4\n", "is ambiguous"),
         ("Final drag = 4\ndrag = 5\n", "is ambiguous"),
+        ("10:00 - INFO - drag = 5\n10:01 - WARNING - drag = 9\n", 9),
+        ("drag = 5\nConverged in 3 iterations with drag = 2\n", "is ambiguous"),
+        ("drag = 5\nAfter optimization drag = 2\n", "is ambiguous"),
+        ("drag = 5\nchange in drag = 2\n", 5),
+        ("drag: 2 minutes 30 seconds\n", "more than one number"),
+        ("drag: 1h30m\n", "'1h30m'"),
+        ("drag: 2 m 3 m apart\n", 2),
         ("Initial drag = 9\n", "there is only `initial drag`"),
         ("pressure drag: 4\nviscous drag: 1\n", "could be `pressure drag` or `viscous drag`"),
         ("max wing drag: 4\nmin wing drag: 1\n", "is ambiguous"),
@@ -56,6 +63,14 @@ def test_the_last_value(read, text, expected):
 )
 def test_a_sum(read, text, expected):
     check(read(text, "drag", reduce="sum"), expected)
+
+
+@pytest.mark.parametrize(
+    ("last", "expected"),
+    [("Total mass,15", 15), ("Total (kg),15", 15), ("net,15", 15), ("net,2", 17), ("sum pump,2", 17)],
+)
+def test_a_row_that_may_be_a_total_is_one_if_it_is_the_sum(read, last, expected):
+    check(read(f"part,mass\nwing,10\ntail,5\n{last}\n", column="mass", reduce="sum"), expected)
 
 
 def test_an_exact_label_far_above_the_end(read):

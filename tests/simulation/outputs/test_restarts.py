@@ -91,3 +91,9 @@ def test_snapshots_are_not_joined(tmp_path, header):
 def test_files_of_different_kinds_are_ambiguous(tmp_path, names, file):
     write(tmp_path, dict.fromkeys(names, "1:1"))
     assert f"is ambiguous: `file` matches {names[0]} and {names[1]}" in reading(tmp_path, file)
+
+
+def test_files_that_count_probes_are_no_rerun(tmp_path):
+    for name, value in (("probe", 2), ("probe_0", 40), ("probe_1", 50)):
+        (tmp_path / f"{name}.dat").write_text(f"# Time\tCd\n1\t{value}\n")
+    check(reading(tmp_path, "probe.dat"), 2)
