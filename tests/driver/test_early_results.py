@@ -2,8 +2,11 @@
 
 import sys
 
+import pytest
+
 from tests.driver.test_watch import SOLVER, configure
 
+pytestmark = pytest.mark.slow
 WATCH = {"prune": True, "last": 5, "settle": {"f": 1e-12}}
 
 

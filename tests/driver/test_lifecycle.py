@@ -14,6 +14,8 @@ import pytest
 from tests import needs
 from tests.bench import GATED, Bench, ledgered, until
 
+pytestmark = pytest.mark.slow
+
 
 def running(bench, count=2, **keys):
     bench.configure(GATED, [1, 2, 3], parallel=count, **keys)
@@ -255,7 +257,6 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", tmp_path], check=True)
 
 
-@pytest.mark.slow
 def test_a_full_disk_stops_the_driver_and_loses_no_result(small_disk, tmp_path_factory):
     bench = Bench(tmp_path_factory.mktemp("outside"))
     bench.study = small_disk / "study"
@@ -277,7 +278,6 @@ def test_a_full_disk_stops_the_driver_and_loses_no_result(small_disk, tmp_path_f
         bench.close()
 
 
-@pytest.mark.slow
 def test_a_table_that_a_full_disk_cut_short_is_no_result(small_disk, bench):
     command = "seq $([ -e roomy ] && echo 7 || echo 999999) > {{trial_dir}}/table; true"
     bench.configure(command, [1], outputs={"value": {"file": "{{trial_dir}}/table", "column": 1}})
@@ -289,7 +289,6 @@ def test_a_table_that_a_full_disk_cut_short_is_no_result(small_disk, bench):
     assert bench.column("value") == ["7"]
 
 
-@pytest.mark.slow
 def test_a_read_only_disk_gets_a_message(small_disk, bench):
     bench.configure("echo {{x}}", [1, 2])
     bench.call("run", "--budget", "1")

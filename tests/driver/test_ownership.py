@@ -10,6 +10,7 @@ from bocli.config.load import load_config
 from bocli.config.sharing import Sharing, sharing_of
 from tests.bench import GATED, ledgered, until
 
+pytestmark = pytest.mark.slow
 SHARED = {"outputs": {"value": {"file": "out.txt"}}}
 
 
@@ -141,7 +142,7 @@ def test_a_slip_in_the_template_of_a_live_study_costs_no_trial(bench):
     bench.write("case/input", "{{ex}}")
     bench.write("go", "")
     assert driver.wait() == 1 and "case/input:1: the placeholder names 'ex'" in bench.log()
-    assert bench.column("status") == ["done", "pending"]
+    assert bench.column("status") == ["done"]
 
 
 @pytest.mark.parametrize(

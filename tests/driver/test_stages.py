@@ -7,6 +7,8 @@ import pytest
 from tests.bench import until
 from tests.staged import CASES, ONCE, WAIT, configure, starts
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_mesh_is_made_once_and_each_case_runs_in_a_copy(bench):
     configure(bench, [2])

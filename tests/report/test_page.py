@@ -99,6 +99,7 @@ def test_a_fronts_table_runs_along_the_front_and_marks_the_balanced_design():
     assert [int(row["trial"]) for row in table if row["remark"] == "most balanced"] == [findings.best.id]
 
 
+@pytest.mark.slow
 def test_vectors_cases_conditions_and_every_status():
     findings = SAMPLES["designed"].findings()
     page = render(findings)

@@ -10,6 +10,7 @@ from bocli.study import Study
 from bocli.trial import Status
 from tests.bench import GATED, ledgered, until
 
+pytestmark = pytest.mark.slow
 X = {"x": {"min": 0, "max": 10}}
 
 
