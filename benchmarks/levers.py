@@ -72,7 +72,7 @@ def measure(case, variant, seed, budget, folder):
     build = {"su2": su2, "sduct": sduct}[case]
     study, cpu = run(case, build(LEVERS[variant]) | ({"budget": budget} if budget else {}), folder / "study", seed)
     trials, problem = list(study.read()), study.config.problem
-    (best,), objective = problem.best(trials), problem.objectives[0].name
+    (best,), objective = study.best(), problem.objectives[0].name
     point = {name: value for name, value in best.parameters.items() if name != "level"}
     (again,) = run(case, build(()) | {"start": [point], "budget": 1}, folder / "cold", seed)[0].read()
     fine = [trial for trial in trials if not problem.is_coarse(trial.parameters)]

@@ -87,7 +87,8 @@ class Doubt:
     """Why a trial's result only stands in for a full run. `reason` is in words that follow "it".
 
     `shift` is what the latest check added to the values of such a trial, and `repeated_by` the trial whose full run has
-    taken this one's place. `family` is the number of its family of setups, unless that is today's.
+    taken this one's place. `family` is the number of its family of setups, unless that is today's. `handicap` is by how
+    much it must lead in each objective to be worth another check.
     """
 
     grade: Grade
@@ -95,6 +96,7 @@ class Doubt:
     shift: Mapping[str, float] = field(default_factory=dict)
     repeated_by: int | None = None
     family: int | None = None
+    handicap: Mapping[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,10 +71,10 @@ class Agreement:
             SHARE_OF_SPREAD * fmean(distances or [0]),
             SHARE_OF_VALUE * abs(value),
             3 * math.sqrt(2) * abs(float(noise)),  # three standard deviations of a difference
-            2 * self._settling_error(name, values) if has_settled else 0,
+            2 * self.settling_error(name, values) if has_settled else 0,
         )
 
-    def _settling_error(self, name: str, values: Point) -> float:
+    def settling_error(self, name: str, values: Point) -> float:
         """How far a value moves when each of those that settle moves by its tolerance."""
         total = 0.0
         for settling, tolerance in self.tolerances.items():

@@ -330,7 +330,8 @@ class Problem:
         costs = self.costs(trial, estimates)
         if trial.doubt is None:
             return costs
-        shifts = (each.sign * trial.doubt.shift.get(each.name, 0) for each in self.optimized)
+        moved, handicap = trial.doubt.shift, trial.doubt.handicap
+        shifts = (each.sign * moved.get(each.name, 0) + handicap.get(each.name, 0) for each in self.optimized)
         return tuple(cost + shift + _TIE * (abs(cost) or 1) for cost, shift in zip(costs, shifts, strict=True))
 
     def best(self, trials: Iterable[Trial], estimates: Estimates | None = None) -> list[Trial]:

@@ -40,7 +40,7 @@ class Trust:
         self, problem: Problem, history: History, setups: Setups, tolerances: Mapping[str, Tolerance], noise: float = 0
     ) -> None:
         self.problem, self.setups = problem, setups
-        self._pair = Agreement(problem, history, tolerances, noise).pair
+        self._agreement = Agreement(problem, history, tolerances, noise)
         self.history, self.refuted = history, dict[Shortcut, str]()
         self._proofs: dict[Shortcut, int] = defaultdict(int)
         self._doubts: dict[int, Doubt] = {}
@@ -101,7 +101,7 @@ class Trust:
         """The designs that ran again under a later setup. A reference that is itself outdated confirms nothing."""
         full_first = {self.design_of(each.parameters): each for each in sorted(trials, key=lambda each: not each.took)}
         for design, (reference, holds) in reversed(list(references.items())):
-            if design in full_first and (pair := self._pair(full_first[design], reference)):
+            if design in full_first and (pair := self._agreement.pair(full_first[design], reference)):
                 yield pair if holds else replace(pair, disagreement="it is outdated too")
 
     def _assess_setup(
@@ -126,7 +126,7 @@ class Trust:
             self.design_of(each.parameters): each for each in trials if not each.took and not self.lacks_a_case(each)
         }
         twins = {each.id: twin for each in trials if each.took and (twin := full.get(self.design_of(each.parameters)))}
-        pairs = [pair for each in trials if each.id in twins and (pair := self._pair(each, twins[each.id]))]
+        pairs = [pair for each in trials if each.id in twins and (pair := self._agreement.pair(each, twins[each.id]))]
         pairs.sort(key=lambda pair: pair.check.id)
         evidence = [(pair.stand_in, each, pair.disagreement) for pair in pairs for each in pair.stand_in.took]
         for trial, each in ((trial, each) for trial in trials if trial.shortcuts for each in Shortcut):
@@ -139,6 +139,7 @@ class Trust:
                 self.refuted |= {each: why} if why and each not in self.refuted else {}
         # A check that fails may be about its own design alone, so it must not rule out the others.
         shift = pairs[-1].shift if pairs and not refuted else {}
+        checked, handicap = self._handicap(pairs[-1]) if pairs and not refuted else (0, {})
         for trial in (each for each in trials if each.took):
             failed = [each for each in trial.took if (each, self._settings(trial, each)) in refuted]
             reason = " and ".join(each.phrase for each in failed or trial.took)
@@ -147,7 +148,19 @@ class Trust:
                 f"{reason}, which has failed its check" if failed else reason,
                 shift,
                 twins[trial.id].id if trial.id in twins else None,
+                handicap=handicap if trial.id < checked else {},
             )
+
+    def _handicap(self, pair: Pair) -> tuple[int, dict[str, float]]:
+        """The number of a check, and the lead over it that is within the tolerance of `settle`, and so no lead at all.
+
+        Only a check that can be the single answer makes others needless.
+        """
+        problem, check = self.problem, pair.check
+        if len(problem.optimized) != 1 or not problem.is_feasible(check):
+            return 0, {}
+        name = problem.optimized[0].name
+        return check.id, {name: self._agreement.settling_error(name, problem.values(check))}
 
     def _settings(self, trial: Trial, shortcut: Shortcut) -> str | None:
         return self.setups[trial.setup].shortcuts.get(shortcut)
