@@ -227,10 +227,8 @@ def test_a_free_worker_does_not_wait_for_the_others(bench):
         "setsid sleep 100 & sleep 100",
         "(env -i setsid sleep 100 >/dev/null 2>&1 &); sleep 100",
         "set -m; timeout 100 sleep 100 | cat",
-        pytest.param("trap '' TERM; while :; do sleep 100 & sleep 0.1; done", marks=pytest.mark.slow),
-        pytest.param(
-            "mpirun --allow-run-as-root --oversubscribe -n 2 sh -c 'echo up; sleep 100'", marks=pytest.mark.slow
-        ),
+        "trap '' TERM; while :; do sleep 100 & sleep 0.1; done",
+        "mpirun --allow-run-as-root --oversubscribe -n 2 sh -c 'echo up; sleep 100'",
     ],
 )
 def test_a_timeout_leaves_no_process(bench, shape):

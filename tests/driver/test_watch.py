@@ -7,6 +7,8 @@ import pytest
 from tests.bench import until
 from tests.storm import weather_savings
 
+
+pytestmark = pytest.mark.slow
 # f halves its distance to x at each iteration. On TERM or ABORT the solver writes a restart file and, as SU2 does,
 # claims convergence and exits 0. From x = 9 on, it diverges.
 SOLVER = """\
@@ -205,6 +207,5 @@ def test_a_mistake_gets_a_message_with_its_line(bench, keys, words):
     assert words in message and "config.yaml:1:" in message
 
 
-@pytest.mark.slow
 def test_storm_with_levels_watching_and_warm_starts(bench):
     weather_savings(bench, SOLVER)

@@ -9,6 +9,8 @@ import pytest
 from tests import staged
 from tests.bench import BOCLI, GATED, ledgered, until
 
+
+pytestmark = pytest.mark.slow
 TWO = {"x": {"min": 0, "max": 10}, "c": {"choices": ["a", "b"]}}
 
 
@@ -209,7 +211,6 @@ def test_a_row_typed_for_a_new_parameter_waits_for_a_driver_that_knows_it(bench)
     assert [entry[2] for entry in bench.ledger("start")] == ["1", "2"]
 
 
-@pytest.mark.slow
 def test_twenty_processes_that_queue_stop_and_retry_at_once_lose_nothing(bench, executor):
     """Trials 1 to 6 fail and are retried, and 7 to 12 are running and are dropped."""
     gate = "[ {{trial}} -gt 6 ] || [ -e mended ] || exit 1; until [ -e go ]; do sleep 0.2; done"
