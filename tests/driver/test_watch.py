@@ -7,7 +7,6 @@ import pytest
 from tests.bench import until
 from tests.storm import weather_savings
 
-
 pytestmark = pytest.mark.slow
 # f halves its distance to x at each iteration. On TERM or ABORT the solver writes a restart file and, as SU2 does,
 # claims convergence and exits 0. From x = 9 on, it diverges.
@@ -40,7 +39,7 @@ def configure(bench, points, watch, count=LONG, after=(), **keys):
 SETTLE = {"settle": {"f": "0.1%"}, "last": 5}
 
 
-@pytest.mark.parametrize("executor", ["local", pytest.param("slurm", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("executor", ["local", "slurm"])
 def test_a_diverging_run_ends_at_once(bench, request, executor):
     if executor == "slurm":
         request.getfixturevalue("slurm")

@@ -9,12 +9,11 @@ import pytest
 from tests import staged
 from tests.bench import BOCLI, GATED, ledgered, until
 
-
 pytestmark = pytest.mark.slow
 TWO = {"x": {"min": 0, "max": 10}, "c": {"choices": ["a", "b"]}}
 
 
-@pytest.fixture(params=["local", pytest.param("slurm", marks=pytest.mark.slow)])
+@pytest.fixture(params=["local", "slurm"])
 def executor(request):
     if request.param == "slurm":
         request.getfixturevalue("slurm")
