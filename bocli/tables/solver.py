@@ -31,6 +31,7 @@ _BLANK = re.compile(r"[\s,;#\x1a]*+")  # \x1a ends a DOS file
 _NUMBER_AND_MARKS = re.compile(r"\W*+[0-9][0-9.]*+[^0-9]*")
 _RUN_TOGETHER = re.compile(r"[-+\s]*+[0-9][-+0-9.,;|eEdD\s]*")
 _NO_RESULT = re.compile(NO_RESULT)
+_SPOILT_NUMBER = re.compile(r"|#[A-Z].*|.*\d[.．]\d.*")
 _SUMMARY = re.compile(r"(?:sub|grand )?totals?|sum|net|overall|mean|average|avg", re.IGNORECASE)
 _STATISTIC = re.compile(r"min(?:imum)?|max(?:imum)?|median|std|stdev|rms|range", re.IGNORECASE)
 _LAST_STEP = re.compile(r"final|last|end|converged", re.IGNORECASE)
@@ -120,7 +121,9 @@ class _Gap:
             return table
         per_line = [names_in(heading, line, cells) for heading in self.headings]
         table.names = {name: columns for names in per_line for name, columns in names.items()}
-        if per_line and per_line[-1]:
+        if len(self.stack) > 1 and per_line[-2] and _has_spoilt_numbers(self.headings[-1], cells):
+            table.names, table.lost_row = per_line[-2], table.damaged_row(self.last, self.headings[-1])
+        elif per_line and per_line[-1]:
             table.has_two_headers = len(self.stack) > 1 and all(list(map(is_full_header, self.headings, per_line))[-2:])
         else:
             if table.names and _may_be_a_first_row(self.headings[-1], cells):
@@ -385,6 +388,16 @@ def _without_numbers(line: str) -> list[str]:
 
 def _is_mostly_numbers(cells: list[str]) -> bool:
     return 2 * sum(map(is_numeric, cells)) > sum(map(bool, cells))
+
+
+def _has_spoilt_numbers(line: str, model: list[str]) -> bool:
+    """Whether a delimited line has a label as the row `model` has, and a blank or damage for each of its numbers."""
+    cells = split_cells(line)
+    cells += [""] * (len(model) - len(cells))
+    if not delimiter_of(line) or len(cells) != len(model) or not (_is_labelled(cells) and _is_labelled(model)):
+        return False
+    in_place = [cell for cell, like in zip(cells, model, strict=True) if is_numeric(like)]
+    return bool(in_place) and all(map(_SPOILT_NUMBER.fullmatch, in_place))
 
 
 def _is_labelled(cells: list[str]) -> bool:

@@ -73,6 +73,12 @@ def test_a_row_that_may_be_a_total_is_one_if_it_is_the_sum(read, last, expected)
     check(read(f"part,mass\nwing,10\ntail,5\n{last}\n", column="mass", reduce="sum"), expected)
 
 
+@pytest.mark.parametrize("cell", ["", "#DIV/0!", "about 10.5", "１０．５"])
+def test_a_first_row_whose_only_number_is_spoilt_is_not_left_out(read, cell):
+    check(read(f"part,mass\nwing,{cell}\ntail,5\nfin,1\n", column="mass", reduce="sum"), "line 2")
+    check(read("part,mass\nname,kg\ntail,5\nfin,1\n", column="mass", reduce="sum"), 6)
+
+
 def test_an_exact_label_far_above_the_end(read):
     assert read("drag = 5\n" + "viscous drag = 1\n" * 20_000, "drag") == 5
 
