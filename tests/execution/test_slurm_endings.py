@@ -26,9 +26,9 @@ class Cluster:
         at = datetime.fromtimestamp(time.time() + seconds_later).isoformat(timespec="seconds")
         self.job.file("supervisor.log").write_text(f"slurmstepd: error: *** JOB 7 ON node CANCELLED AT {at}{words} ***")
 
-    def state(self, word, reason="None"):
+    def state(self, word, reason="None", started="N/A"):
         """The job's state while the queue has this word for it, or with None has forgotten it."""
-        self.bench.write("queue", f"7|{queue.job_name(self.job)}|{word}|{reason}|N/A|/\n" if word else "")
+        self.bench.write("queue", f"7|{queue.job_name(self.job)}|{word}|{reason}|N/A|{started}|/\n" if word else "")
         return self.executor.poll([self.job])[0]
 
 
@@ -51,6 +51,12 @@ def test_slurms_ending_is_awaited_and_overrules_the_exit_code(bench, script):
     for word in ("CANCELLED", "NODE_FAIL", "PREEMPTED"):
         assert cluster.state(word).phase is Phase.CUT_OFF
     assert (cluster.state("COMPLETED").phase, cluster.state("COMPLETED").failure) == (Phase.FINISHED, "")
+
+
+@pytest.mark.parametrize(("seconds_later", "phase"), [(-5, Phase.CUT_OFF), (15, Phase.FINISHED)])
+def test_the_ending_of_a_second_start_does_not_void_a_finished_run(bench, seconds_later, phase):
+    started = datetime.fromtimestamp(time.time() + seconds_later).isoformat(timespec="seconds")
+    assert Cluster(bench).state("CANCELLED", started=started).phase is phase
 
 
 def test_the_log_tells_once_the_queue_has_forgotten_the_job(bench):

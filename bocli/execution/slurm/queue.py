@@ -3,7 +3,9 @@
 import math
 import os
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 
 from bocli.execution.job import Job
@@ -22,12 +24,15 @@ _ENDED = {
     "TIMEOUT",
 }
 # Each field has no fixed width, and ends with a bar.
-_FORMAT = "--Format=JobID:|,Name:|,State:|,Reason:|,PreemptTime:|,WorkDir:"
+_FORMAT = "--Format=JobID:|,Name:|,State:|,Reason:|,PreemptTime:|,StartTime:|,WorkDir:"
 
 
 @dataclass(frozen=True)
 class Entry:
-    """One job in the queue. `control` is its working directory: the control folder's path at launch."""
+    """One job in the queue. `control` is its working directory: the control folder's path at launch.
+
+    `started` is the time of its latest start, if that is known.
+    """
 
     id: str
     name: str
@@ -35,6 +40,7 @@ class Entry:
     reason: str
     preempted: bool
     control: Path
+    started: float | None = None
 
     @property
     def token(self) -> str:
@@ -86,13 +92,21 @@ def job_name(job: Job) -> str:
     return f"bocli-{job.folder.name}-{job.spec.token}"
 
 
+def _time(text: str) -> float | None:
+    with suppress(ValueError):
+        return datetime.fromisoformat(text).timestamp()
+    return None
+
+
 def _parse(output: str) -> dict[str, Entry]:
     entries = []
     for line in output.splitlines():
-        fields = line.split("|", 5)
-        if len(fields) == 6 and fields[1].startswith("bocli-"):
-            number, name, state, reason, preempt_time, workdir = fields
-            entries.append(Entry(number, name, state, reason, preempt_time[:4].isdigit(), Path(workdir)))
+        fields = line.split("|", 6)
+        if len(fields) == 7 and fields[1].startswith("bocli-"):
+            number, name, state, reason, preempt_time, start_time, workdir = fields
+            entries.append(
+                Entry(number, name, state, reason, preempt_time[:4].isdigit(), Path(workdir), _time(start_time))
+            )
     # A job may be listed twice. The last entry counts, so the order is: revoked, ended, live.
     revoked = [entry for entry in entries if entry.revoked]
     ended = [entry for entry in entries if entry.ended]

@@ -64,6 +64,8 @@ def final_state(job: Job, entry: Entry | None) -> State:
 
     Slurm's ending overrules the exit code, since a solver may stop early on Slurm's signal and exit with 0.
     """
+    if entry and _is_second_start(job, entry):
+        entry = None
     ending = _ending(job, entry)
     # This comes first because a job that outlasts its GraceTime is ended as if by its time limit.
     if _was_chosen_for_preemption(job, entry):
@@ -83,6 +85,17 @@ def final_state(job: Job, entry: Entry | None) -> State:
 def _was_chosen_for_preemption(job: Job, entry: Entry | None) -> bool:
     """Whether Slurm set the job's PreemptTime, as it does when it signals the job's steps and a GraceTime begins."""
     return (entry is not None and entry.preempted) or job.file("preempted").exists()
+
+
+def _is_second_start(job: Job, entry: Entry) -> bool:
+    """Whether Slurm started the job again after its script had exited, as a controller may that has crashed.
+
+    That start does nothing, so how it ends says nothing of the run.
+    """
+    record = job.record()
+    if record is None or record.ending != "exited" or entry.started is None:
+        return False
+    return entry.started > record.started + record.seconds
 
 
 def _had_finished(job: Job) -> bool:
