@@ -23,7 +23,7 @@ from bocli.problem.partial import results_so_far
 from bocli.problem.problem import Estimates, Problem
 from bocli.problem.rounding import as_run
 from bocli.problem.setups import UNKNOWN, Setup, Setups
-from bocli.problem.trust import Trust, is_begun
+from bocli.problem.trust import Trust
 from bocli.problem.values import require_known
 from bocli.simulation.conclude import Verdict, conclude
 from bocli.simulation.outcome import FailureKind, Outcome
@@ -33,7 +33,7 @@ from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, solver_inputs
 from bocli.storage.store import FolderStore, MemoryStore
 from bocli.storage.summary import changes, changes_of_meaning, summarize
-from bocli.trial import Grade, History, Origin, Point, Status, Trial, Value
+from bocli.trial import History, Origin, Point, Status, Trial, Value
 
 if TYPE_CHECKING:
     from bocli.search.strategy import Strategy
@@ -196,25 +196,17 @@ class Study:
 
     def setup_change(self) -> list[str]:
         """A line that says what has changed since the latest trial ran, if anything has."""
-        ran = [trial for trial in self.read() if is_begun(trial) and trial.status is not Status.DROPPED]
-        if not ran or self.setups.is_current(ran[-1].setup):
+        if (last := self.trust.last_before_a_change()) is None:
             return []
-        changed = self.setups.changes_since(ran[-1].setup)
+        changed = self.setups.changes_since(last.setup)
         listed = ", ".join(changed[:8]) + (" and more" if changed[8:] else "")
-        return [f"The setup has changed since trial {ran[-1].id} ran: {listed}."]
+        return [f"The setup has changed since trial {last.id} ran: {listed}."]
 
     def declare_same_setup(self) -> bool:
         """Record that the latest change of the setup is harmless. False if there is none, or a run belies it."""
-        setups = self.setups
-        earlier = list(filter(is_begun, self.read()))
-        last = next((each for each in reversed(earlier) if setups.changes_since(each.setup)), None)
-        if last is None or setups.is_current(last.setup):
-            return False
-        family = [each for each in earlier if each.doubt and each.doubt.family == setups.family(last.setup)]
-        if any(each.is_repeated and each.doubt and each.doubt.grade is Grade.OUTDATED for each in family):
-            return False
-        self._change_setups(lambda now: replace(now, declared=(*now.declared, (now.number, last.setup))))
-        return True
+        if (earlier := self.trust.setup_to_vouch_for()) is not None:
+            self._change_setups(lambda now: replace(now, declared=(*now.declared, (now.number, earlier))))
+        return earlier is not None
 
     def _change_setups(self, change: Callable[[Setups], Setups]) -> None:
         """Change the stored setups, to which another process may have added."""
@@ -228,15 +220,7 @@ class Study:
         return Surveyor(self.config, self.folder)
 
     def _survey(self, previous: Setup | None) -> Setup:
-        history = self._store.read(warn=False)
-        own = [
-            (each.started.timestamp(), each) for each in history if each.started and each.origin is not Origin.IMPORT
-        ]
-        if not own:
-            return self._surveyor.setup(previous, RunTimes())
-        done = [began for began, trial in own if trial.status is Status.DONE]
-        ended = math.inf if history.having(Status.RUNNING) else self._disk.csv.stat().st_mtime
-        return self._surveyor.setup(previous, RunTimes(max(done, default=own[0][0]), ended, is_whole=bool(done)))
+        return self._surveyor.setup(previous, RunTimes.of(self._store.read(warn=False), self._disk.csv))
 
     def _stored_setups(self, manifest: Manifest | None, today: Setup) -> Setups:
         """Without study.json, the highest number in trials.csv is taken to be today's setup."""

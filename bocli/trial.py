@@ -28,6 +28,11 @@ class Status(StrEnum):
     DROPPED = "dropped"
 
     @property
+    def begun(self) -> bool:
+        """Whether the trial is running or has ended, and so has a setup."""
+        return self not in (Status.PENDING, Status.ASKED)
+
+    @property
     def ended(self) -> bool:
         return self not in (Status.PENDING, Status.ASKED, Status.RUNNING)
 

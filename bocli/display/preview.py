@@ -87,9 +87,8 @@ def command_lines(attempt: Attempt) -> Iterator[str]:
         title = f"Command of {run.name}" if run.name else "Command"
         yield f"{title}, in {own if config.simulator.runs_in_trial_folder else directory.folder}:"
         for variable, text in run.stage.env.items():
-            value = (
-                f"={_so_far(text, run).fill_variable(directory.values)}" if text.placeholders else " set"
-            )  # it may be a secret
+            # A fixed value may be a secret.
+            value = f"={_so_far(text, run).fill_variable(directory.values)}" if text.placeholders else " set"
             yield f"  (with {variable}{value})"
         for step in run.stage.command:
             yield "  " + fill_command(_so_far(step, run), directory.values).strip().replace("\n", "\n  ")

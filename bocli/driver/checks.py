@@ -78,9 +78,9 @@ class Checks:
         return True
 
     def _last_check(self) -> Check | None:
-        study, history = self._study, self._study.read()
-        is_plain = not any(trial.doubt for trial in history)  # then no model has to be fitted
-        return DueChecks(study.trust).last({} if is_plain else study.estimates(history))
+        trust = self._study.trust
+        estimates = self._study.estimates(trust.history) if trust.has_doubts else {}  # else no model has to be fitted
+        return DueChecks(trust).last(estimates)
 
     def _add(self, check: Check) -> None:
         with self._study.editing() as history:

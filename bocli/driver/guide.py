@@ -29,8 +29,8 @@ class StudyGuide(Guide):
         """Only trials of today's setup, since another's files may bring its mesh or its boundary conditions."""
         problem, point = trial.attempt.config.problem, trial.attempt.launch.parameters
         for row in nearest_first(problem, point, self._current(), within):
-            if (earlier := self._find(row)) and earlier.attempt.is_at(row):
-                yield earlier.attempt
+            if (earlier := self._find(row)) and earlier.is_at(row):
+                yield earlier
 
     def to_beat(self, trial: TrialRun) -> float | None:
         """A coarse run has none to beat, since the levels differ by an offset."""
@@ -46,7 +46,7 @@ class StudyGuide(Guide):
         """Those of the first trial of today's setup that has any."""
         if self._units[0] != self._study.setup:
             ran = (self._find(row) for row in self._current() if row.origin is not Origin.IMPORT)
-            if (units := next((each.outcome.units for each in ran if each and each.outcome.units), None)) is None:
+            if not (units := next(filter(None, (each.outcome_so_far().units for each in ran if each)), {})):
                 return {}
             self._units = self._study.setup, units
         return self._units[1]
@@ -57,7 +57,7 @@ class StudyGuide(Guide):
         for row in (each for each in self._study.read() if each.id != trial.number):
             if row.status in (Status.RUNNING, Status.PENDING):  # it may just have been sent back for the same reason
                 other = self._find(row)
-                jobs = filter(None, map(other.attempt.job, other.attempt.runs)) if other else ()
+                jobs = filter(None, map(other.job, other.runs)) if other else ()
                 spans = [(job.started(), each.seconds if (each := job.record()) else None) for job in jobs]
             else:
                 spans = [(row.started, row.seconds or 0)]
@@ -72,5 +72,5 @@ class StudyGuide(Guide):
         done = self._study.read().having(Status.DONE)
         return [row for row in done if row.stands and self._study.setups.is_current(row.setup)]
 
-    def _find(self, row: Trial) -> TrialRun | None:
-        return TrialRun.find(row.id, self._study.trial_folder(row.id), self._study.config)
+    def _find(self, row: Trial) -> Attempt | None:
+        return Attempt.find(row.id, self._study.trial_folder(row.id), self._study.config)

@@ -104,8 +104,7 @@ def _read_trial(trial: Trial, study: Study, units: Mapping[str, str]) -> _Again:
     if launched is None or not launched.is_at(trial) or was_told:
         return _from_the_row(trial, study, was_told)
     attempt, verdicts = launched.under(config, trial), verdicts_in(launched.folder, trial) or Verdicts([None])
-    earlier = Outcome.combined(filter(None, map(attempt.outcome, attempt.runs)))
-    if earlier.error_bars and trial.status is Status.DONE:  # it was pruned, and its final result was told
+    if attempt.outcome_so_far().error_bars and trial.status is Status.DONE:  # it was pruned, and its result was told
         return _from_the_row(trial, study, was_told=True)
     own, corrected = _users_values(trial, attempt, verdicts, study)
     readings: list[Reading] = []

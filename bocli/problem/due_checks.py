@@ -7,7 +7,7 @@ from statistics import fmean
 
 from bocli.problem.problem import Estimates
 from bocli.problem.standing import nearest_miss
-from bocli.problem.trust import Design, Trust, Use, is_begun
+from bocli.problem.trust import Design, Trust, Use
 from bocli.trial import Grade, Origin, Point, Shortcut, Status, Trial
 
 MOST_FRUITLESS_CHECKS = 4
@@ -63,7 +63,7 @@ class DueChecks:
         stand_ins = [each for each in final if each.doubt or self._trust.lacks_a_case(each)]
         if best := problem.best(map(self._estimated, stand_ins)):
             return [self._original(best[0])]
-        if any(is_begun(each) and not problem.is_coarse(each.parameters) for each in self._history):
+        if any(each.status.begun and not problem.is_coarse(each.parameters) for each in self._history):
             return []
         coarse = self._most_promising(untried)
         return [coarse] if coarse else []
@@ -79,7 +79,7 @@ class DueChecks:
     def _check_of_new_case(self) -> Check | None:
         """The best design that lacks a case, unless a trial has begun since that was added."""
         cases = self._setups.today.runs.keys()
-        for trial in filter(is_begun, self._history):
+        for trial in (each for each in self._history if each.status.begun):
             if cases <= self._setups[trial.setup].runs.keys() or trial.origin is Origin.CHECK:
                 return None
         current = filter(self._trust.is_current, self._done)
@@ -109,11 +109,7 @@ class DueChecks:
         warm = [each for each in self._done if Shortcut.WARM in each.took and trust.is_current(each)]
         for trial in [each for each in warm if trust.has_todays_settings(each, Shortcut.WARM)][:MOST_FRUITLESS_CHECKS]:
             point = trial.parameters
-            if (
-                self._trust.design_of(point) not in self._tried
-                and self._may_run(point)
-                and not trust.lacks_a_case(trial)
-            ):
+            if trust.design_of(point) not in self._tried and self._may_run(point) and not trust.lacks_a_case(trial):
                 return Check(trial, "is the first with a warm start")
         return None
 
@@ -146,10 +142,10 @@ class DueChecks:
         """The designs that a full run has been made of, or that have a check under way or stopped by the user."""
         trust = self._trust
         return {
-            self._trust.design_of(trial.parameters)
+            trust.design_of(trial.parameters)
             for trial in self._history
             if (trial.origin is Origin.CHECK and not trial.status.ended)
-            or (is_begun(trial) and trust.is_current(trial) and not trial.took and not trust.lacks_a_case(trial))
+            or (trial.status.begun and trust.is_current(trial) and not trial.took and not trust.lacks_a_case(trial))
         }
 
     def _is_tried(self, trial: Trial) -> bool:

@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
@@ -157,3 +157,8 @@ class Text:
         if sum(long != short for long, short in forms) > _MOST_MIXED:
             return zip(*forms, strict=True)
         return product(*map(dict.fromkeys, forms))
+
+
+def mentions_of(placeholders: Iterable[Placeholder]) -> set[str]:
+    """The names in the placeholders' expressions."""
+    return {name for each in placeholders for name in each.expression.mentions}

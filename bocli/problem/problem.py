@@ -241,11 +241,16 @@ class Problem:
 
     def lacking(self, given: Collection[str], wanted: Iterable[str] | None = None) -> list[str]:
         """The outputs that must join `given` for the `wanted` names (default: the needed ones) to have values."""
-        names = set(self.needed if wanted is None else wanted)
-        for name in reversed(tuple(self.derived)):
-            if name in names and name not in given:
-                names.update(self.derived[name].mentions)
+        names = self.with_inputs(self.needed if wanted is None else wanted, given)
         return [name for name in (*self.outputs, "seconds") if name in names and name not in given]
+
+    def with_inputs(self, names: Iterable[str], given: Collection[str] = ()) -> set[str]:
+        """These names and all that they derive from. The formula of a `given` name is not followed."""
+        found = set(names)
+        for name in reversed(tuple(self.derived)):
+            if name in found and name not in given:
+                found.update(self.derived[name].mentions)
+        return found
 
     def derive(self, values: Mapping[str, Value]) -> dict[str, Value]:
         """The given values, with each derived one that can be computed from them.

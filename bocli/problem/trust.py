@@ -66,7 +66,7 @@ class Trust:
 
     def is_current(self, trial: Trial) -> bool:
         """Whether the trial ran under a setup like today's, or has yet to run."""
-        return not is_begun(trial) or self.setups.is_current(trial.setup)
+        return not trial.status.begun or self.setups.is_current(trial.setup)
 
     def lacks_a_case(self, trial: Trial) -> bool:
         """Whether the trial is done, and cannot be ranked because a case has been added since."""
@@ -75,6 +75,21 @@ class Trust:
 
     def has_todays_settings(self, trial: Trial, shortcut: Shortcut) -> bool:
         return self._settings(trial, shortcut) == self.setups.today.shortcuts.get(shortcut)
+
+    def last_before_a_change(self) -> Trial | None:
+        """The latest trial that ran, if the setup has changed since."""
+        ran = [trial for trial in self.history if trial.status.begun and trial.status is not Status.DROPPED]
+        return ran[-1] if ran and not self.is_current(ran[-1]) else None
+
+    def setup_to_vouch_for(self) -> int | None:
+        """The latest other setup, which a user may declare to be like today's unless a run has shown that it is not."""
+        setups, begun = self.setups, [trial for trial in self.history if trial.status.begun]
+        last = next((each for each in reversed(begun) if setups.changes_since(each.setup)), None)
+        if last is None or self.is_current(last):
+            return None
+        family = setups.family(last.setup)
+        checked = (each.doubt for each in begun if each.doubt and each.is_repeated)
+        return None if any(each.family == family and each.grade is Grade.OUTDATED for each in checked) else last.setup
 
     def _assess(self) -> None:
         """Find each trial's doubt: first by its shortcuts, within its own family of setups, and then by its setup."""
@@ -130,13 +145,16 @@ class Trust:
         pairs.sort(key=lambda pair: pair.check.id)
         evidence = [(pair.stand_in, each, pair.disagreement) for pair in pairs for each in pair.stand_in.took]
         for trial, each in ((trial, each) for trial in trials if trial.shortcuts for each in Shortcut):
-            if each.passed in trial.shortcuts or each.failed in trial.shortcuts:
-                evidence.append((trial, each, f"see the note of trial {trial.id}" * (each.failed in trial.shortcuts)))
+            if each.failed in trial.shortcuts:
+                evidence.append((trial, each, f"see the note of trial {trial.id}"))
+            elif each.passed in trial.shortcuts:
+                evidence.append((trial, each, ""))
         refuted = {(each, self._settings(trial, each)): why for trial, each, why in evidence if why}
         for trial, each, why in evidence if counts_today else ():
             if self.has_todays_settings(trial, each):
                 self._proofs[each] += 1
-                self.refuted |= {each: why} if why and each not in self.refuted else {}
+                if why:
+                    self.refuted.setdefault(each, why)
         # A check that fails may be about its own design alone, so it must not rule out the others.
         shift = pairs[-1].shift if pairs and not refuted else {}
         checked, handicap = self._handicap(pairs[-1]) if pairs and not refuted else (0, {})
@@ -164,7 +182,3 @@ class Trust:
 
     def _settings(self, trial: Trial, shortcut: Shortcut) -> str | None:
         return self.setups[trial.setup].shortcuts.get(shortcut)
-
-
-def is_begun(trial: Trial) -> bool:
-    return trial.status not in (Status.PENDING, Status.ASKED)

@@ -5,6 +5,7 @@ has happened to the user's file since.
 """
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
@@ -159,7 +160,7 @@ class Attempt:
         if not os.path.isdir(beside_config):  # the config was moved, along with its study
             beside_config = str(config_dir(self.config))
         names: dict[str, Value] = {"trial": self.number, "trial_dir": str(self.folder), "config_dir": beside_config}
-        measured = Outcome.combined(filter(None, map(self.outcome, run.earlier))).outputs
+        measured = self.outcome_so_far(run.earlier).outputs
         start = self.start(run)
         values = solver_values(self.config.problem, {**self.launch.parameters, **measured}) | names
         in_own_folder = job.spec.workdir == job.spec.folder if job else self.config.simulator.runs_in_trial_folder
@@ -207,6 +208,10 @@ class Attempt:
     def outcome(self, run: Run) -> Outcome | None:
         """What the run gave, once a driver has read it."""
         return load(Outcome, self.folder_of(run) / run.control / _OUTCOME, upgrade.outcome)
+
+    def outcome_so_far(self, runs: Iterable[Run] | None = None) -> Outcome:
+        """What these runs, by default all, have given together."""
+        return Outcome.combined(filter(None, map(self.outcome, self.runs if runs is None else runs)))
 
     def save_outcome(self, run: Run, outcome: Outcome) -> None:
         save(self.folder_of(run) / run.control / _OUTCOME, outcome)

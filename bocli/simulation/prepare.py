@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.execution.job import CONTROL, Job, JobSpec
 from bocli.problem.expansion import CASE
-from bocli.problem.placeholders import Placeholder, Text
+from bocli.problem.placeholders import Placeholder, Text, mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups
 from bocli.problem.spelling import solver_values, spelt_json
@@ -60,13 +60,13 @@ class Preparer:
     def attempt(self, trial: Trial, folder: Path, setbacks: Sequence[Setback] = ()) -> Attempt:
         """The attempt that `prepare` would make, with nothing written."""
         template, problem = self.template, self._config.problem
-        in_files = {name.as_posix(): _mentions(each) for name, each in template.placeholders.items()}
+        in_files = {name.as_posix(): mentions_of(each) for name, each in template.placeholders.items()}
         common = {*problem.constants, CASE, "config_dir"}
         common.update(name for name, elements in problem.vectors.items() if common.issuperset(elements))
         launch = Launch(
             parameters=dict(trial.parameters),
             config_dir=str(config_dir(self._config)),
-            uses_trial_dir="trial_dir" in _mentions(each for _, each in all_placeholders(self._config, template)),
+            uses_trial_dir="trial_dir" in mentions_of(each for _, each in all_placeholders(self._config, template)),
             late={name.as_posix(): stages for name, stages in template.late.items()},
             folder=str(folder.absolute()),
             files_name_config_dir=any("config_dir" in names for names in in_files.values()),
@@ -149,10 +149,6 @@ class Preparer:
             shared=shared_files(stage, attempt.config) if self.is_shared and directory.folder != folder else {},
         )
         return Job.create(folder, spec, run.control, attempt.config.mode)
-
-
-def _mentions(placeholders: Iterable[Placeholder]) -> set[str]:
-    return {name for each in placeholders for name in each.expression.mentions}
 
 
 def _variable(text: Text, values: Mapping[str, Value]) -> str:

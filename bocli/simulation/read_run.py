@@ -3,10 +3,7 @@
 Nothing here writes a file.
 """
 
-import os
-import re
 import signal
-import string
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -29,11 +26,11 @@ from bocli.simulation.outputs.files import WorkingDirectory
 from bocli.simulation.outputs.read import Outputs, matched_failure, read_outputs, read_series
 from bocli.simulation.outputs.units import units_differ
 from bocli.simulation.plan import Run
+from bocli.simulation.redact import without_env
 from bocli.simulation.setup import reader_name
 from bocli.simulation.watch.monitor import Monitor
 from bocli.trial import Shortcut
 
-_SHORTEST_SECRET, _SHORTEST_PART = 4, 8
 _SHORTCUTS = {EndReason.SETTLED: Shortcut.SETTLE, EndReason.PRUNED: Shortcut.PRUNE}
 
 
@@ -229,34 +226,8 @@ def _explained(failure: Failure, record: ExitRecord, job: Job, run: Run, directo
     line = error_line(job.folder, run.logs, untouched, or_last=of_a_step and record.ending == "exited")
     detail = failure.detail or (line if of_a_step else "")
     step = job.spec.steps[record.step - 1] if of_a_step else ""
-    failure = replace(failure, detail=_without_env(detail, job), step=step, solver_line=_without_env(line, job))
-    return failure.within(run.stage)
-
-
-def _without_env(text: str, job: Job) -> str:
-    """The solver's text with `$NAME` for each value of `env` and each variable in it, since it may be a secret.
-
-    A quotation may have escaped one, or may end within one.
-    """
-    secrets = []
-    for name, written in job.spec.env.items():
-        template = string.Template(written)
-        parts = {each: os.environ.get(each, "") for each in template.get_identifiers()}
-        for label, value in (parts | {name: template.safe_substitute(os.environ)}).items():
-            plain = " ".join(value.split())
-            secrets += [(label, plain), (label, repr(plain)[1:-1])]
-    for name, value in sorted(secrets, key=lambda entry: -len(entry[1])):
-        if len(value) >= _SHORTEST_PART:
-            text = text.replace(value, f"${name}")
-        elif len(value) >= _SHORTEST_SECRET:
-            text = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", f"${name}".replace("\\", r"\\"), text)
-        body = text.rstrip("'\"")
-        cut = next(
-            (value[:end] for end in range(len(value), _SHORTEST_SECRET - 1, -1) if body.endswith(value[:end])), ""
-        )
-        if cut:
-            text = f"{body.removesuffix(cut)}${name}{text[len(body) :]}"
-    return text
+    detail, line = without_env(detail, job.spec.env), without_env(line, job.spec.env)
+    return replace(failure, detail=detail, step=step, solver_line=line).within(run.stage)
 
 
 def _with_shortcuts(outcome: Outcome, attempt: Attempt, run: Run, job: Job, request: EndRequest | None) -> Outcome:
@@ -275,7 +246,7 @@ def _with_shortcuts(outcome: Outcome, attempt: Attempt, run: Run, job: Job, requ
             monitor = Monitor(
                 run.stage, attempt.config.problem, replace(attempt.directory(run, job), older_than_trial=None)
             )
-            steady = [run.name] * monitor.has_settled()
+            steady = [run.name] if monitor.has_settled() else []
     remarks = [f"{run.name} {remark}".strip() for remark in remarks]
     return replace(outcome, settled=settled, steady=steady, remarks=remarks, shortcuts=shortcuts)
 
@@ -299,7 +270,7 @@ def _with_gradients(outcome: Outcome, stage: Stage, directory: WorkingDirectory,
         name = problem.name_in(stage.case, entry.source.name)
         values = read_series(entry.source, directory, f"the gradient of {name}")
         if isinstance(values, ReadFault):
-            losses[f"gradient of {name}"] = _without_env(values.message, job)
+            losses[f"gradient of {name}"] = without_env(values.message, job.spec.env)
         elif len(values) == len(entry.of):
             derivatives |= {derivative_name(name, each): value for each, value in zip(entry.of, values, strict=True)}
         else:

@@ -15,7 +15,7 @@ from bocli.config.settings import Config, Stage
 from bocli.execution.job import is_log_name
 from bocli.problem.expression import EvaluationError
 from bocli.problem.parameters import Choice
-from bocli.problem.placeholders import Text
+from bocli.problem.placeholders import Text, mentions_of
 from bocli.trial import Point
 
 MOST_SHARED_FILES, MOST_SCRIPTS = 50, 300
@@ -45,7 +45,7 @@ def command_text(stage: Stage, config: Config) -> str:
     choices = [each for each in config.problem.parameters if isinstance(each, Choice)]
     lines = []
     for text in (*stage.command, *stage.env.values()):
-        names = {name for each in text.placeholders for name in each.expression.mentions}
+        names = mentions_of(text.placeholders)
         variants = [{each.name: value} for each in choices if each.name in names for value in each.choices]
         lines += [_filled(text, known | variant) for variant in ({}, *variants)]
     return "\n".join(lines)

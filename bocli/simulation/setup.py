@@ -12,12 +12,13 @@ from copy import deepcopy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Self
 
 from bocli.config.settings import Config, FailurePattern, Output, Stage
 from bocli.errors import BocliError, InputError
 from bocli.execution.job import is_log_name
 from bocli.problem.expression import Expression
-from bocli.problem.placeholders import Placeholder
+from bocli.problem.placeholders import Placeholder, mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import FILE, OUTPUT, SCRIPT, Digests, Setup
 from bocli.simulation.folders import PARAMETERS_FILE
@@ -26,7 +27,7 @@ from bocli.simulation.template import late_stages, template_files, template_link
 from bocli.simulation.template_text import TextFile
 from bocli.storage.records import load, save
 from bocli.storage.summary import describe_failure, describe_output, digest
-from bocli.trial import Shortcut
+from bocli.trial import History, Origin, Shortcut, Status
 
 _CACHED_FROM_BYTES = 1_000_000
 _SETTLED_SECONDS = 3  # a file that is newer may change again within the resolution of its time
@@ -58,6 +59,18 @@ class RunTimes:
     began: float = math.inf
     ended: float = -math.inf
     is_whole: bool = False
+
+    @classmethod
+    def of(cls, history: History, csv: Path) -> Self:
+        """From the start of the latest done trial, or else of the first trial, to the last write of trials.csv."""
+        own = [
+            (each.started.timestamp(), each) for each in history if each.started and each.origin is not Origin.IMPORT
+        ]
+        if not own:
+            return cls()
+        done = [began for began, trial in own if trial.status is Status.DONE]
+        ended = math.inf if history.having(Status.RUNNING) else csv.stat().st_mtime
+        return cls(max(done, default=own[0][0]), ended, is_whole=bool(done))
 
 
 @dataclass(frozen=True)
@@ -175,9 +188,9 @@ class Surveyor:
                     users = [each for each in chain if each.name in late]
                     if (users or [each for each in chain if name in self._words(each)] or chain)[0] is stage:
                         placeholders += [each.expanded(problem.expander(stage.case)) for each in own]
-        names = [name for each in placeholders for name in each.expression.mentions]
+        names = mentions_of(placeholders)
         if stage.case and PARAMETERS_FILE in named.text:
-            names += [problem.name_in(stage.case, name) for name in problem.cases[stage.case]]
+            names.update(problem.name_in(stage.case, name) for name in problem.cases[stage.case])
         inputs |= {
             f"the otherwise of {name}": digest(repr(each.otherwise)) for name, each in problem.conditions.items()
         }
@@ -221,7 +234,7 @@ class Surveyor:
         return self._cache.written.get(label) == modified and label not in self._cache.steady
 
     def _mentions_in(self, name: str, path: Path, contents: _Contents) -> set[str]:
-        return {word for each in self._placeholders_in(name, path, contents) for word in each.expression.mentions}
+        return mentions_of(self._placeholders_in(name, path, contents))
 
     def _placeholders_in(self, name: str, path: Path, contents: _Contents) -> list[Placeholder]:
         is_linked = any(Path(name).is_relative_to(link) for link in self._config.simulator.link)
@@ -260,10 +273,7 @@ def _has_content(path: Path) -> bool:
 
 def _formulas(problem: Problem, names: Iterable[str]) -> Digests:
     """The derived names among these, and all that they derive from."""
-    used = set(names)
-    for name, expression in reversed(list(problem.derived.items())):
-        if name in used:
-            used.update(expression.mentions)
+    used = problem.with_inputs(names)
     return {name: digest(_as_typed(each)) for name, each in problem.derived.items() if name in used}
 
 

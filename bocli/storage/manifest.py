@@ -8,6 +8,7 @@ from typing import Self
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
+from bocli.problem.placeholders import mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups
 from bocli.storage import upgrade
@@ -77,10 +78,7 @@ class Manifest:
 def solver_inputs(config: Config, template_names: Collection[str]) -> set[str]:
     """The names that reach the solver: those in the template, the command and `env`, and all that they derive from."""
     texts = (text for stage in config.simulator.stages for text in (*stage.command, *stage.env.values()))
-    names = {name for text in texts for each in text.placeholders for name in each.expression.mentions}
+    names = mentions_of(each for text in texts for each in text.placeholders)
     for name in template_names:
         names.update(config.problem.vectors.get(name, [name]))
-    for name, expression in reversed(list(config.problem.derived.items())):
-        if name in names:
-            names.update(expression.mentions)
-    return names
+    return config.problem.with_inputs(names)

@@ -118,7 +118,7 @@ class Reader:
             unguard(row.cells[self._columns["note"]]) if "note" in self._columns else "",
             {name: value for name in self._derivatives if (value := self._number(row, name)) is not None},
         )
-        if status not in (Status.PENDING, Status.ASKED):
+        if status.begun:
             trial = replace(trial, setup=self._setup(row), shortcuts=tuple(self._cell(row, SHORTCUTS).split()))
         return self._checked(trial, row) if row.line in self._changed else trial
 
@@ -176,7 +176,7 @@ class Reader:
         """The row's status. Results that are typed into a new row, or into one that waits for them, end it."""
         cell, changed = self._cell(row, "status"), self._changed.get(row.line, set())
         status = _word(Status, cell) if cell else Status.PENDING
-        if cell and (status not in (Status.ASKED, Status.PENDING) or not changed or "status" in changed):
+        if cell and (status.begun or not changed or "status" in changed):
             return status
         measured = [name for name in (*self._results, *self._derived) if name in self._problem.measured]
         given = [name for name in measured if self._cell(row, name)]

@@ -150,7 +150,7 @@ def trials(history: History, problem: Problem, held: Collection[str]) -> History
     """An earlier format's rows, with their shortcuts. One that ran with another value of a constant is outdated."""
 
     def upgraded(trial: Trial) -> Trial:
-        if trial.status in (Status.PENDING, Status.ASKED) or trial.shortcuts:
+        if not trial.status.begun or trial.shortcuts:
             return trial
         today = problem.derive(trial.parameters) if held else {}
         if any(trial.outputs.get(name, today.get(name)) != today.get(name) for name in held):

@@ -64,8 +64,7 @@ def own_cells(problem: Problem, trial: Trial) -> dict[str, str]:
 
 def optional_cells(trial: Trial) -> dict[str, str]:
     """The trial's cells in the columns of `optional_names`."""
-    has_started = trial.status not in (Status.PENDING, Status.ASKED)
-    provenance = {SETUP: str(trial.setup) if has_started else "", SHORTCUTS: " ".join(trial.shortcuts)}
+    provenance = {SETUP: str(trial.setup) if trial.status.begun else "", SHORTCUTS: " ".join(trial.shortcuts)}
     return {name: cell_text(value) for name, value in trial.gradients.items()} | provenance
 
 
