@@ -26,6 +26,20 @@ def mark_of(path: str, size: int, sample: int = _SAMPLE_BYTES) -> str:
         return hashlib.sha256(head + file.read(min(size, sample))).hexdigest()[:16]
 
 
+def older_bytes(path: str, size: int, modified: int, mark: str) -> int:
+    """How many first bytes are left of a file that had this size, time and mark: WHOLE, that size, or 0."""
+    try:
+        now = os.stat(path)
+        if now.st_size < size or mark_of(path, size) != mark:
+            return 0
+    except OSError:
+        return 0
+    if now.st_size > size:
+        return size
+    was_only_touched = now.st_atime_ns == now.st_mtime_ns and now.st_mtime_ns % _SECOND_NS  # a write sets one time
+    return WHOLE if now.st_mtime_ns == modified or was_only_touched else 0
+
+
 class Snapshot:
     """A regular file at one moment. Raises OSError if there is none.
 
@@ -47,19 +61,13 @@ class Snapshot:
                 self._canary[0] = self._flipped = self._canary[0] ^ 0xFF
 
     def older_bytes(self) -> int:
-        """How many of the file's first bytes are still those of the snapshot: WHOLE, its size then, or 0."""
-        try:
-            now = os.stat(self.path)
-            if now.st_ino != self._inode or now.st_size < self.size or mark_of(self.path, self.size) != self.mark:
-                return 0
-        except OSError:
-            return 0
-        if self._canary is not None and self._canary[0] != self._flipped:
-            return 0
-        if now.st_size > self.size:
-            return self.size
-        was_only_touched = now.st_atime_ns == now.st_mtime_ns and now.st_mtime_ns % _SECOND_NS  # a write sets one time
-        return WHOLE if now.st_mtime_ns == self.modified or was_only_touched else 0
+        """How many of the file's first bytes are still those of the snapshot. A file that was replaced has none."""
+        with suppress(OSError):
+            if os.stat(self.path).st_ino == self._inode:
+                count = older_bytes(self.path, self.size, self.modified, self.mark)
+                # The canary's page may lie beyond the end of a file that has shrunk, so it is looked at last.
+                return 0 if count and self._canary is not None and self._canary[0] != self._flipped else count
+        return 0
 
 
 def snapshots(paths: Iterable[str], results: list[str]) -> dict[str, Snapshot]:

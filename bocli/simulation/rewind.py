@@ -7,12 +7,11 @@ it appended can be cut off. A file that it rewrote is lost, so the run that made
 import os
 import shutil
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from bocli.execution.job import CONTROL, is_log_name
-from bocli.execution.witness import WHOLE, mark_of
+from bocli.execution.witness import WHOLE, older_bytes
 from bocli.problem.setups import Setups
 from bocli.simulation.attempt import Attempt, Resume
 from bocli.simulation.conclude import failures_so_far
@@ -44,33 +43,22 @@ def _changes(attempt: Attempt, run: Run) -> dict[str, int | None]:
     job, start = attempt.job(run), attempt.start(run)
     if job is None or start is None:
         return {}
-    record, before, changes = job.record(), job.before(), dict[str, int | None]()
+    record, before, folder = job.record(), job.before(), job.folder.resolve()
+    changes = dict[str, int | None]()
     for name in set(start.paths).difference(start.placed):
-        path = (job.folder / name).resolve()
-        if before is None:
-            was_there, size = record is not None and path.is_file(), None
-        else:
-            was_there, size = path in before, before.get(path, [None])[0]
-        if not was_there:
+        if not (path := (folder / name).resolve()).is_relative_to(folder):
             continue
-        if record:
-            kept = record.older.get(
-                f"../{path.relative_to(job.path_of(''))}" if path.is_relative_to(job.path_of("")) else str(path), 0
-            )
+        earlier = before.get(path) if before else None
+        if record and (earlier or (before is None and path.is_file())):
+            kept = record.older.get(f"../{path.relative_to(folder)}", 0)
+        elif earlier:  # the supervisor died before it could record this
+            kept = older_bytes(str(path), *earlier)
         else:
-            kept = _older_bytes(path, *(before or {})[path])
-        if kept != WHOLE and path.is_relative_to(job.path_of("")):
-            changes[name] = kept if kept or (size == 0 and path.is_file()) else None
+            continue
+        if kept != WHOLE:
+            was_empty = earlier is not None and earlier[0] == 0 and path.is_file()
+            changes[name] = kept if kept or was_empty else None
     return changes
-
-
-def _older_bytes(path: Path, size: int, modified: int, mark: str) -> int:
-    """As the supervisor would have recorded it, had it lived."""
-    with suppress(OSError):
-        status = path.stat()
-        if status.st_size >= size and mark_of(str(path), size) == mark:
-            return size if status.st_size > size else WHOLE if status.st_mtime_ns == modified else 0
-    return 0
 
 
 def undo(attempt: Attempt, run: Run, study: Path | None) -> None:
