@@ -1,7 +1,6 @@
 """Results from a spreadsheet, Dakota, Optuna or Ax, as rows to import."""
 
 import math
-import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,6 +15,7 @@ from bocli.problem.parameters import Parameter, format_value, is_number
 from bocli.problem.points import build_point
 from bocli.problem.problem import SETTLED
 from bocli.problem.values import parse_value
+from bocli.storage import upgrade
 from bocli.storage.layout import trial_number
 from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.tables.files import read_sheet
@@ -164,13 +164,12 @@ class _Converter:
         cells, note = self._provenance(row), self._note(row)
         flags = [cell for name, cell in cells.items() if name.startswith(SETTLED)]
         if SHORTCUTS in cells:
-            shortcuts = cells[SHORTCUTS].split()
+            shortcuts = tuple(cells[SHORTCUTS].split())
         else:
-            took = {"settled": any(map(parse_boolean, flags)), "warm": re.search(r"started from trial \d", note)}
-            shortcuts = [word for word, has_taken in took.items() if has_taken]
+            shortcuts = upgrade.shortcuts(note, has_settled=any(map(parse_boolean, flags)))
         number = trial_number(cells.get(SETUP, ""))
         is_current = not cells.get(SETUP) or (number > 0 and number in self._current_setups)
-        return replace(record, shortcuts=tuple(shortcuts), was_watched=any(flags), is_outdated=not is_current)
+        return replace(record, shortcuts=shortcuts, was_watched=any(flags), is_outdated=not is_current)
 
     def _convert(self, row: Row) -> Record | str:
         """A record, or why the row is left out."""

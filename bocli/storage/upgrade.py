@@ -85,7 +85,7 @@ def outcome(path: Path) -> Stored:
     stored: Stored = read_json(path)
     if stored is None or "shortcuts" in stored:
         return stored
-    return stored | {"shortcuts": _shortcuts(" ".join(stored["remarks"]))}
+    return stored | {"shortcuts": shortcuts(" ".join(stored["remarks"]))}
 
 
 def verdicts(path: Path, trial: Trial | None) -> Stored:
@@ -155,12 +155,14 @@ def trials(history: History, problem: Problem, held: Collection[str]) -> History
         today = problem.derive(trial.parameters) if held else {}
         if any(trial.outputs.get(name, today.get(name)) != today.get(name) for name in held):
             trial = replace(trial, setup=0)
-        noted = _shortcuts(trial.note) if trial.status is not Status.FAILED else []
-        noted += [Shortcut.SETTLE] * any(trial.outputs.get(name) for name in problem.settled)
-        return replace(trial, shortcuts=tuple(sorted(set(noted)))) if noted else trial
+        note = "" if trial.status is Status.FAILED else trial.note
+        taken = shortcuts(note, has_settled=any(trial.outputs.get(name) for name in problem.settled))
+        return replace(trial, shortcuts=taken) if taken else trial
 
     return History(map(upgraded, history))
 
 
-def _shortcuts(note: str) -> list[str]:
-    return [shortcut.value for shortcut, sign in _SIGNS.items() if sign in note]
+def shortcuts(note: str, has_settled: bool = False) -> tuple[str, ...]:
+    """The shortcuts of an earlier format's trial, which only its note and its column `settled` show."""
+    taken = {shortcut for shortcut, sign in _SIGNS.items() if re.search(rf"{sign} \d", note)}
+    return tuple(sorted(each.value for each in taken | ({Shortcut.SETTLE} if has_settled else set())))
