@@ -121,6 +121,14 @@ class Labels:
             raise ambiguous(f"there is only {self._opening[0][0].shown(self._name)}; if that is meant, give a `regex`")
         return labels[0] if labels else self._prose
 
+    def check_respelt(self, label: Label, value: RawValue, spelling: str) -> None:
+        """Raises ReadError if a value that follows the own ones, in another letter case, may be their result."""
+        words = set(label.words)
+        may_replace = (words and words <= _REVISED | _SAME) or (self.count > 1 and not words & _OTHER)
+        is_news = is_value(value.text) and not label.is_joined and not self._repeats_the_last(value)
+        if self._last and self._last is not self._closing and may_replace and is_news:
+            raise ambiguous(f"it could be {self._last[0].shown(self._name)} or {label.shown(spelling)}; give a `regex`")
+
     def _take(self, label: Label, value: RawValue) -> Iterator[RawValue]:
         if not self.count and self._opening:
             yield self._opening[0][1]

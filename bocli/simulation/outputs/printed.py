@@ -1,6 +1,7 @@
 """Values that are found by their name in running text, or that stand alone on a line."""
 
 import json
+import math
 import re
 from collections import deque
 from collections.abc import Iterator
@@ -110,6 +111,25 @@ class NameQuery:
         if name == LONE_NAME:
             raise missing(f"the last line should be one number, but is {last_lines[-1][1].strip()[:60]!r}")
         raise missing(f"nothing like '{name} = 1.2' or '{name}: 1.2'")
+
+
+def check_other_spellings(block: Block, name: str) -> None:
+    """Raises ReadError if the text closes with what may be the result in another letter case, such as `Final Drag`.
+
+    A spelling that came before the name's last value is another quantity's, as `CL` is beside `Cl`.
+    """
+    if len(name) == 1 or name == LONE_NAME:
+        return
+    tail, first_lines = block.tail(), dict[str, int]()
+    for match, _, line in tail.find(_assignment(name, re.IGNORECASE)):
+        first_lines.setdefault(match["name"], line)
+    if name not in first_lines or len(first_lines) == 1:
+        return
+    labels = Labels(name, uses_series=False)
+    last_line = max((value.line for value in labels.own_values(_assigned_values(tail, name))), default=math.inf)
+    for spelling in (each for each, line in first_lines.items() if line > last_line):
+        for label, value in _assigned_values(tail, spelling):
+            labels.check_respelt(label, value, spelling)
 
 
 def _whole_line(number: int, line: str) -> RawValue:

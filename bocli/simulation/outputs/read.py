@@ -16,7 +16,7 @@ from bocli.simulation.outputs.block import Block
 from bocli.simulation.outputs.faults import FaultKind, ReadError, ReadFault, ambiguous, missing
 from bocli.simulation.outputs.files import WorkingDirectory, kind_of
 from bocli.simulation.outputs.json_path import by_json
-from bocli.simulation.outputs.printed import LONE_NAME, NameQuery, lone_number
+from bocli.simulation.outputs.printed import LONE_NAME, NameQuery, check_other_spellings, lone_number
 from bocli.simulation.outputs.raw import RawValue
 from bocli.simulation.outputs.reductions import Reduced, reduce
 from bocli.simulation.outputs.regex import by_regex
@@ -211,6 +211,8 @@ def _values(output: Output, block: Block, directory: WorkingDirectory) -> Iterab
     block = block.new()
     if output.json is not None:
         return by_json(block, output.json)
+    if output.regex is None:
+        check_other_spellings(block, output.name)
     return _latest_printed(output, block) or (
         by_regex(block, output.regex) if output.regex else NameQuery(output).values_in(block)
     )
