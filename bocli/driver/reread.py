@@ -138,6 +138,9 @@ def _read_trial(trial: Trial, study: Study, units: Mapping[str, str]) -> _Again:
         bars = {name: trial.outputs[name] for name in map(error_bar_name, problem.outputs) if name in trial.outputs}
         row = replace(verdict.trial, status=trial.status, note=trial.note, outputs={**verdict.trial.outputs, **bars})
         verdict = Verdict(row, verdicts.failures[-1])
+    else:
+        before = verdicts.failure_of(trial) if trial.status is Status.FAILED else None
+        verdict = _with_note(verdict, before.earlier_note if before else trial.note)
     skipped |= _undecided(verdict.trial, study)
     return _Again(verdict, skipped, attempt, dict(outcome.outputs), corrected, outcome.units)
 
@@ -152,7 +155,17 @@ def _from_the_row(trial: Trial, study: Study, was_told: bool) -> _Again:
     verdict = study.verdict(trial, Outcome(values)) if is_plain else Verdict(trial)
     if verdict.failure is None or verdict.failure.kind is not FailureKind.FAIL_IF:
         verdict = Verdict(trial)
+    else:
+        verdict = _with_note(verdict, trial.note)
     return _Again(verdict, () if was_told else of_files | _undecided(trial, study))
+
+
+def _with_note(verdict: Verdict, note: str) -> Verdict:
+    """A changed verdict with the note that the trial had while it was done, which a user may have written."""
+    if not note:
+        return verdict
+    failure = verdict.failure and replace(verdict.failure, earlier_note=note)
+    return Verdict(replace(verdict.trial, note=failure.note if failure else note), failure)
 
 
 def _undecided(trial: Trial, study: Study) -> set[str]:

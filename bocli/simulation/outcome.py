@@ -77,7 +77,7 @@ class Failure:
 
     `reason` is what runs that fail alike have in common, and `detail` what is particular to this one. `step` is the
     command's step that failed, and `solver_line` the line of the logs that best says what went wrong. `stage`
-    and `case` say which run it was.
+    and `case` say which run it was. `earlier_note` is that of a done trial which has failed on being read again.
     """
 
     kind: FailureKind
@@ -87,6 +87,7 @@ class Failure:
     solver_line: str = ""
     stage: str = ""
     case: str | None = None
+    earlier_note: str = ""
 
     def within(self, stage: Stage) -> Self:
         return replace(self, stage=stage.name, case=stage.case)
@@ -100,7 +101,8 @@ class Failure:
     @property
     def note(self) -> str:
         """The failure as trials.csv has it."""
-        return f"{self.heading}: {self.detail}" if self.detail else self.heading
+        own = f"{self.heading}: {self.detail}" if self.detail else self.heading
+        return f"{own}; {self.earlier_note}" if self.earlier_note else own
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 
@@ -33,6 +34,29 @@ def test_reread_lets_a_trial_stay_done_that_the_user_made_so(bench):
     bench.call("run")
     bench.edit("1,failed,", "1,done,")
     assert "changed 0" in bench.call("reread")
+
+
+@pytest.mark.parametrize("has_folder", [True, False])
+def test_a_note_stays_when_reread_fails_its_trial(bench, has_folder):
+    bench.configure("echo {{x}}", [2])
+    bench.call("run")
+    bench.edit(",\n", ",the mesh looked poor\n")
+    if not has_folder:
+        shutil.rmtree(bench.study / "trials")
+    bench.configure("echo {{x}}", [2], fail_if="value > 1")
+    bench.call("reread")
+    assert bench.column("note") == ["fail_if: value > 1; the mesh looked poor"]
+
+
+def test_a_note_comes_back_with_a_trial_that_turns_done_again(bench):
+    bench.configure("echo {{x}}", [2])
+    bench.call("run")
+    bench.edit(",\n", ",the mesh looked poor\n")
+    for limit in (0, 1, 3):
+        bench.configure("echo {{x}}", [2], fail_if=f"value > {limit}")
+        bench.call("reread")
+        assert bench.column("status") == ["failed" if limit < 2 else "done"]
+    assert bench.column("note") == ["the mesh looked poor"]
 
 
 def test_a_reread_that_is_refused_changes_no_later_one(bench):
