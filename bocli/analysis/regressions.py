@@ -12,7 +12,7 @@ from bocli.analysis.linear import KernelRidge, Ridge, expand, kernel_ridges, lea
 from bocli.arrays import Array, in_blocks, one_thread
 from bocli.errors import BocliError
 from bocli.problem.expression import Expression
-from bocli.problem.parameters import Choice, format_value
+from bocli.problem.parameters import Choice, value_text
 from bocli.surrogate.model import Z_95, Prediction
 from bocli.surrogate.surrogate import Surrogate
 
@@ -89,10 +89,10 @@ class Regression:
         parameter, (axis, columns) = self._parameters[index], self._space.columns[index]
         if isinstance(parameter, Choice) and not parameter.ordered:
             first, *effects = (axis.encode(parameter.choices) @ slopes[columns]).tolist()
-            against = f"against {format_value(parameter.choices[0])}"
+            against = f"against {value_text(parameter, parameter.choices[0])}"
             pairs = zip(parameter.choices[1:], effects, strict=True)
             return [
-                Fitted("effect", value - first, parameter.name, f"for {format_value(c)} {against}")
+                Fitted("effect", value - first, parameter.name, f"for {value_text(parameter, c)} {against}")
                 for c, value in pairs
             ]
         length, unit = extent(parameter)

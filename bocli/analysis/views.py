@@ -10,13 +10,13 @@ from bocli.acquisition.acquisition import Acquisition
 from bocli.acquisition.build import build_acquisition
 from bocli.analysis.sparsity import Sparsity
 from bocli.arrays import Array
-from bocli.problem.parameters import Choice, Parameter, format_value, is_number
+from bocli.problem.parameters import Choice, Parameter, format_value, is_number, value_text
 from bocli.search.policies import Policy
 from bocli.space.encoding import DiscreteAxis
 from bocli.space.region import Region
 from bocli.surrogate.model import Prediction
 from bocli.surrogate.surrogate import Surrogate
-from bocli.trial import Point, Trial
+from bocli.trial import Point, Trial, Value
 
 _FINE_GRID, _COARSE_GRID = (121, 51), (61, 29)  # the points along a slice, and along a map's side
 _MOST_FOR_FINE_GRID = 2500  # trials times models
@@ -25,19 +25,20 @@ _MOST_LEVELS = 25
 
 @dataclass(frozen=True)
 class Sweep:
-    """One parameter's positions on a plot's axis. They are its values or, for a choice, indexes into `labels`."""
+    """One parameter's positions on a plot's axis. They are its values or, for a choice, indexes into `choices`."""
 
     name: str
     positions: Array
     log: bool = False
     discrete: bool = False
     labels: tuple[str, ...] = ()
+    choices: tuple[Value, ...] = ()
 
     def place(self, points: Sequence[Point]) -> Array:
         """Each point's position on the axis, or NaN if it has none."""
         values = [point.get(self.name, "") for point in points]
         if self.labels:
-            places = {label: float(place) for place, label in enumerate(self.labels)}
+            places = {format_value(choice): float(place) for place, choice in enumerate(self.choices)}
             return np.array([places.get(format_value(value), np.nan) for value in values])
         return np.array([value if is_number(value) else np.nan for value in values], dtype=float)
 
@@ -111,7 +112,8 @@ class Viewer:
         axis = self._space.axes[index]
         if isinstance(parameter, Choice):
             choices = sorted(parameter.choices, key=float) if parameter.ordered else parameter.choices
-            sweep = Sweep(axis.name, np.arange(len(choices)), discrete=True, labels=tuple(map(format_value, choices)))
+            labels = tuple(value_text(parameter, choice) for choice in choices)
+            sweep = Sweep(axis.name, np.arange(len(choices)), discrete=True, labels=labels, choices=tuple(choices))
             return sweep, axis.encode(choices)
         if isinstance(axis, DiscreteAxis) and axis.count <= _MOST_LEVELS:
             columns = axis.at(np.arange(axis.count))

@@ -70,7 +70,7 @@ def command(study: "Study", source: str | None, words: list[str], deviations: li
     if as_json:
         click.echo(json.dumps(tolerance_json(problem, point, trial, found), indent=2))
     else:
-        click.echo(printable("\n".join(tolerance_lines(point, trial, scatters, found))))
+        click.echo(printable("\n".join(tolerance_lines(problem.labelled(point), trial, scatters, found))))
     for warning in outside_warnings(problem, [point]):
         notify(printable(f"Warning: {warning}"))
     if problem.fidelity:

@@ -153,7 +153,7 @@ def _row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, st
         ("trial", f"{trial.id}{' (unconfirmed)' if trial.doubt else ''}"),
         *((each.name, short(values[each.name])) for each in problem.objectives),
         *((f"mean {name}", short(means[name])) for name in noisy),
-        *((name, short(value) + sides.get(name, "")) for name, value in trial.parameters.items()),
+        *((name, short(value) + sides.get(name, "")) for name, value in problem.labelled(trial.parameters).items()),
         *((f"margin({constraint.text})", short(constraint.margin(values))) for constraint in constraints),
         ("folder", near_path(folder) if folder.is_dir() else ""),
     ]

@@ -29,6 +29,7 @@ from bocli.driver.progress import ModelErrors, seconds_left
 from bocli.driver.stopping import Ending, Rule
 from bocli.execution.executor import Phase, State
 from bocli.problem.budget import charged, cost_of
+from bocli.problem.problem import Problem
 from bocli.simulation.outcome import Failure
 from bocli.study import Study
 from bocli.trial import Trial, Value
@@ -91,7 +92,7 @@ class LiveView:
         errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._errors().items()]
         left = None if self._live else self._seconds_left(ended, [])
         label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES.get(word, "dim")))
-        point = Text(printable(assignments(trial.parameters)), "dim")
+        point = Text(printable(assignments(self._problem.labelled(trial.parameters))), "dim")
         remark = Text("" if failure else printable(trial.note), "dim")
         found = {} if failure else results(self._problem, trial)
         seconds = "" if trial.seconds is None else duration(trial.seconds)
@@ -216,7 +217,7 @@ class LiveView:
         )
         bar = Table.grid(padding=(0, 2))
         bar.add_row(ProgressBar(self._study.config.budget, self._spent(ended), width=28), self._fraction(ended), times)
-        rows = [_run_row(*run) for run in runs[:MOST_ROWS]]
+        rows = [_run_row(self._problem, *run) for run in runs[:MOST_ROWS]]
         if len(runs) > MOST_ROWS:
             rows.append(Text(f"  and {len(runs) - MOST_ROWS} more", "dim"))
         with suppress(OSError):
@@ -224,9 +225,9 @@ class LiveView:
         self._drawn = time.monotonic()
 
 
-def _run_row(trial: Trial, run: str, state: State) -> Text:
+def _run_row(problem: Problem, trial: Trial, run: str, state: State) -> Text:
     elapsed = duration(time.time() - trial.started.timestamp()) if trial.started else ""
     detail = f" ({state.detail})" if state.detail else ""
     doing = f"{state.phase} {run}".strip() + detail
-    line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(trial.parameters)}"
+    line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(problem.labelled(trial.parameters))}"
     return Text(printable(line), "dim", no_wrap=True, overflow="ellipsis")

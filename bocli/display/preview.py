@@ -68,7 +68,7 @@ def _how(output: Output, plainly: str = "") -> str:
 def filled_lines(attempt: Attempt, template: Template) -> Iterator[str]:
     """Each run's command, and the template's filled lines. Raises EvaluationError where a placeholder has no value."""
     config, parameters = attempt.config, attempt.launch.parameters
-    yield f"\nAt {assignments(parameters, most=len(parameters))}"
+    yield f"\nAt {assignments(config.problem.labelled(parameters), most=len(parameters))}"
     yield from command_lines(attempt)
     if config.simulator.template:
         yield f"Files: {len(template.texts)} filled, {len(template.copied)} copied, {len(template.linked)} linked"

@@ -6,13 +6,14 @@ from typing import Any
 from bocli.display.words import assignments, duration, near_path
 from bocli.driver.overview import RunningJob, RunningTrial
 from bocli.execution.executor import Phase, State
+from bocli.problem.problem import Problem
 
 _SEQUELS = {Phase.FINISHED: ", not yet collected", Phase.CUT_OFF: ", will run again"}
 
 
-def running_lines(running: RunningTrial) -> Iterator[str]:
+def running_lines(problem: Problem, running: RunningTrial) -> Iterator[str]:
     """A line for each of the trial's jobs, with its folder and the last line of its logs below."""
-    label, point = f"  trial {running.trial.id:<3}", assignments(running.trial.parameters)
+    label, point = f"  trial {running.trial.id:<3}", assignments(problem.labelled(running.trial.parameters))
     if not running.jobs:
         yield f"{label} {_state(running.state)}  {point}"
     for index, job in enumerate(running.jobs):

@@ -114,7 +114,7 @@ def status_lines(study: Study, overview: Overview) -> Iterator[str]:
     yield from level_lines(study)
     if overview.running:
         yield "In flight:"
-        yield from (line for each in overview.running[:MOST_LISTED] for line in running_lines(each))
+        yield from (line for each in overview.running[:MOST_LISTED] for line in running_lines(problem, each))
     if len(overview.running) > MOST_LISTED:
         yield f"  and {len(overview.running) - MOST_LISTED} more"
     yield from failure_lines(overview.failures)

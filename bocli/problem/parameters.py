@@ -155,6 +155,11 @@ class Choice:
     def ordered(self) -> bool:
         return all(map(is_number, self.choices))
 
+    def label(self, value: Value) -> str:
+        """The value as it was typed if it is a label, such as 3.10, or else nothing."""
+        spelling = self.spellings.get(value) if is_number(value) else None
+        return spelling.text if spelling and spelling.is_label else ""
+
     @cached_property
     def by_spelling(self) -> dict[str, Value]:
         return {value_text(self, choice): choice for choice in self.choices}

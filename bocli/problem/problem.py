@@ -291,6 +291,11 @@ class Problem:
         values, shift = self.values(trial), trial.doubt.shift if trial.doubt else {}
         return values | {name: value + step for name, step in shift.items() if is_number(value := values.get(name))}
 
+    def labelled(self, point: Point) -> dict[str, Value]:
+        """The point for showing, in which a choice that is a label, such as 3.10, is the text that was typed."""
+        choices = {each.name: each for each in self.parameters if isinstance(each, Choice)}
+        return {name: (name in choices and choices[name].label(value)) or value for name, value in point.items()}
+
     def contains(self, point: Point) -> bool:
         """Whether the point is within today's bounds, steps and choices. An inactive parameter may have any value."""
         inactive = self.inactive(point)

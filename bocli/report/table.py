@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from bocli.analysis.findings import Findings
 from bocli.analysis.wording import extra_digits, figure, listed
-from bocli.problem.parameters import is_number
+from bocli.problem.parameters import Choice, is_number
 from bocli.report.folders import Folders
 from bocli.trial import Status, Trial, Value
 
@@ -71,8 +71,9 @@ def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -
         Column("status", [Cell(findings.kinds[trial.id]) for trial in kept]),
     ]
     named = [each.name for each in (*problem.objectives, *problem.parameters)]
+    choices = {each.name: each for each in problem.parameters if isinstance(each, Choice)}
     for name in dict.fromkeys([*named, *result_names(findings), "seconds"]):
-        columns.append(_numbers(name, [row.get(name, "") for row in rows]))
+        columns.append(_numbers(name, [row.get(name, "") for row in rows], choices.get(name)))
         means = [findings.estimates.get(trial.id, {}).get(name, "") for trial in kept]
         if any(map(is_number, means)):
             columns.append(_numbers(f"mean {name}", means))
@@ -88,9 +89,11 @@ def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -
     return Table(columns, kinds, len(trials) - len(kept))
 
 
-def _numbers(title: str, values: Sequence[Value]) -> Column:
+def _numbers(title: str, values: Sequence[Value], choice: Choice | None = None) -> Column:
     digits = 5 + extra_digits(values)
-    return Column(title, [Cell(figure(value, digits), value if is_number(value) else None) for value in values])
+    texts = ((choice and choice.label(value)) or figure(value, digits) for value in values)
+    pairs = zip(texts, values, strict=True)
+    return Column(title, [Cell(text, value if is_number(value) else None) for text, value in pairs])
 
 
 def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from bocli.problem.parameters import Choice, Parameter, is_number
+from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.problem import Problem
 from bocli.storage.damage import SkippedRow
 from bocli.storage.layout import column_names, optional_names
@@ -41,8 +41,7 @@ def cell_text(value: Value | None) -> str:
 
 def _parameter_cell(parameter: Parameter, value: Value) -> str:
     """A choice that is a label, such as 3.10, is written as it was typed."""
-    spelling = parameter.spellings.get(value) if isinstance(parameter, Choice) and is_number(value) else None
-    return spelling.text if spelling and spelling.is_label else cell_text(value)
+    return (isinstance(parameter, Choice) and parameter.label(value)) or cell_text(value)
 
 
 def own_cells(problem: Problem, trial: Trial) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """A real reaches the solver with its point, and a label as it was typed."""
 
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,20 @@ def test_levels_and_cases_keep_their_spelling_in_files_and_parameters_json():
     assert Path("out/a/in.txt").read_text() == "1.10 0012 2.0 2.0 3.0"
     stored = json.loads(Path("out/a/parameters.json").read_text(), parse_float=str)
     assert stored == {"case": "a", "code": "0012", "mach": "2.0", "d": "2.0", "mesh": "1.10"}
+
+
+@pytest.mark.slow
+def test_a_label_is_shown_as_typed_in_the_preview_the_ranking_and_the_report():
+    Path("c.yaml").write_text(
+        "parameters: {v: {choices: [3.10, 4.20]}, x: {min: 0, max: 1}}\ncommand: echo {{v + x}}\nbudget: 8\nseed: 1\n"
+        "start: [{v: 3.10, x: 0}]"
+    )
+    assert "v=3.10 " in bocli("check")
+    bocli("run")
+    assert " 3.10 " in bocli("best", "--top", 2)
+    bocli("report", "-o", "page.html")
+    cells = re.findall(r">([34]\.[12]0?)</td>", Path("page.html").read_text())
+    assert cells.count("3.10") + cells.count("4.20") > 8 and "4.2" not in cells
 
 
 def test_a_label_is_shown_as_typed_and_older_rows_still_open():
