@@ -30,6 +30,7 @@ def test_the_plain_answer(findings, answer):
     assert trust(findings(), "f")[0] == answer
 
 
+@pytest.mark.slow
 def test_a_slice_warns_where_it_is_far_from_every_trial():
     findings = in_a_strip()
     along, across = (findings.viewer.view(name) for name in ("x1", "x2"))

@@ -108,6 +108,7 @@ def test_a_real_study_has_its_folders_its_solvers_line_and_its_best_images():
 
 
 @pytest.mark.usefixtures("configured")
+@pytest.mark.slow
 def test_each_case_has_its_images_which_outlast_keep_best():
     page = solved(
         cases={"a": {"load": 1}, "b": {"load": 2}},

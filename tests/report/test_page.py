@@ -40,6 +40,7 @@ def test_each_kind_of_study_has_its_sections(name, expected):
     assert not re.search(r"\b(nan|inf|None)\b", " ".join(found.values()))
 
 
+@pytest.mark.slow
 def test_log_axes_failures_and_running_trials():
     page = render(SAMPLES["wing"].findings(), "wing")
     found, notes = sections(page), [trial.note for trial in SAMPLES["wing"].history()]
@@ -91,6 +92,7 @@ def test_under_noise_the_best_observed_is_named_and_the_ranking_has_a_column():
     assert max(table, key=lambda row: float(row["mean f"]))["remark"] == "best"
 
 
+@pytest.mark.slow
 def test_a_fronts_table_runs_along_the_front_and_marks_the_balanced_design():
     findings = SAMPLES["front"].findings()
     table = rows(render(findings), "front")
@@ -113,6 +115,7 @@ def test_vectors_cases_conditions_and_every_status():
     assert all(("cm[cruise]" in row["remark"]) == (float(row["cm[cruise]"]) < -0.5) for row in infeasible)
 
 
+@pytest.mark.slow
 def test_large_numbers_are_short_and_each_term_of_art_is_explained():
     settings = {"parameters": box(2), "objectives": {"f": "minimize", "h": "minimize"}}
     page = render(Sample(settings, lambda p: {"f": 1e9 * p["x1"], "h": 1e8 * (p["x2"] - p["x1"])}, 12).findings())
@@ -124,6 +127,7 @@ def test_large_numbers_are_short_and_each_term_of_art_is_explained():
     assert "RMSE is its typical error" in found["check"]
 
 
+@pytest.mark.slow
 def test_levels_have_their_time_and_agreement_and_only_the_last_gives_the_answer():
     findings = SAMPLES["levels"].findings()
     page = render(findings)

@@ -102,7 +102,9 @@ def test_maximizing_gives_the_points_of_minimizing_the_negative(search):
 
 
 @pytest.mark.parametrize(
-    "search", [{}, {"inference": "ml"}, {"inference": "metropolis"}, {"inference": "slice"}], ids=str
+    "search",
+    [{}, *(pytest.param({"inference": name}, marks=pytest.mark.slow) for name in ("ml", "metropolis", "slice"))],
+    ids=str,
 )
 def test_an_engine_rebuilt_at_every_step_proposes_the_same_points(search):
     def solver(point):

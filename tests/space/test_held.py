@@ -23,6 +23,7 @@ def wing(**config):
     return optimizer(WING, constraints=["sum(u) == 1"], **config)
 
 
+@pytest.mark.slow
 def test_values_are_held_in_the_design_and_by_the_model_for_one_call():
     study, origins = wing(), set()
     for _ in range(9):

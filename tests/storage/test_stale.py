@@ -228,6 +228,7 @@ def take_step(step, number, clock):
 
 @settings(max_examples=25, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(STEPS, min_size=6, max_size=14))
+@pytest.mark.slow
 def test_a_copy_from_any_earlier_time_changes_nothing(steps):
     shutil.rmtree(CSV.parent)
     shutil.copytree(Path(__file__).with_name("sample") / CSV.parent, CSV.parent)

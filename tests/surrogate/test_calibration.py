@@ -1,4 +1,5 @@
 import numpy as np
+import pytest
 
 from bocli import Optimizer
 from tests.sample_studies import box
@@ -20,6 +21,7 @@ def test_the_band_holds_unseen_points_when_a_parameter_is_idle():
     assert share_in_band(lambda a, b, c, idle: np.sin(3 * a) * np.exp(b) + (c - 0.4) ** 2 + a * c, 4, 50, 2) >= 0.85
 
 
+@pytest.mark.slow
 def test_the_band_holds_unseen_points_when_parameters_only_seem_idle():
     def otl_circuit(a, b, c, d, e, f):
         bias, feedback, loop = (
