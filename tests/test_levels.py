@@ -75,6 +75,7 @@ def test_bad_levels_are_refused_with_their_line(entries, line, words):
 
 
 @pytest.mark.parametrize(("workers", "budget"), [(1, 8), (4, 11)])
+@pytest.mark.slow
 def test_the_answer_is_the_last_levels_optimum_not_the_coarse_one(workers, budget):
     mesh = {"fidelity": [1, 2, 3], "cost": [1, 3, 10]}
     optimizer, ended = optimize(bowl, budget, mesh, workers)

@@ -162,6 +162,7 @@ def test_one_noise_for_several_objectives_is_refused_with_the_mapping_to_write()
     ],
     ids=["values", "terms", "constraints"],
 )
+@pytest.mark.slow
 def test_vectors_have_an_overall_limit(rest):
     with pytest.raises(InputError, match=r"c\.yaml:\d\d?: .* limited to 20,000 values"):
         load(X + f"derived:\n  v0: [{', '.join('x' * 1000)}]\n" + rest)

@@ -116,6 +116,7 @@ def test_a_solver_in_the_background_has_a_result_only_if_it_finishes(bench, solv
         f"{sys.executable} -S -c \"open('input.txt', 'w').write('{{{{x}}}}'); __import__('time').sleep(0.1)\"",
     ],
 )
+@pytest.mark.slow
 def test_trials_that_overwrite_each_others_input_are_not_recorded(bench, write):
     bench.write("input.txt", "0\n")
     bench.configure([write, "sleep 0.6", "cat input.txt"], [1, 2, 3], parallel=3)

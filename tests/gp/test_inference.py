@@ -17,6 +17,7 @@ def noisy_process(count):
 
 
 @pytest.mark.parametrize(("sampler", "steps"), [(metropolis, 8000), (slice_sample, 800)])
+@pytest.mark.slow
 def test_a_sampler_recovers_a_posterior_known_by_quadrature(sampler, steps):
     process = noisy_process(20)
     prior = process.prior

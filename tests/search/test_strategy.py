@@ -25,6 +25,7 @@ def test_a_constant_objective_spreads_the_points():
 
 @pytest.mark.parametrize("apart", [0, 1e-12, 1e-7])
 @pytest.mark.parametrize("differ", [0, 1e-3])
+@pytest.mark.slow
 def test_duplicate_points(apart, differ):
     study = optimizer()
     for index in range(12):
@@ -62,6 +63,7 @@ def test_a_budget_below_the_designs_size():
     ],
     ids=["tiny", "huge", "offset", "tiny offset", "thirteen decades", "a penalty value"],
 )
+@pytest.mark.slow
 def test_outputs_of_any_scale_offset_or_spread(stretch):
     run(study := optimizer(), lambda point: stretch(bowl(point)), 22)
     assert bowl(study.best()[0].parameters) < 0.01
@@ -94,6 +96,7 @@ def test_a_finite_space_is_used_up_and_says_so():
 
 
 @pytest.mark.parametrize("search", [{}, *({"acquisition": name} for name in ("ucb", "pi", "thompson"))], ids=str)
+@pytest.mark.slow
 def test_maximizing_gives_the_points_of_minimizing_the_negative(search):
     down = run(optimizer(search=search), bowl, 16)
     up = run(study := optimizer(search=search, objectives={"f": "maximize"}), lambda point: -bowl(point), 16)

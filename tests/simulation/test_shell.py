@@ -85,6 +85,7 @@ def test_a_value_arrives_literally(context, tmp_path):
 
 @settings(max_examples=60)
 @given(context=st.sampled_from(CONTEXTS), values=st.lists(st.text("a \n'\"\\$`(){}#!;|&<*é", max_size=6), min_size=5))
+@pytest.mark.slow
 def test_any_value_arrives_literally(tmp_path_factory, context, values):
     check_arrives(context, values, tmp_path_factory.getbasetemp())
 

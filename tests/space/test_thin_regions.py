@@ -98,6 +98,7 @@ def test_at_most_three_ingredients():
     assert len({tuple(row) for row in shares > 0}) > 20
 
 
+@pytest.mark.slow
 def test_all_different():
     rules = [f"n[{i}] != n[{j}]" for i, j in itertools.combinations(range(9), 2)]
     orders = sample(region_of({"n": whole(1, 9, size=9)}, *rules))
