@@ -179,12 +179,12 @@ class Study:
 
     @contextmanager
     def running_outside(self) -> Iterator[None]:
-        """For trials that are no part of the study, so that the files which they write are not taken for edits."""
-        is_settled, began = bool(self._store.read(warn=False)) and not self.setup_change(), time.time()
+        """A context for `eval` and `check --run`, so that what their trials write is not taken for an edit."""
+        is_up_to_date, began = bool(self._store.read(warn=False)) and not self.setup_change(), time.time()
         try:
             yield
         finally:
-            if is_settled:
+            if is_up_to_date:
                 self._surveyor.setup(self.setups.today, RunTimes(began, math.inf))
                 self._surveyor.save()
 

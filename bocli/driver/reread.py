@@ -153,10 +153,8 @@ def _from_the_row(trial: Trial, study: Study, was_told: bool) -> _Again:
     values = {name: float(value) for name in problem.outputs if is_number(value := trial.outputs.get(name))}
     is_plain = trial.status is Status.DONE and not any(trial.outputs.get(name) for name in problem.settled)
     verdict = study.verdict(trial, Outcome(values)) if is_plain else Verdict(trial)
-    if verdict.failure is None or verdict.failure.kind is not FailureKind.FAIL_IF:
-        verdict = Verdict(trial)
-    else:
-        verdict = _with_note(verdict, trial.note)
+    breaks_a_rule = verdict.failure is not None and verdict.failure.kind is FailureKind.FAIL_IF
+    verdict = _with_note(verdict, trial.note) if breaks_a_rule else Verdict(trial)
     return _Again(verdict, () if was_told else of_files | _undecided(trial, study))
 
 

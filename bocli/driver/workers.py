@@ -240,7 +240,7 @@ class Workers:
         verdict = active.verdict(row)
         active.attempt.add_verdict(row, verdict.failure)
         ended, setups = as_ended(row, verdict.trial, self._study), self._follow_setup()
-        if setups.today.has_other_files(setups[ended.setup]):  # it may have run either version
+        if setups.today.has_edits_outside_template(setups[ended.setup]):  # it may have run either version
             ended = replace(ended, shortcuts=tuple(sorted({*ended.shortcuts, Shortcut.KEPT})))
         if written := replace_row(self._study, row, ended):
             self._listener.ended(self._study.read().get(row.id) or ended, verdict.failure, active.outcome.warnings)

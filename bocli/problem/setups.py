@@ -51,12 +51,12 @@ class Setup:
         before = old.runs.get(case, {}).get(stage, {})
         return [name for name, digest in self.runs.get(case, {}).get(stage, {}).items() if before.get(name) != digest]
 
-    def has_other_files(self, old: "Setup") -> bool:
+    def has_edits_outside_template(self, old: "Setup") -> bool:
         """Whether a file outside the template differs. A trial has no copy of those, so it sees an edit at once."""
         return any(name.startswith((SCRIPT, FILE)) for name in self.changes_since(old))
 
     def reads_like(self, old: "Setup") -> bool:
-        """Whether the trials of that setup have been read by these readers. An output that has gone does not matter."""
+        """Whether `outputs` and `fail_if` are the same as in that setup, apart from outputs that were removed."""
         differences = differing(old.readers, self.readers) if old.readers else ()
         return all(name.startswith(OUTPUT) and name not in self.readers for name in differences)
 
@@ -118,7 +118,7 @@ class Setups:
     def is_current(self, number: int) -> bool:
         return self.family(number) == self.number
 
-    def once_read(self, title: str) -> bool:
+    def is_output_column(self, title: str) -> bool:
         """Whether a column's title, such as `cd[cruise]`, is that of an output in any of the setups."""
         names = (OUTPUT + title, OUTPUT + title.rpartition("[")[0])
         return any(name in setup.readers for setup in self.known for name in names)

@@ -156,29 +156,29 @@ class Trust:
                 if why:
                     self.refuted.setdefault(each, why)
         # A check that fails may be about its own design alone, so it must not rule out the others.
-        shift = pairs[-1].shift if pairs and not refuted else {}
-        checked, handicap = self._handicap(pairs[-1]) if pairs and not refuted else (0, {})
+        latest = pairs[-1] if pairs and not refuted else None
+        handicap = self._handicap(latest.check) if latest else {}
         for trial in (each for each in trials if each.took):
             failed = [each for each in trial.took if (each, self._settings(trial, each)) in refuted]
             reason = " and ".join(each.phrase for each in failed or trial.took)
             self._doubts[trial.id] = Doubt(
                 Grade.REFUTED if failed else Grade.UNCONFIRMED,
                 f"{reason}, which has failed its check" if failed else reason,
-                shift,
+                latest.shift if latest else {},
                 twins[trial.id].id if trial.id in twins else None,
-                handicap=handicap if trial.id < checked else {},
+                handicap=handicap if latest and trial.id < latest.check.id else {},
             )
 
-    def _handicap(self, pair: Pair) -> tuple[int, dict[str, float]]:
-        """The number of a check, and the lead over it that is within the tolerance of `settle`, and so no lead at all.
+    def _handicap(self, check: Trial) -> dict[str, float]:
+        """The lead over a check that is too small to count, by objective: the tolerance of `settle`.
 
-        Only a check that can be the single answer makes others needless.
+        There is none unless the check can be the study's single answer.
         """
-        problem, check = self.problem, pair.check
+        problem = self.problem
         if len(problem.optimized) != 1 or not problem.is_feasible(check):
-            return 0, {}
+            return {}
         name = problem.optimized[0].name
-        return check.id, {name: self._agreement.settling_error(name, problem.values(check))}
+        return {name: self._agreement.settling_error(name, problem.values(check))}
 
     def _settings(self, trial: Trial, shortcut: Shortcut) -> str | None:
         return self.setups[trial.setup].shortcuts.get(shortcut)

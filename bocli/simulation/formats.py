@@ -22,7 +22,7 @@ from bocli.trial import Point, Value
 
 _MOST_DECADES = 300
 _LARGEST_ERROR = 0.002
-"""How far a format may move a constant, as a share of its size, or a function of a parameter, of its range."""
+"""The largest rounding error that is allowed, as a share of a constant's size or of an expression's range."""
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,10 @@ def held_to_formats(problem: Problem, placeholders: Iterable[tuple[str, Placehol
 
 
 def _check_other_expressions(problem: Problem, uses: Sequence[tuple[_Use, Expression]], direct: set[str]) -> None:
-    """Check the placeholders that are no multiple of a parameter. `direct` are the parameters that have such a one."""
+    """Check the placeholders that are not a parameter times a constant. Raises InputError for a coarse format.
+
+    A parameter needs only one placeholder that is fine enough. Those in `direct` have one already.
+    """
     samples, coarse, passed = Samples(problem), dict[str, InputError](), set(direct)
     for use, expression in uses:
         names = samples.parameters_in(expression)
@@ -92,8 +95,8 @@ def _check_other_expressions(problem: Problem, uses: Sequence[tuple[_Use, Expres
             coarse[min(names)] = use.refusal(fault, "Give it more digits, or use `round` if you mean that.")
         else:
             passed |= names
-    for name in sorted(coarse.keys() - passed):
-        raise coarse[name]
+    if spoilt := coarse.keys() - passed:
+        raise coarse[min(spoilt)]
 
 
 def _check_constant(problem: Problem, use: _Use, expression: Expression) -> None:

@@ -11,6 +11,7 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
@@ -44,6 +45,11 @@ class _Contents:
     digest: str
     may_have_placeholders: bool
 
+    @property
+    def modified(self) -> float:
+        """The file's modification time, in seconds since the epoch."""
+        return self.version[1] / 1e9
+
 
 _Files = dict[str, tuple[Path, _Contents]]
 """The template's files, by name."""
@@ -75,9 +81,10 @@ class RunTimes:
 
 @dataclass(frozen=True)
 class _Cache:
-    """Of the files outside the template, by label, a whole run has left the `steady` ones unchanged.
+    """What surveys have learnt, as .digests.json keeps it. `files` has the digests of the large files, by path.
 
-    `written` has the time at which a run last wrote each of the others.
+    Of the files outside the template, `steady` names those that a whole run has left unchanged, and `written` has the
+    time at which a run last wrote each of the others.
     """
 
     files: dict[str, _Contents] = field(default_factory=dict)
@@ -108,12 +115,13 @@ class Surveyor:
         if not simulator.has_command:
             return Setup()
         found = self.template()
-        named = [self._named_by(stage, found or {}) for stage in simulator.stages]
+        named = self._named_files(found or {})
         files = self._inputs_among(found or {}, named, previous, times)
         runs: dict[str, dict[str, Digests]] = {"": {}}
         for stage, its_files in zip(simulator.stages, named, strict=True):
             before = previous.runs.get(stage.case or "", {}).get(stage.name, {}) if previous else {}
-            inputs = self._inputs(stage, files, its_files) | self._outside(its_files, found or {}, before, times)
+            inputs = self._inputs(stage, files, its_files)
+            inputs |= self._outside_template(its_files, found or {}, before, times)
             runs.setdefault(stage.case or "", {})[stage.name] = inputs if found is not None else before | inputs
         if found is None:
             template = previous.template if previous else {}
@@ -140,9 +148,11 @@ class Surveyor:
             return None
         return {mention for name, file in files.items() for mention in self._mentions_in(name, *file)}
 
-    def _named_by(self, stage: Stage, files: _Files) -> NamedFiles:
+    def _named_files(self, files: _Files) -> list[NamedFiles]:
+        """The files that each stage leads to, also through the template's files that name the config's folder."""
         inputs = [file[0] for name, file in files.items() if "config_dir" in self._mentions_in(name, *file)]
-        return NamedFiles(stage, self._config, inputs, self._study / "trials" / "0000")
+        any_trial = self._study / "trials" / "0000"
+        return [NamedFiles(stage, self._config, inputs, any_trial) for stage in self._config.simulator.stages]
 
     def _inputs_among(self, files: _Files, named: list[NamedFiles], previous: Setup | None, times: RunTimes) -> _Files:
         """The template's files. If that is the config's own folder, without the reports and notes that gather there."""
@@ -164,12 +174,15 @@ class Surveyor:
             if not previous or not previous.runs:
                 return "/" in name or _has_content(path)
             may_be_a_note = "/" not in name and (path.suffix.lower() in _NOTES or not _has_content(path))
-            return name in previous.template or (not may_be_a_note and contents.version[1] / 1e9 > last_write)
+            return name in previous.template or (not may_be_a_note and contents.modified > last_write)
 
         return {name: file for name, file in files.items() if is_input(name, *file)}
 
-    def _words(self, stage: Stage) -> set[str]:
-        return set(map(os.path.normpath, words_of(command_text(stage, self._config))))
+    @cached_property
+    def _command_words(self) -> dict[str, set[str]]:
+        """The paths that each stage's command may name, by the stage's label."""
+        texts = {stage.label: command_text(stage, self._config) for stage in self._config.simulator.stages}
+        return {label: set(map(os.path.normpath, words_of(text))) for label, text in texts.items()}
 
     def _inputs(self, stage: Stage, files: _Files, named: NamedFiles) -> Digests:
         """The stage's command and `env`, and the formulas in those and in the files that it is the first to use.
@@ -186,7 +199,8 @@ class Surveyor:
                 if own := self._placeholders_in(name, path, contents):
                     late = late_stages(path, own, self._config)
                     users = [each for each in chain if each.name in late]
-                    if (users or [each for each in chain if name in self._words(each)] or chain)[0] is stage:
+                    users = users or [each for each in chain if name in self._command_words[each.label]]
+                    if (users or chain)[0] is stage:
                         placeholders += [each.expanded(problem.expander(stage.case)) for each in own]
         names = mentions_of(placeholders)
         if stage.case and PARAMETERS_FILE in named.text:
@@ -200,7 +214,7 @@ class Surveyor:
     def _first_case(self) -> str | None:
         return next(iter(self._config.problem.cases), None)
 
-    def _outside(self, named: NamedFiles, template: _Files, before: Digests, times: RunTimes) -> Digests:
+    def _outside_template(self, named: NamedFiles, template: _Files, before: Digests, times: RunTimes) -> Digests:
         """The scripts and data files outside the template that a stage names.
 
         A step may write such a file anew for each design. That is no edit, so the file keeps its earlier digest.

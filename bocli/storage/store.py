@@ -172,7 +172,7 @@ class FolderStore:
         self._snapshot, self._history = snapshot, history
         setups = (manifest and manifest.setups) or Setups()
         self._writer = Writer(
-            self._config.problem, snapshot.extras, set(filter(setups.once_read, snapshot.extras.titles))
+            self._config.problem, snapshot.extras, set(filter(setups.is_output_column, snapshot.extras.titles))
         )
 
     def _parse(self, data: bytes | None, written: bytes | None, manifest: Manifest, last_number: int) -> Snapshot:

@@ -70,7 +70,8 @@ def optional_cells(trial: Trial) -> dict[str, str]:
 class Writer:
     """Formats a history. It remembers each trial's line, so that a write formats only what changed.
 
-    A trial that runs again loses its cells of `former_outputs`, lest they pass for that run's when those return.
+    `former_outputs` are the columns of outputs that the config no longer has. A trial that runs again has those cells
+    emptied, so that an old value cannot pass for the new run's if the output is added back.
     """
 
     def __init__(self, problem: Problem, extras: Extras, former_outputs: Collection[str] = ()) -> None:

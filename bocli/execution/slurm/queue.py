@@ -92,7 +92,8 @@ def job_name(job: Job) -> str:
     return f"bocli-{job.folder.name}-{job.spec.token}"
 
 
-def _time(text: str) -> float | None:
+def parse_time(text: str) -> float | None:
+    """A time that Slurm has printed, in seconds since the epoch. None for `N/A`, or for a site's own format."""
     with suppress(ValueError):
         return datetime.fromisoformat(text).timestamp()
     return None
@@ -105,7 +106,7 @@ def _parse(output: str) -> dict[str, Entry]:
         if len(fields) == 7 and fields[1].startswith("bocli-"):
             number, name, state, reason, preempt_time, start_time, workdir = fields
             entries.append(
-                Entry(number, name, state, reason, preempt_time[:4].isdigit(), Path(workdir), _time(start_time))
+                Entry(number, name, state, reason, preempt_time[:4].isdigit(), Path(workdir), parse_time(start_time))
             )
     # A job may be listed twice. The last entry counts, so the order is: revoked, ended, live.
     revoked = [entry for entry in entries if entry.revoked]

@@ -3,11 +3,10 @@
 import os
 import re
 from contextlib import suppress
-from datetime import datetime
 
 from bocli.execution.executor import Phase, State, state_from_record
 from bocli.execution.job import Job
-from bocli.execution.slurm.queue import Entry
+from bocli.execution.slurm.queue import Entry, parse_time
 
 JOB_IDS = "slurm-ids"
 """The file in the control folder to which the batch script adds its job's id."""
@@ -92,10 +91,8 @@ def _is_second_start(job: Job, entry: Entry) -> bool:
 
     That start does nothing, so how it ends says nothing of the run.
     """
-    record = job.record()
-    if record is None or record.ending != "exited" or entry.started is None:
-        return False
-    return entry.started > record.started + record.seconds
+    exited = _exit_time(job)
+    return exited is not None and entry.started is not None and entry.started > exited
 
 
 def _had_finished(job: Job) -> bool:
@@ -103,13 +100,17 @@ def _had_finished(job: Job) -> bool:
 
     The log has the node's local time. A gap longer than any supervisor takes may be another time zone.
     """
-    record, stopped = job.record(), _JOB_STOPPED.search(job.supervisor_log())
-    if record is None or record.ending != "exited" or stopped is None or _stopped_steps(job, None):
+    exited, line = _exit_time(job), _JOB_STOPPED.search(job.supervisor_log())
+    if exited is None or line is None or _stopped_steps(job, None):
         return False
-    with suppress(ValueError):  # a site may have its own format
-        gap = datetime.fromisoformat(stopped[1]).timestamp() - (record.started + record.seconds)
-        return _SIGNAL_LEAD_SECONDS < gap < _LONGEST_WIND_DOWN_SECONDS
-    return False
+    stopped = parse_time(line[1])
+    return stopped is not None and _SIGNAL_LEAD_SECONDS < stopped - exited < _LONGEST_WIND_DOWN_SECONDS
+
+
+def _exit_time(job: Job) -> float | None:
+    """When the job's script exited by itself, in seconds since the epoch, or None if it has not."""
+    record = job.record()
+    return record.started + record.seconds if record and record.ending == "exited" else None
 
 
 def _ending(job: Job, entry: Entry | None) -> str:

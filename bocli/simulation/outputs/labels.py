@@ -121,7 +121,7 @@ class Labels:
             raise ambiguous(f"there is only {self._opening[0][0].shown(self._name)}; if that is meant, give a `regex`")
         return labels[0] if labels else self._prose
 
-    def check_respelt(self, label: Label, value: RawValue, spelling: str) -> None:
+    def check_other_spelling(self, label: Label, value: RawValue, spelling: str) -> None:
         """Raises ReadError if a value that follows the own ones, in another letter case, may be their result."""
         words = set(label.words)
         may_replace = (words and words <= _REVISED | _SAME) or (self.count > 1 and not words & _OTHER)

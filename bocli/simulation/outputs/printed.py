@@ -129,7 +129,7 @@ def check_other_spellings(block: Block, name: str) -> None:
     last_line = max((value.line for value in labels.own_values(_assigned_values(tail, name))), default=math.inf)
     for spelling in (each for each, line in first_lines.items() if line > last_line):
         for label, value in _assigned_values(tail, spelling):
-            labels.check_respelt(label, value, spelling)
+            labels.check_other_spelling(label, value, spelling)
 
 
 def _whole_line(number: int, line: str) -> RawValue:
