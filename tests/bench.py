@@ -37,6 +37,13 @@ def until(condition, seconds=60):
     return result
 
 
+def lives(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
 class Bench:
     def __init__(self, folder):
         self.folder, self.config, self.study = folder, folder / "config.yaml", folder / "config.study"

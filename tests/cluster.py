@@ -3,16 +3,19 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 import tempfile
 import threading
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests import needs
-from tests.bench import GATED
+from tests.bench import GATED, lives, until
 
 SLURM_UP = ["bash", needs.ROOT / ".ci" / "slurm-up.sh"]
 
@@ -26,12 +29,20 @@ class Slurm:
 
     @contextmanager
     def tended(self):
-        """A node may drain itself some time after a controller's crash; this does what an administrator would."""
+        """Do what an administrator would after a controller's crash.
+
+        A node may drain itself some time later. And the controller may list a job as running that it never launched,
+        until the node next reports its jobs, which `reconfigure` brings about.
+        """
         done = threading.Event()
 
         def tend():
-            while not done.wait(3):
+            for visit in count(1):
+                if done.wait(3):
+                    return
                 self.up()
+                if visit % 4 == 0:
+                    self("scontrol", "reconfigure")
 
         thread = threading.Thread(target=tend)
         thread.start()
@@ -41,8 +52,28 @@ class Slurm:
             done.set()
             thread.join()
 
+    @contextmanager
+    def forgetting(self):
+        """End the block with a crash of the controller, which has saved nothing of what happened within it."""
+        state, saved = self.folder / "state", self.folder / "state.saved"
+        self._end_controller(signal.SIGTERM)
+        shutil.copytree(state, saved)
+        self.up()
+        yield
+        self._end_controller(signal.SIGKILL)
+        shutil.rmtree(state)
+        saved.rename(state)
+        self.up()
+
+    def _end_controller(self, number):
+        controller = self.signal_controller(number)
+        until(lambda: not lives(controller))
+
     def signal_controller(self, number):
-        os.kill(int((self.folder / "slurmctld.pid").read_text()), number)
+        """Returns the controller's process."""
+        controller = psutil.Process(int((self.folder / "slurmctld.pid").read_text()))
+        controller.send_signal(number)
+        return controller
 
     def __call__(self, *command):
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()

@@ -10,7 +10,7 @@ import pytest
 from bocli.execution.executor import Phase
 from bocli.execution.job import Job
 from bocli.execution.local import LocalExecutor
-from tests.bench import until
+from tests.bench import lives, until
 from tests.execution.jobs import WAITING, final_state, make_job, run_locally
 
 
@@ -21,13 +21,6 @@ def running(bench):
     executor.launch(job)
     until((job.folder / "ready").exists)
     return job, psutil.Process(int((job.folder / "pid").read_text()))
-
-
-def lives(process):
-    try:
-        return process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False
 
 
 @pytest.mark.parametrize("flag", ["-r", "-a", "-al"])

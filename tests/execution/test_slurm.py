@@ -11,7 +11,7 @@ from itertools import pairwise
 
 import pytest
 
-from bocli.execution.executor import Phase
+from bocli.execution.executor import Phase, State
 from bocli.execution.job import Job
 from bocli.execution.slurm import SlurmExecutor
 from tests import needs
@@ -198,6 +198,23 @@ def test_an_sbatch_that_times_out_whether_its_job_exists_or_not_or_comes_late(be
     if "sleep" in fate:
         time.sleep(3)
     finishes_once(bench, driver)
+
+
+def test_a_run_stays_done_although_a_crashed_controller_forgot_its_end(bench, slurm, monkeypatch):
+    monkeypatch.setattr("bocli.execution.slurm.executor.LINGER_SECONDS", 1)
+    executor, job = SlurmExecutor(), make_job(bench.folder / "job", WAITING, executor="slurm")
+    executor.launch(job)
+    until(job.started)
+    with slurm.forgetting():
+        (job.folder / "go").touch()
+        until(lambda: not live_jobs(slurm))
+    (number,) = live_jobs(slurm)
+    until(lambda: executor.poll([job]) == [State(Phase.FINISHED)])
+    assert live_jobs(slurm) == [number]
+    with slurm.tended():
+        until(lambda: not live_jobs(slurm))
+    assert slurm("squeue", "--noheader", "--states=all", "--format=%T", "--job", number) == "NODE_FAIL"
+    assert SlurmExecutor().poll([job]) == [State(Phase.FINISHED)]
 
 
 def test_a_job_that_slurm_starts_twice_runs_once(bench, slurm):

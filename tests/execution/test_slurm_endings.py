@@ -6,12 +6,16 @@ from datetime import datetime
 
 import pytest
 
-from bocli.execution.executor import Phase
+from bocli.execution.executor import Phase, State
 from bocli.execution.slurm import SlurmExecutor, queue
 from bocli.execution.slurm import executor as slurm_executor
 from tests.execution.jobs import make_job
 
 STEP = "slurmstepd: error: *** STEP {}.0 ON node CANCELLED AT 2020-02-02T02:02:02 DUE TO TIME LIMIT ***"
+
+
+def time_in(seconds):
+    return datetime.fromtimestamp(time.time() + seconds).isoformat(timespec="seconds")
 
 
 class Cluster:
@@ -23,12 +27,13 @@ class Cluster:
         self.executor.launch(self.job)
 
     def log(self, words, seconds_later=0):
-        at = datetime.fromtimestamp(time.time() + seconds_later).isoformat(timespec="seconds")
+        at = time_in(seconds_later)
         self.job.file("supervisor.log").write_text(f"slurmstepd: error: *** JOB 7 ON node CANCELLED AT {at}{words} ***")
 
-    def state(self, word, reason="None", started="N/A"):
+    def state(self, word, reason="None", started="N/A", ended="N/A"):
         """The job's state while the queue has this word for it, or with None has forgotten it."""
-        self.bench.write("queue", f"7|{queue.job_name(self.job)}|{word}|{reason}|N/A|{started}|/\n" if word else "")
+        line = f"7|{queue.job_name(self.job)}|{word}|{reason}|N/A|{started}|{ended}|/\n"
+        self.bench.write("queue", line if word else "")
         return self.executor.poll([self.job])[0]
 
 
@@ -55,8 +60,30 @@ def test_slurms_ending_is_awaited_and_overrules_the_exit_code(bench, script):
 
 @pytest.mark.parametrize(("seconds_later", "phase"), [(-5, Phase.CUT_OFF), (15, Phase.FINISHED)])
 def test_the_ending_of_a_second_start_does_not_void_a_finished_run(bench, seconds_later, phase):
-    started = datetime.fromtimestamp(time.time() + seconds_later).isoformat(timespec="seconds")
-    assert Cluster(bench).state("CANCELLED", started=started).phase is phase
+    assert Cluster(bench).state("CANCELLED", started=time_in(seconds_later)).phase is phase
+
+
+@pytest.mark.parametrize(
+    ("word", "seconds_later", "stands"),
+    [
+        ("NODE_FAIL", 0, False),
+        ("NODE_FAIL", 15, True),
+        ("TIMEOUT", 15, False),
+        ("TIMEOUT", 900, True),
+        ("CANCELLED", 15, False),
+        ("CANCELLED", 900, True),
+    ],
+)
+def test_an_ending_long_after_the_exit_does_not_void_a_finished_run(bench, word, seconds_later, stands):
+    state = Cluster(bench).state(word, ended=time_in(seconds_later))
+    assert (state == State(Phase.FINISHED)) is stands
+
+
+def test_a_late_ending_still_counts_if_the_log_confirms_it(bench):
+    """The node's clock is an hour behind."""
+    cluster = Cluster(bench)
+    cluster.log(" DUE TO TIME LIMIT")
+    assert "time limit" in cluster.state("TIMEOUT", ended=time_in(3600)).failure
 
 
 def test_the_log_tells_once_the_queue_has_forgotten_the_job(bench):
@@ -84,10 +111,18 @@ def test_a_command_that_ended_before_the_limit_stays_done(bench, seconds_later, 
 
 
 def test_a_job_that_hangs_in_completing_is_judged_without_its_ending(bench, monkeypatch):
-    monkeypatch.setattr(slurm_executor, "COMPLETING_SECONDS", -1)
+    monkeypatch.setattr(slurm_executor, "LINGER_SECONDS", -10)
     cluster = Cluster(bench)
     assert cluster.state("COMPLETING").phase is Phase.FINISHED
     assert "time limit" in cluster.state("COMPLETING", "TimeLimit").failure
+
+
+@pytest.mark.parametrize("script", ["true", "exit 1"])
+def test_a_finished_job_that_the_queue_lists_as_live_is_not_awaited_for_ever(bench, monkeypatch, script):
+    monkeypatch.setattr(slurm_executor, "LINGER_SECONDS", -10)
+    cluster = Cluster(bench, script)
+    assert cluster.state("RUNNING") == cluster.state("PENDING") == State(Phase.FINISHED)
+    assert cluster.state("COMPLETING").phase.live is (script != "true")
 
 
 def test_a_job_that_waits_for_drained_nodes_may_still_start(bench):

@@ -19,8 +19,8 @@ from bocli.storage.locks import LockError
 CANCEL_SECONDS = 90.0
 # A network file system may hide a new exit record for this long.
 RECORD_LAG_SECONDS = 60.0
-# While a job is COMPLETING, the queue hides how it ended. After this long, a success is judged by the logs alone.
-COMPLETING_SECONDS = 60.0
+# A job that the queue still lists this long after its script's end is judged by the logs alone.
+LINGER_SECONDS = 60.0
 # A supervisor ends its job within this time of its folder's deletion.
 STRAY_SECONDS = 10.0
 
@@ -32,7 +32,7 @@ class SlurmExecutor:
         self._queue = Queue()
         self._known_since: dict[Job, float] = {}  # only a later reading of the queue can show that the job has ended
         self._claim_seen: dict[Job, float] = {}
-        self._completing_since: dict[Job, float] = {}
+        self._record_seen: dict[Job, float] = {}
         self._displaced_since: dict[str, float] = {}  # by token
 
     def check(self, options: Sequence[str] = ()) -> list[str]:
@@ -132,16 +132,20 @@ class SlurmExecutor:
     def _entry(self, job: Job) -> Entry | None:
         return None if job.is_copy() else self._queue.entries.get(job.spec.token)
 
-    def _is_stuck(self, job: Job, entry: Entry | None) -> bool:
-        """Whether a job whose script has ended is taking long to leave its nodes."""
-        if entry is None or entry.state not in ("COMPLETING", "STAGE_OUT"):
+    def _lingers(self, job: Job, entry: Entry | None, succeeded: bool) -> bool:
+        """Whether a job whose script has ended is taking so long to leave the queue that its ending is not awaited.
+
+        A controller that crashed may list it as running or pending again, and take half an hour to notice. A job that
+        hangs in COMPLETING is still awaited if its script failed, since the state that follows may give the cause.
+        """
+        if entry is None or (entry.state in ("COMPLETING", "STAGE_OUT") and not succeeded):
             return False
-        return time.monotonic() > self._completing_since.setdefault(job, time.monotonic()) + COMPLETING_SECONDS
+        return self._queue.as_of > self._record_seen.setdefault(job, time.monotonic()) + LINGER_SECONDS
 
     def _state(self, job: Job) -> State:
         record, entry = job.record(), self._entry(job)
         succeeded = record is not None and record.ending == "exited" and record.code in job.spec.ok_exit_codes
-        if succeeded and (self._queue.error or self._is_stuck(job, entry)):
+        if (succeeded and self._queue.error) or (record and self._lingers(job, entry, succeeded)):
             return final_state(job, entry)
         if self._queue.error:
             return State(Phase.UNKNOWN, f"Slurm does not answer ({self._queue.error})")

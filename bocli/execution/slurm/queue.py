@@ -24,14 +24,14 @@ _ENDED = {
     "TIMEOUT",
 }
 # Each field has no fixed width, and ends with a bar.
-_FORMAT = "--Format=JobID:|,Name:|,State:|,Reason:|,PreemptTime:|,StartTime:|,WorkDir:"
+_FORMAT = "--Format=JobID:|,Name:|,State:|,Reason:|,PreemptTime:|,StartTime:|,EndTime:|,WorkDir:"
 
 
 @dataclass(frozen=True)
 class Entry:
     """One job in the queue. `control` is its working directory: the control folder's path at launch.
 
-    `started` is the time of its latest start, if that is known.
+    `started` is the time of its latest start, and `ended_at` that of its end, actual or expected, if they are known.
     """
 
     id: str
@@ -41,6 +41,7 @@ class Entry:
     preempted: bool
     control: Path
     started: float | None = None
+    ended_at: float | None = None
 
     @property
     def token(self) -> str:
@@ -102,12 +103,11 @@ def parse_time(text: str) -> float | None:
 def _parse(output: str) -> dict[str, Entry]:
     entries = []
     for line in output.splitlines():
-        fields = line.split("|", 6)
-        if len(fields) == 7 and fields[1].startswith("bocli-"):
-            number, name, state, reason, preempt_time, start_time, workdir = fields
-            entries.append(
-                Entry(number, name, state, reason, preempt_time[:4].isdigit(), Path(workdir), parse_time(start_time))
-            )
+        fields = line.split("|", 7)
+        if len(fields) == 8 and fields[1].startswith("bocli-"):
+            number, name, state, reason, preempt_time, start_time, end_time, workdir = fields
+            preempted, started, ended_at = preempt_time[:4].isdigit(), parse_time(start_time), parse_time(end_time)
+            entries.append(Entry(number, name, state, reason, preempted, Path(workdir), started, ended_at))
     # A job may be listed twice. The last entry counts, so the order is: revoked, ended, live.
     revoked = [entry for entry in entries if entry.revoked]
     ended = [entry for entry in entries if entry.ended]
