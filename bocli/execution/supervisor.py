@@ -122,7 +122,7 @@ class Supervisor:
         started, stopwatch = time.time(), Stopwatch()
         self._spawn()
         self._watch(stopwatch)
-        seconds, ending = stopwatch.seconds(), self._ending()
+        ended, seconds, ending = time.time(), stopwatch.seconds(), self._ending()
         self.shared.look()
         unfinished = self._await_the_background() if ending == "exited" and not self.signalled else ""
         cut_short = self.signalled and not self._ended_in_order()
@@ -132,6 +132,7 @@ class Supervisor:
             "code": self.code,
             "started": started,
             "seconds": seconds,
+            "ended": ended,
             "step": current_step(),
             "disk_full": self.disk_was_full or any(log.was_refused for log in self.logs) or not has_room(),
             "older": {path: count for path, each in found.items() if (count := each.older_bytes())},

@@ -66,7 +66,7 @@ def test_the_ending_of_a_second_start_does_not_void_a_finished_run(bench, second
 @pytest.mark.parametrize(
     ("word", "seconds_later", "stands"),
     [
-        ("NODE_FAIL", 0, False),
+        ("NODE_FAIL", -5, False),
         ("NODE_FAIL", 15, True),
         ("TIMEOUT", 15, False),
         ("TIMEOUT", 900, True),
@@ -108,6 +108,16 @@ def test_a_command_that_ended_before_the_limit_stays_done(bench, seconds_later, 
     cluster.log(" DUE TO TIME LIMIT", seconds_later)
     state = cluster.state("TIMEOUT", "TimeLimit")
     assert (state.phase, bool(state.failure)) == (Phase.FINISHED, fails)
+
+
+@pytest.mark.slow
+def test_a_suspension_does_not_make_a_run_seem_to_have_ended_before_its_limit(bench, monkeypatch):
+    cluster = Cluster(bench, "sleep 0.2; kill -STOP $PPID; sleep 8; kill -CONT $PPID; sleep 0.2; touch last")
+    at_the_exit = (cluster.job.folder / "last").stat().st_mtime - time.time()
+    assert cluster.job.record().seconds < 8
+    assert cluster.state("NODE_FAIL", ended=time_in(at_the_exit)).phase is Phase.CUT_OFF
+    cluster.log(" DUE TO TIME LIMIT", at_the_exit)
+    assert "time limit" in cluster.state("TIMEOUT", "TimeLimit").failure
 
 
 def test_a_job_that_hangs_in_completing_is_judged_without_its_ending(bench, monkeypatch):

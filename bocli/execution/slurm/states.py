@@ -113,9 +113,9 @@ def _had_finished(job: Job) -> bool:
 
 
 def _exit_time(job: Job) -> float | None:
-    """When the job's script exited by itself, in seconds since the epoch, or None if it has not."""
+    """When the job's script exited by itself, in seconds since the epoch, if that is known."""
     record = job.record()
-    return record.started + record.seconds if record and record.ending == "exited" else None
+    return record.ended if record and record.ending == "exited" else None
 
 
 def _ending(job: Job, entry: Entry | None) -> str:
