@@ -10,6 +10,7 @@ from bocli.config.placeholders import WARM
 from bocli.config.schema import ConfigFile
 from bocli.config.settings import Simulator, Stage
 from bocli.errors import InputError
+from bocli.problem.placeholders import mentions_of
 
 
 def build_simulator(file: ConfigFile, document: Document, stages: tuple[Stage, ...], folder: Path) -> Simulator:
@@ -30,7 +31,7 @@ def _unowned(file: ConfigFile, document: Document, simulator: Simulator) -> Inpu
     gives_series = any(each.is_series and not (each.file and each.of_any_stage) for each in last.outputs)
     is_watched = last.watch is not None and (not file.watch or gives_series)
     targets = [os.path.basename(name) for name in last.warm_start.copy.values()] if last.warm_start else []
-    takes_files = any(WARM in each.expression.mentions for text in texts for each in text.placeholders) or any(
+    takes_files = any(WARM in mentions_of(text.placeholders) for text in texts) or any(
         name in re.findall(r"[\w.-]+", text.source) for text in texts for name in targets
     )
     for key, is_clear in (("watch", is_watched), ("warm_start", is_watched or takes_files)):

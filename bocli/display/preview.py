@@ -8,7 +8,7 @@ from bocli.config.settings import Config, Output
 from bocli.display.words import assignments, duration, short
 from bocli.problem.gradients import derivative_name
 from bocli.problem.parameters import format_value
-from bocli.problem.placeholders import Placeholder, Text
+from bocli.problem.placeholders import Placeholder, Text, mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.vectors import as_lists
 from bocli.simulation.attempt import Attempt
@@ -120,7 +120,7 @@ def _so_far(text: Text, run: Run) -> Text:
 
 def _unplaced(config: Config, template: Template) -> list[str]:
     """The parameters that reach the solver through no placeholder."""
-    in_files = [name for each in template.placeholders.values() for one in each for name in one.expression.mentions]
+    in_files = mentions_of(each for in_file in template.placeholders.values() for each in in_file)
     inputs = solver_inputs(config, in_files)
     return [each.name for each in config.problem.parameters if each.name not in inputs]
 

@@ -90,7 +90,7 @@ class ExitRecord:
     code: int
     started: float
     seconds: float  # without the time for which the job was suspended
-    ended: float | None = None  # earlier releases did not record it
+    ended: float | None = None  # when the script ended, in seconds since the epoch; None in an older record
     step: int = 1
     disk_full: bool = False  # whether the disk was seen to be full, during the run or at its end
     older: dict[str, int] = field(default_factory=dict)  # how many of a file's first bytes were there before the run

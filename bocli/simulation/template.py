@@ -12,7 +12,7 @@ from bocli.config.placeholders import SLOT, check_placeholder, is_run_name, why_
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.execution.job import CONTROL, LOGS
-from bocli.problem.placeholders import Placeholder
+from bocli.problem.placeholders import Placeholder, mentions_of
 from bocli.simulation.template_text import TextFile
 from bocli.trial import Value
 
@@ -176,7 +176,7 @@ def late_stages(path: Path, placeholders: list[Placeholder], config: Config) -> 
         raise _with_hint(InputError(reason), f"{path}:{placeholder.line}")
     if not any(why_unknown(each, problem, None, ()) for each in placeholders):
         return []
-    names_slot = is_run_name(SLOT, problem) and any(SLOT in each.expression.mentions for each in placeholders)
+    names_slot = is_run_name(SLOT, problem) and SLOT in mentions_of(placeholders)
     return [stage.name for stage in (knowing if names_slot else knowing[:1])]
 
 

@@ -29,10 +29,7 @@ class Formula:
         if len(problem.objectives) != 1 or not problem.optimized:
             return None
         (objective,) = problem.optimized
-        names = {objective.name}
-        for name in reversed(tuple(problem.derived)):
-            if name in names:
-                names.update(problem.derived[name].mentions)
+        names = problem.with_inputs([objective.name])
         of_cases = {element for name in problem.per_case for element in problem.vectors[name]}
         outputs = tuple(name for name in problem.outputs if name in names)
         if len(of_cases.intersection(outputs)) < 2 or "seconds" in names:

@@ -111,7 +111,7 @@ def test_a_command_that_ended_before_the_limit_stays_done(bench, seconds_later, 
 
 
 @pytest.mark.slow
-def test_a_suspension_does_not_make_a_run_seem_to_have_ended_before_its_limit(bench, monkeypatch):
+def test_a_suspension_does_not_make_a_run_seem_to_have_ended_before_its_limit(bench):
     cluster = Cluster(bench, "sleep 0.2; kill -STOP $PPID; sleep 8; kill -CONT $PPID; sleep 0.2; touch last")
     at_the_exit = (cluster.job.folder / "last").stat().st_mtime - time.time()
     assert cluster.job.record().seconds < 8

@@ -63,7 +63,7 @@ def final_state(job: Job, entry: Entry | None) -> State:
 
     Slurm's ending overrules the exit code, since a solver may stop early on Slurm's signal and exit with 0.
     """
-    if entry and _ended_after_the_run(job, entry):
+    if entry and _is_stale(job, entry):
         entry = None
     ending = _ending(job, entry)
     # This comes first because a job that outlasts its GraceTime is ended as if by its time limit.
@@ -86,8 +86,8 @@ def _was_chosen_for_preemption(job: Job, entry: Entry | None) -> bool:
     return (entry is not None and entry.preempted) or job.file("preempted").exists()
 
 
-def _ended_after_the_run(job: Job, entry: Entry) -> bool:
-    """Whether the entry's ending came after the script had exited, so that it says nothing of the run.
+def _is_stale(job: Job, entry: Entry) -> bool:
+    """Whether the entry started or ended after the script had exited, so that its state says nothing of the run.
 
     A controller that has crashed may start a finished job again, which does nothing. Or it believes that the job still
     runs, until it finds the job missing from its node and ends it as NODE_FAIL, or until its time is up.
@@ -96,6 +96,7 @@ def _ended_after_the_run(job: Job, entry: Entry) -> bool:
         return False
     if entry.started is not None and entry.started > exited:
         return True
+    # NODE_FAIL may come as soon as the controller is back. Other endings leave room for a node whose clock is behind.
     margin = _SIGNAL_LEAD_SECONDS if entry.state == "NODE_FAIL" else _LONGEST_WIND_DOWN_SECONDS
     return entry.ended and entry.ended_at is not None and entry.ended_at > exited + margin
 
