@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -16,6 +17,12 @@ Pullback = Callable[[Array], Array]
 def in_blocks(rows: Array, size: int = 256) -> list[Array]:
     """Consecutive slices of the rows, small enough that a kernel's temporary arrays stay in the CPU's cache."""
     return [rows[start : start + size] for start in range(0, max(len(rows), 1), size)]
+
+
+def draw_normal(covariance: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
+    """Draws (*shape, m) from N(0, covariance). Near its data a posterior is singular, and has no Cholesky factor."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(rng.standard_normal((*shape, len(axes))) @ (axes * np.sqrt(variances.clip(0))).T)
 
 
 @cache

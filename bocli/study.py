@@ -20,7 +20,7 @@ from bocli.problem.gradients import finite_gradients, split_derivatives
 from bocli.problem.levels import at_last_level
 from bocli.problem.parameters import Parameter, Real, format_value
 from bocli.problem.partial import results_so_far
-from bocli.problem.problem import Estimates, Problem
+from bocli.problem.problem import AS_OBSERVED, Estimates, Problem
 from bocli.problem.rounding import as_run
 from bocli.problem.setups import UNKNOWN, Setup, Setups
 from bocli.problem.trust import Trust
@@ -271,24 +271,23 @@ class Study:
     def strategy(self) -> "Strategy":
         from bocli.search.strategy import Strategy
 
-        strategy = Strategy.of(self.search_problem.without_levels, self.config.search, self.seed, self.config.budget)
+        strategy = Strategy.of(self.search_problem.without_levels, self.config.search, self.seed)
         return strategy.seeded(self.config.start) if self.config.start else strategy
 
     def reconfigure(self, config: Config) -> None:
         """Take a config that differs only in `budget`, `parallel` or `stop`."""
         self.config = config
-        vars(self).pop("strategy", None)  # it knows the budget
 
-    def surrogate(self, history: History | None = None) -> "Surrogate":
+    def surrogate(self, history: History | None = None, thrifty: bool = False) -> "Surrogate":
         from bocli.surrogate.observe import observe
         from bocli.surrogate.surrogate import Surrogate
 
         history = self.read() if history is None else history
-        return Surrogate.of(observe(self.config.problem, history), self.config.search, self.seed)
+        return Surrogate.of(observe(self.config.problem, history), self.config.search, self.seed, thrifty)
 
-    def propose(self, history: History, number: int) -> tuple[Point, Origin]:
+    def propose(self, history: History, number: int, explore: bool = False) -> tuple[Point, Origin]:
         """The search's point for trial `number` after this history, and how it was chosen. Records nothing."""
-        from bocli.search.levels import LevelStrategy
+        from bocli.search.levels import choose_with_level
         from bocli.surrogate.observe import observe, observe_levels
 
         config, problem = self.config, self.search_problem
@@ -298,12 +297,11 @@ class Study:
             for level, why in table.dropped.items():
                 self._announce(f"Level {format_value(problem.fidelity.choices[level])} is dropped: {why.value}.")
             self._announce_contradictions(table.trials.contradictions)
-            search = LevelStrategy(problem, config.search, self.seed)
-            proposal = search.propose(table, number, left)
+            proposal = choose_with_level(problem, self.strategy, table, number, left, explore)
         else:
             dataset = observe(problem, history)
             self._announce_contradictions(dataset.contradictions)
-            proposal = self.strategy.propose(dataset, number)
+            proposal = self.strategy.propose(dataset, number, explore)
         return proposal.parameters, Origin.MODEL if proposal.from_model else Origin.DESIGN
 
     def dropped_levels(self, history: History) -> dict[Value, str]:
@@ -323,10 +321,10 @@ class Study:
         for name, text in advice.items():
             self._announce(f"Warning: the gradients of {name} contradict its values, so they are not used. {text}")
 
-    def ask(self, status: Status = Status.ASKED, fixed: Point | None = None) -> Trial:
+    def ask(self, status: Status = Status.ASKED, fixed: Point | None = None, explore: bool = False) -> Trial:
         """Records the next start point or proposal that has the `fixed` values, which come from `held_values`.
 
-        Raises SpaceExhaustedError when no point is left.
+        With `explore` the search looks far from its best design. Raises SpaceExhaustedError when no point is left.
         """
         self.adopt_config()
         with self._store.asking():
@@ -335,7 +333,7 @@ class Study:
             if point is None and fixed:
                 point, origin = self._propose_holding(history, fixed)
             elif point is None:
-                point, origin = self.propose(history, self.next_number(history))
+                point, origin = self.propose(history, self.next_number(history), explore)
             with self.editing() as history:
                 outputs = self.config.problem.outputs_of(point, {}, None)
                 started = datetime.now().astimezone() if status is Status.ASKED else None
@@ -460,10 +458,12 @@ class Study:
         return replace(ended, gradients={**trial.gradients, **gradients})
 
     def estimates(self, history: History) -> Estimates:
-        """The model's means where the noise matters, else nothing."""
-        if self.config.search.noise == 0 or not self.config.problem.optimized or len(history.having(Status.DONE)) < 2:
-            return {}
-        return self.surrogate(at_last_level(self.config.problem, history)).estimates()
+        """What the models say of the trials where noise hides it. A coarse mesh's noise does not count."""
+        problem = self.config.problem
+        is_exact = self.config.search.noise == 0 and problem.constraints == problem.parameter_constraints
+        if is_exact or not problem.optimized or len(history.having(Status.DONE)) < 2:
+            return AS_OBSERVED
+        return self.surrogate(at_last_level(problem, history), thrifty=True).estimates()
 
     def best(self) -> list[Trial]:
         history = self.read()

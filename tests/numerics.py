@@ -19,7 +19,7 @@ def assert_gradient(gradient, function, at):
 
 def sample_data(count=14, dimensions=3, seed=0):
     x = np.random.default_rng(seed).random((count, dimensions))
-    return x, np.exp(np.sin(5 * x[:, 0] + seed) + x[:, -1] ** 2) + 3
+    return x, np.exp(np.sin(5 * x[:, :1] + seed) + x[:, -1:] ** 2) + 3
 
 
 def sample_posterior(seed=0, form=Form.WARPED, count=10):

@@ -44,7 +44,7 @@ class Sample:
         """Random points, which are quick, or those that the search proposes."""
         config, history, count = self.config, History(), self.trials if trials is None else trials
         problem, space = config.problem, space_of(config.problem)
-        strategy = Strategy.of(problem, config.search, SEED, count)
+        strategy = Strategy.of(problem, config.search, SEED)
         random = Region(problem, space).sample(count + 1, np.random.default_rng(SEED))
         for number in range(1, count + 1):
             if number <= len(config.start):

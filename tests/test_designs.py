@@ -46,10 +46,10 @@ def test_python_has_lists():
         trial = optimizer.ask()
         u = np.array(trial.parameters["u"])
         assert (np.diff(u) >= 0).all()
-        optimizer.tell(trial.id, np.array([u.sum(), u[0]]))
+        optimizer.tell(trial.id, np.array([2 * u.sum(), 16 * u[0]]))
     (best,) = optimizer.best()
     predicted = optimizer.predict(best.parameters)
-    assert predicted["cd[cruise]_mean"] == pytest.approx([sum(best.parameters["u"])], abs=0.15)
+    assert predicted["cd[cruise]_mean"] == pytest.approx([2 * sum(best.parameters["u"])], abs=0.15)
 
 
 def test_a_case_with_no_result_is_none_in_its_list():

@@ -12,7 +12,7 @@ from problems import box, hartmann6, levy, rosenbrock
 def differentiated(name, bounds, model, budget, optimum, error=0.0, constraints=()):
     function, spans = on(model, None), np.ptp(bounds, axis=1)
 
-    def gradients(point):
+    def gradients(point, level):
         x, outputs = np.array(list(point.values())), ("f", *constraints)
 
         def values(shift):

@@ -51,11 +51,11 @@ class Meter:
         self.seconds += time.process_time() - began
         return outputs
 
-    def gradients(self, point):
+    def gradients(self, point, level=-1):
         """Of each output, by parameter, at a point that has just been run."""
         began = time.process_time()
-        self._charge(1 + len(self.problem.constraints))
-        gradients = self.problem.gradients({name: point[name] for name in self.problem.parameters})
+        self._charge(self.problem.costs[level] * (1 + len(self.problem.constraints)))
+        gradients = self.problem.gradients({name: point[name] for name in self.problem.parameters}, level)
         self.seconds += time.process_time() - began
         return gradients
 

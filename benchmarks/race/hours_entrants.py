@@ -33,9 +33,10 @@ def bocli(problem, seed, meter):
     optimizer = Optimizer(config)
     while True:
         trial = optimizer.ask()
-        outputs = meter.run(trial.parameters, trial.parameters.get("level", -1))
+        level = trial.parameters.get("level", -1)
+        outputs = meter.run(trial.parameters, level)
         if outputs and problem.gradients:
-            optimizer.tell(trial.id, outputs, gradients=meter.gradients(trial.parameters))
+            optimizer.tell(trial.id, outputs, gradients=meter.gradients(trial.parameters, level))
         else:
             optimizer.tell(trial.id, outputs)
 

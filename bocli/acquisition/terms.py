@@ -7,31 +7,37 @@ import numpy as np
 from bocli.acquisition.acquisition import Scored, Term, log_sum
 from bocli.acquisition.boxes import open_boxes
 from bocli.acquisition.gains import Gain, probability_below
-from bocli.arrays import Array
-from bocli.surrogate.predictive import Predictive
+from bocli.arrays import Array, Pullback
+from bocli.surrogate.predictive import Correlated, Predictive
+
+_CLIFF = 1e9  # more than any other term can make up for
 
 
-def _difference(upper: Sequence[Array], lower: Sequence[Array]) -> tuple[Array, Array, Array]:
-    """log(G(upper) − G(lower)) with its derivatives, from those of log G at either end."""
-    ratio = np.exp(np.clip(lower[0] - upper[0], -200, -1e-12))
-    rest = 1 - ratio
-    return upper[0] + np.log(rest), (upper[1] - ratio * lower[1]) / rest, (upper[2] - ratio * lower[2]) / rest
+def _mixed(logs: Array) -> tuple[Array, Array | float]:
+    """The log mean over a mixture's components, which are the first of three axes, and each one's share of it."""
+    if logs.ndim == 2:
+        return logs, 1.0
+    total, shares = log_sum(np.moveaxis(logs, 0, -1))
+    return total - np.log(len(logs)), np.moveaxis(shares, -1, 0)
 
 
-def below(predictive: Predictive, threshold: float, gain: Gain, sigma_scale: float = 1.0) -> Term:
-    """The gain of falling below one threshold, with σ multiplied by `sigma_scale`."""
-
-    def term(u: Array) -> Scored:
-        mean, deviation, pullback = predictive.moments(u)
-        value, by_gap, by_deviation = gain(threshold - mean, sigma_scale * deviation)
-        return value, lambda: pullback(-by_gap, sigma_scale * by_deviation)
-
-    return term
+def _difference(upper: Array, lower: Array) -> tuple[Array, Array]:
+    """log(e^upper − e^lower), and its derivative by `upper`. That by `lower` is one less that."""
+    rest = -np.expm1(np.clip(lower - upper, -200, -1e-12))
+    return upper + np.log(rest), 1 / rest
 
 
-def hypervolume_gain(
-    predictives: Sequence[Predictive], front: Array, reference: Array, gain: Gain, sigma_scale: float = 1.0
-) -> Term:
+def _gains(predictive: Predictive, u: Array, thresholds: Array, gain: Gain) -> tuple[Array, Pullback]:
+    """One quantity's log gain (m, thresholds) of falling below each threshold."""
+    mean, deviation, pullback = predictive.moments(u)
+    logs, by_gap, by_deviation = gain(thresholds - mean, deviation)
+    total, shares = _mixed(logs)
+    return total, lambda weights: pullback(
+        *((weights * shares * each).sum(axis=-1, keepdims=True) for each in (-by_gap, by_deviation))
+    )
+
+
+def hypervolume_gain(predictives: Sequence[Predictive], front: Array, reference: Array, gain: Gain) -> Term:
     """Σ_boxes Π_objectives (G(upper) − G(lower)) for a gain G, over the boxes that would improve on the front.
 
     If G is the expected improvement and the outputs are independent and unwarped, that is the exact expected
@@ -39,8 +45,13 @@ def hypervolume_gain(
     value.
     """
     lower, upper = open_boxes(front, reference)
+
+    def of_one_objective(u: Array) -> Scored:
+        logs, pullback = _gains(predictives[0], u, upper[0], gain)
+        return logs[:, 0], lambda: pullback(np.ones(logs.shape))
+
     if len(predictives) == 1:
-        return below(predictives[0], upper[0, 0], gain, sigma_scale)
+        return of_one_objective
     # Volume counts in the user's units, so each box is weighted by dy/dz at its middle, or at its one finite end.
     middles = np.where(np.isfinite(lower), (lower + upper) / 2, upper).T
     log_volumes = -np.sum([p.log_slope_at(z) for p, z in zip(predictives, middles, strict=True)], axis=0)
@@ -56,54 +67,50 @@ def hypervolume_gain(
     def term(u: Array) -> Scored:
         logs, parts = np.tile(log_volumes, (len(u), 1)), []
         for predictive, (thresholds, (low, high), of_box) in zip(predictives, sides, strict=True):
-            mean, deviation, pullback = predictive.moments(u)
-            gains = np.zeros((3, len(u), len(thresholds) + 1))
-            gains[0, :, 0] = -np.inf  # G(−inf) = 0
-            gains[:, :, 1:] = gain(thresholds - mean[:, None], sigma_scale * deviation[:, None])
-            value, by_gap, by_deviation = _difference(list(gains[:, :, high]), list(gains[:, :, low]))
+            gains, pullback = _gains(predictive, u, thresholds, gain)
+            gains = np.column_stack([np.full(len(u), -np.inf), gains])  # G(−inf) = 0
+            value, by_upper = _difference(gains[:, high], gains[:, low])
             logs += value[:, of_box]
-            parts.append((pullback, by_gap, by_deviation, of_box))
+            parts.append((pullback, by_upper))
         total, shares = log_sum(logs)
 
         def gradient() -> Array:
-            pulled = (
-                pullback(
-                    -(shares * by_gap[:, of_box]).sum(axis=1), sigma_scale * (shares * by_sd[:, of_box]).sum(axis=1)
-                )
-                for pullback, by_gap, by_sd, of_box in parts
-            )
-            return sum(pulled, np.zeros(u.shape))
+            result = np.zeros(u.shape)
+            for (pullback, by_upper), (_, ends, of_box) in zip(parts, sides, strict=True):
+                on_sides = np.array([np.bincount(of_box, row) for row in shares])
+                on_ends = np.hstack([on_sides * (1 - by_upper), on_sides * by_upper])
+                result += pullback(np.array([np.bincount(ends.ravel(), row)[1:] for row in on_ends]))
+            return result
 
         return total, gradient
 
     return term
 
 
-def within(predictive: Predictive, low: float, high: float, power: float = 1.0) -> Term:
-    """power · log P(low ≤ Z ≤ high). Either bound may be infinite."""
+def within(predictive: Predictive, low: Array, high: Array, power: float = 1.0) -> Term:
+    """power · Σ log P(low ≤ Z ≤ high) over the quantities. Either bound of each may be infinite."""
+    is_band = np.isfinite(high - low)
 
     def term(u: Array) -> Scored:
         mean, deviation, pullback = predictive.moments(u)
         # A mean below the interval's middle is mirrored, since there Φ(high) − Φ(low) would lose its digits.
         side = np.where(high - mean > mean - low, -1.0, 1.0)
         near, far = np.where(side > 0, (high - mean, low - mean), (mean - low, mean - high))
-        value, by_gap, by_deviation = probability_below(near, deviation)
-        if np.isfinite(high - low):
-            value, by_gap, by_deviation = _difference((value, by_gap, by_deviation), probability_below(far, deviation))
-        return power * value, lambda: power * pullback(-side * by_gap, by_deviation)
+        logs, by_gap, by_deviation = probability_below(near, deviation)
+        if is_band.any():
+            beyond, far_by_gap, far_by_deviation = probability_below(np.where(is_band, far, near), deviation)
+            logs, by_near = _difference(logs, np.where(is_band, beyond, -np.inf))
+            by_gap = by_near * by_gap + (1 - by_near) * far_by_gap
+            by_deviation = by_near * by_deviation + (1 - by_near) * far_by_deviation
+        total, shares = _mixed(logs)
+        return power * total.sum(axis=1), lambda: power * pullback(-side * shares * by_gap, shares * by_deviation)
 
     return term
 
 
-def in_trust_region(term: Term, squared_distance: Callable[[Array], tuple[Array, Array]]) -> Term:
-    """The term less a steep penalty where `squared_distance` exceeds 1. That function also returns its gradient."""
-
-    def inside(u: Array) -> Scored:
-        (value, gradient), (distance, slope) = term(u), squared_distance(u)
-        excess = np.maximum(distance - 1, 0)
-        return value - 20 * excess**2, lambda: gradient() - 40 * excess[:, None] * slope
-
-    return inside
+def only_where(is_allowed: Callable[[Array], Array]) -> Term:
+    """A drop that puts every point that is not allowed behind all those that are."""
+    return lambda u: (np.where(is_allowed(u), 0.0, -_CLIFF), lambda: np.zeros(u.shape))
 
 
 def boundary_penalty(weights: Array) -> Term:
@@ -117,18 +124,17 @@ def boundary_penalty(weights: Array) -> Term:
     return term
 
 
-def variance_reduction(predictive: Predictive, references: Array, weights: Array) -> Term:
+def variance_reduction(process: Correlated, references: Array, weights: Array) -> Term:
     """log Σ_r w_r cov(u, r)² / (σ²(u) + noise): how much a run at u lowers the variance over the reference points."""
-    covariance_at = predictive.covariance_with(references)
+    covariance_at = process.covariance_with(references)
 
     def term(u: Array) -> Scored:
-        (covariances, pull_covariances), (_, deviation, pullback) = covariance_at(u), predictive.moments(u)
-        explained = covariances**2 @ weights + 1e-300
-        variance = deviation**2 + predictive.noise_variance
+        (covariances, pull_covariances), (mean, variance, pullback) = covariance_at(u), process.unscaled(u)
+        explained, variance = covariances**2 @ weights + 1e-300, variance.clip(0) + process.noise
 
         def gradient() -> Array:
             through_covariances = pull_covariances(2 * covariances * weights / explained[:, None])
-            return through_covariances + pullback(np.zeros(len(u)), -2 * deviation / variance)
+            return through_covariances + pullback(np.zeros(mean.shape), -1 / variance)
 
         return np.log(explained / variance), gradient
 

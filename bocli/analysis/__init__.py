@@ -1,1 +1,1 @@
-"""What the models say about a study: which fits best, what they predict, and whether more runs are worthwhile."""
+"""What the models say about a study: what they predict, how far to trust that, and whether more runs are worthwhile."""

@@ -1,18 +1,30 @@
-"""The leave-one-out accuracy of a model."""
+"""How far a model can be trusted: its leave-one-out accuracy, and where the trials are too sparse for that to tell."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from bocli.arrays import Array, one_thread
-from bocli.problem.expression import Expression
+from bocli.analysis.wording import figure, percent
+from bocli.arrays import Array, in_blocks, one_thread
+from bocli.space.region import Region
+from bocli.surrogate.dataset import Dataset, Quantity
 from bocli.surrogate.surrogate import Surrogate, root_mean_square
+
+_BEYOND = 0.15  # of a parameter's range
+_SAMPLES = 500
+_GOOD_R2, _FAIR_R2 = 0.98, 0.8
+_FAIR_COVERAGE = 0.85
+_MUCH_FAR = 0.25
 
 
 @dataclass(frozen=True)
 class Accuracy:
-    """Each observation, and its prediction from all the others. Only a Gaussian process has a band and a density."""
+    """Each observation, and its prediction from all the others. Only a Gaussian process has a band and a density.
+
+    With levels, only the last level's results are observations.
+    """
 
     observed: Array
     predicted: Array
@@ -20,12 +32,11 @@ class Accuracy:
     log_density: float | None = None
 
     @classmethod
-    def of(cls, surrogate: Surrogate, quantity: str | Expression) -> Self:
+    def of(cls, surrogate: Surrogate, quantity: Quantity) -> Self:
         """The accuracy of a quantity's model. The means are those of the search, and the bands are calibrated."""
-        model, calibrated = surrogate.model(quantity), surrogate.calibrated_model(quantity)
+        model, calibrated = surrogate.model(quantity), surrogate.model(quantity, calibrate=True)
         with one_thread():
-            banded, densities = calibrated.leave_one_out()
-            predicted = banded.mean if calibrated is model else model.leave_one_out()[0].mean
+            (banded, densities), predicted = calibrated.leave_one_out(), model.leave_one_out()[0].mean
         return cls(model.observed, predicted, (banded.low, banded.high), float(densities.mean()))
 
     @property
@@ -45,3 +56,50 @@ class Accuracy:
         if self.band is None:
             return None
         return float(np.mean((self.band[0] <= self.observed) & (self.observed <= self.band[1])))
+
+
+class Sparsity:
+    """Tells which encoded points are far from every trial that has a value of one quantity.
+
+    A leave-one-out error shows the accuracy only at the distances that trials have from their nearest neighbours. A
+    point is far if its nearest trial is further away than 95% of those distances, or if it lies well beyond the trials'
+    range in some parameter.
+    """
+
+    def __init__(self, dataset: Dataset, name: str) -> None:
+        self._dataset, self._x = dataset, np.unique(dataset.observations(name).x, axis=0)
+        self._reach = float(np.quantile(self._distances(self._x, rank=1), 0.95)) if len(self._x) > 1 else 0.0
+
+    def _distances(self, u: Array, rank: int = 0) -> Array:
+        """Each point's distance to its nearest trial or, with a `rank` of 1, its second nearest."""
+        return np.concatenate([np.partition(cdist(block, self._x), rank)[:, rank] for block in in_blocks(u)])
+
+    def is_far(self, u: Array) -> Array:
+        beyond = (u < self._x.min(axis=0) - _BEYOND) | (u > self._x.max(axis=0) + _BEYOND)
+        return np.asarray(beyond.any(axis=1) | (self._distances(u) > self._reach))
+
+    def far_share(self) -> float:
+        """The share of the allowed designs that are far."""
+        region = Region(self._dataset.problem, self._dataset.space).seeded(self._x)
+        u = region.sample(_SAMPLES, np.random.default_rng(0))
+        return float(self.is_far(u).mean()) if len(u) else 0.0
+
+
+def trust(name: str, accuracy: Accuracy, sparsity: Sparsity) -> tuple[str, list[str]]:
+    """Whether a learnt model can stand in for the solver, in a few words, and the reasons."""
+    if accuracy.r2 is None:
+        return "Not yet", [f"Every trial gave the same {name}."]
+    held, far = accuracy.coverage or 0.0, sparsity.far_share()
+    narrow = ", so they are too narrow" if held < _FAIR_COVERAGE else ""
+    reasons = [
+        f"It predicts a trial that it has not seen with a typical error of {figure(accuracy.rmse, 2)}, which is "
+        f"{percent(accuracy.rmse / float(np.ptp(accuracy.observed)))} of the range of {name}.",
+        f"Its 95% bands hold {percent(held)} of such trials{narrow}.",
+    ]
+    if far > _MUCH_FAR:
+        reasons.append(f"Of the allowed designs, {percent(far)} are far from every trial, and nothing tests it there.")
+    if accuracy.r2 < _FAIR_R2:
+        return "Not yet", reasons
+    if far > _MUCH_FAR:
+        return "Only near the trials", reasons
+    return "Yes" if accuracy.r2 >= _GOOD_R2 and held >= _FAIR_COVERAGE else "For trends only", reasons

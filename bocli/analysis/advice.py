@@ -12,6 +12,7 @@ from bocli.analysis.prospects import Prospects
 from bocli.analysis.wording import counted, figure, percent
 from bocli.arrays import one_thread
 from bocli.problem.problem import Goal, Objective
+from bocli.search.local_move import local_move
 from bocli.trial import Origin
 
 WORTHWHILE = 0.01
@@ -30,17 +31,43 @@ def advise(findings: Findings) -> Advice:
         return _advise(findings)
 
 
-def _advise(findings: Findings) -> Advice:
+def has_converged(findings: Findings) -> bool:
+    """Whether a study may end: more runs are not advised, and a lone objective has also stopped gaining.
+
+    The model's word is not enough for that. Its recent pace must be too slow, and its next local step not worth a run.
+    """
+    problem = findings.problem
+    with one_thread():
+        if _early_advice(findings) or (problem.optimized and not findings.front):
+            return False
+        if len(problem.optimized) == 1:
+            least = least_gain(findings, problem.optimized[0])[0]
+            if _pace(findings, problem.optimized[0])[1] > least:
+                return False
+            if len(local_move(findings.surrogate, findings.prospects.region, np.random.default_rng(0), least)):
+                return False
+        return _advise(findings).recommendation is Recommendation.NO
+
+
+def _early_advice(findings: Findings) -> Advice | None:
     problem = findings.problem
     if problem.fidelity and all(problem.is_coarse(trial.parameters) for trial in findings.ended):
         return Advice(Recommendation.EARLY, ["No trial has run at the last level yet."])
-    if findings.ended and findings.prospects.exhausted:
-        return Advice(Recommendation.EXHAUSTED, ["Every allowed design has been tried."])
     needed = max(findings.needed, 2 * _least_window(findings))
     if findings.usable < needed:
         return Advice(
             Recommendation.EARLY, [f"A judgement takes {needed} done trials, and there are {findings.usable}."]
         )
+    return None
+
+
+def _advise(findings: Findings) -> Advice:
+    problem = findings.problem
+    has_final = not all(problem.is_coarse(trial.parameters) for trial in findings.ended)
+    if has_final and findings.prospects.exhausted:
+        return Advice(Recommendation.EXHAUSTED, ["Every allowed design has been tried."])
+    if early := _early_advice(findings):
+        return early
     parts = [_of_learning(findings, each) for each in problem.objectives if each.goal is Goal.LEARN]
     if problem.optimized and not findings.front:
         parts.append(_of_feasibility(findings.prospects))
@@ -94,12 +121,18 @@ class Forecast:
     @classmethod
     def of(cls, findings: Findings, objective: Objective) -> Self:
         """`recent` is None if the first feasible design is itself recent."""
-        curve, trials = findings.progress(objective), _Recent.of(findings, 1 / 3)
-        before = curve.at(trials.before)
-        recent = None if before is None else abs(before - float(curve.values[-1]))
+        recent, paced = _pace(findings, objective)
         left = findings.prospects.gain_left(objective, findings.front[0].parameters)
-        paced = recent * FURTHER / trials.count if recent is not None and trials.searched else math.inf
-        return cls(trials.count, recent, left, min(left, paced))
+        return cls(_Recent.of(findings, 1 / 3).count, recent, left, min(left, paced))
+
+
+def _pace(findings: Findings, objective: Objective) -> tuple[float | None, float]:
+    """The recent trials' gain, and what further runs would gain at that pace, which is infinite if it is unknown."""
+    curve, trials = findings.progress(objective), _Recent.of(findings, 1 / 3)
+    if (before := curve.at(trials.before)) is None:
+        return None, math.inf
+    recent = abs(before - float(curve.values[-1]))
+    return recent, recent * FURTHER / trials.count if trials.searched else math.inf
 
 
 def _of_feasibility(prospects: Prospects) -> Advice:
@@ -136,9 +169,9 @@ def least_gain(findings: Findings, objective: Objective) -> tuple[float, str]:
     options = [(WORTHWHILE * gained, f"{WORTHWHILE:.0%} of what the search has gained since its first trials")]
     if gained <= WORTHWHILE * usual:
         options = [(WORTHWHILE * usual, f"{WORTHWHILE:.0%} of a typical trial's distance from the best")]
-    if objective.name in findings.estimates.get(findings.front[0].id, {}):
+    if objective.name in findings.estimates.of(findings.front[0]):
         best = surrogate.dataset.space.encode([findings.front[0].parameters])
-        doubt = surrogate.calibrated_model(objective.name).predict(best).sd[0]
+        doubt = surrogate.model(objective.name, calibrate=True).predict(best).sd[0]
         options.append((float(doubt), "the doubt that the noise leaves about the best itself"))
     return max(options)
 
@@ -160,7 +193,9 @@ def _of_front(findings: Findings) -> Advice:
 
 
 def _of_learning(findings: Findings, objective: Objective) -> Advice:
-    name, accuracy = objective.name, findings.accuracy(objective.name)
+    if not findings.can_check(name := objective.name):
+        return Advice(Recommendation.YES, [f"Too few trials have run at the last level to tell the error of {name}."])
+    accuracy = findings.accuracy(name)
     if accuracy.r2 is None:
         return Advice(Recommendation.NO, [f"No parameter has changed {name} so far."])
     if accuracy.r2 >= _ACCURATE_R2:

@@ -5,11 +5,10 @@ from collections.abc import Callable, Iterable
 from functools import cache, cached_property
 from statistics import median
 
-from bocli.analysis.accuracy import Accuracy
+from bocli.analysis.accuracy import Accuracy, Sparsity
 from bocli.analysis.progress import Curve, best_so_far, hypervolume, learning_curve
 from bocli.analysis.prospects import Prospects
 from bocli.analysis.sensitivity import Importance, importances
-from bocli.analysis.sparsity import Sparsity
 from bocli.analysis.views import Viewer, most_central
 from bocli.config.settings import Config
 from bocli.problem.constraints import Constraint
@@ -17,11 +16,11 @@ from bocli.problem.expression import Expression
 from bocli.problem.levels import at_last_level
 from bocli.problem.problem import Estimates, Goal, Objective
 from bocli.problem.standing import leaders, nearest_miss, start_trial
-from bocli.search.policies import choose_policy
 from bocli.surrogate.observe import dropped_levels, observe
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History, Origin, Status, Trial, Value, error_bar_name
 
+FEWEST_TO_CHECK = 3
 _OF_THE_BOUND, _OF_THE_USUAL_MARGIN = 1e-3, 0.02
 
 
@@ -35,12 +34,12 @@ class Findings:
         self.config, self.problem, self.history = config, config.problem, history
         self.dataset = observe(self.problem, history)
         self.surrogate = Surrogate.of(self.dataset, config.search, seed, thrifty=True)
-        self.policy = choose_policy(self.dataset.problem, config.search)
         self.needed = min(max(len(self.dataset.problem.parameters) + 2, 5), 12)
         self.ended = history.having(Status.DONE, Status.FAILED, Status.PARTIAL, Status.REJECTED)
-        self.feasible = [trial for trial in self.ended if self.problem.is_feasible(trial)]
         self.accuracy: Callable[[str | Expression], Accuracy] = cache(lambda of: Accuracy.of(self.surrogate, of))
-        self.importances: Callable[[str], list[Importance]] = cache(lambda name: importances(self.surrogate, name))
+        self.importances: Callable[[str], list[Importance]] = cache(
+            lambda name: importances(self.surrogate.model(name))
+        )
         self.sparsity: Callable[[str], Sparsity] = cache(lambda name: Sparsity(self.dataset, name))
         self.progress: Callable[[Objective], Curve] = cache(self._progress)
 
@@ -48,6 +47,21 @@ class Findings:
     def usable(self) -> int:
         """The number of observations of the objective that has the fewest."""
         return min(len(self.dataset.observations(objective.name)) for objective in self.problem.objectives)
+
+    def can_check(self, quantity: str | Expression) -> bool:
+        """Whether a quantity has enough results to score its model. With levels, those at the last one count."""
+        rows = self.dataset.observations(quantity).rows
+        return len(rows) >= self.needed and (~self.dataset.coarse[rows]).sum() >= FEWEST_TO_CHECK
+
+    @property
+    def checkable(self) -> list[Expression]:
+        """Those of the objectives and then the constrained quantities that have a model and can be checked."""
+        return [each for each in self.surrogate.searched_quantities() if self.can_check(each)]
+
+    @cached_property
+    def feasible(self) -> list[Trial]:
+        """The trials that can be the answer."""
+        return [each for each in self.ended if self.problem.is_feasible(each) and each.id not in self.estimates.unsure]
 
     @property
     def modelled(self) -> bool:
@@ -79,7 +93,7 @@ class Findings:
 
     def value(self, trial: Trial, name: str) -> Value | None:
         """A trial's value for `name`. For a noisy objective it is the model's mean, by which trials are ranked."""
-        return {**self.problem.values(trial), **self.estimates.get(trial.id, {})}.get(name)
+        return {**self.problem.values(trial), **self.estimates.of(trial)}.get(name)
 
     @cached_property
     def kinds(self) -> dict[int, str]:
@@ -162,11 +176,11 @@ class Findings:
 
     @cached_property
     def prospects(self) -> Prospects:
-        return Prospects(self.surrogate, self.policy)
+        return Prospects(self.surrogate, self.config.search.acquisition)
 
     @cached_property
     def viewer(self) -> Viewer:
-        return Viewer(self.surrogate, self.policy, self.anchor.parameters)
+        return Viewer(self.prospects, self.anchor.parameters)
 
     @cached_property
     def hypervolume(self) -> Curve:

@@ -32,7 +32,7 @@ def outlier(surrogate: Surrogate, objective: Objective, number: int) -> Outlier 
     """
     data = surrogate.dataset.observations(objective.name)
     ids, costs = surrogate.dataset.ids[data.rows], objective.sign * data.y
-    if len(data) < _FEWEST_TRIALS or number not in ids:
+    if len(data) < _FEWEST_TRIALS or number not in ids or objective.name not in surrogate.dataset.problem.measured:
         return None
     own, others = int(np.flatnonzero(ids == number)[0]), np.flatnonzero(ids != number)
     nearest = others[np.argsort(np.linalg.norm(data.x[others] - data.x[own], axis=1), kind="stable")[:_NEIGHBOURS]]
@@ -42,9 +42,10 @@ def outlier(surrogate: Surrogate, objective: Objective, number: int) -> Outlier 
     if lead <= max(spread, _LEAST_LEAD * usual, _SIGMAS * data.error_bars[own]):
         return None
     with one_thread():
-        model = surrogate.fit(objective.name, others)
+        rest = surrogate.dataset.select(np.flatnonzero(surrogate.dataset.ids != number))
+        model = Surrogate(rest, surrogate.spec).model(objective.name)
         expected = model.predict(data.x[[own]])
-    deviation = np.hypot(expected.sd[0], model.noise_at(costs[own]))
+    deviation = np.hypot(expected.sd[0], model.noise_at(data.x[own]))
     if objective.sign * expected.mean[0] - costs[own] <= max(_SIGMAS * deviation, lead / 2):
         return None
     values = data.y[nearest]

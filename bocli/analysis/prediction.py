@@ -6,19 +6,15 @@ from functools import cached_property
 
 import numpy as np
 
-from bocli.analysis.comparison import KERNELS
-from bocli.analysis.corrected import feasible_probability, widened
-from bocli.analysis.regressions import REGRESSIONS, Regression, TooFewTrialsError
 from bocli.analysis.wording import Say, silent
 from bocli.arrays import Array, one_thread
-from bocli.config.load import parse_kernel
 from bocli.config.settings import Config
-from bocli.errors import BocliError, InputError, did_you_mean
+from bocli.errors import BocliError, InputError
 from bocli.problem.levels import up_to_level
 from bocli.problem.parameters import Fidelity, format_value
 from bocli.storage.writer import cell_text, csv_line
-from bocli.surrogate.model import Model
-from bocli.surrogate.observe import observe, observe_levels
+from bocli.surrogate.model import Prediction
+from bocli.surrogate.observe import observe
 from bocli.surrogate.surrogate import Surrogate
 from bocli.tables.cells import format_number
 from bocli.trial import History, Point, Status, Value
@@ -29,29 +25,17 @@ MOST_DRAWN_VALUES = 5_000_000
 _BLOCK = 5000
 
 Columns = list[tuple[str, Array]]
+Regress = Callable[[Surrogate, str], Callable[[Array], Prediction]]
+"""Fits a regression to one quantity, and gives its predictions at encoded points."""
 
 
 class Predictor:
-    """Predicts from one history. `model` names a regression or a kernel, and None is the study's own model."""
+    """Predicts from one history, by the config's model or by a `regression`."""
 
-    def __init__(self, config: Config, history: History, seed: int, model: str | None = None) -> None:
-        self._config, self._history, self._seed, self._model = config, history, seed, model
-        self._regression, settings = None, config.search
+    def __init__(self, config: Config, history: History, seed: int, regression: Regress | None = None) -> None:
+        self._config, self._history, self._seed, self._regression = config, history, seed, regression
         self._coarse: dict[Value, Predictor] = {}
-        if model is not None and model.lower() in REGRESSIONS:
-            self._regression = model.lower()
-        elif model is not None:
-            try:
-                settings = replace(settings, kernel=parse_kernel(model))
-            except InputError:
-                names = (*REGRESSIONS, *KERNELS)
-                raise InputError(
-                    f"'{model}' is not a model.{did_you_mean(model, names)} The models are {', '.join(names)}, and "
-                    "kernels joined by + and *."
-                ) from None
-        self._table = observe_levels(config.problem, history) if config.problem.fidelity else None
-        dataset = self._table.corrected() if self._table else observe(config.problem, history)
-        self._surrogate = Surrogate.of(dataset, settings, seed)
+        self._surrogate = Surrogate.of(observe(config.problem, history), config.search, seed)
         if not self._surrogate.dataset.output_names:
             raise BocliError("no trial is done yet, so there is nothing to predict from. Run or import some first.")
 
@@ -65,13 +49,9 @@ class Predictor:
         allowed = np.array([dataset.problem.allows(point) for point in points])
         columns: Columns = []
         with one_thread():
-            for name, model in self._models.items():
-                prediction = widened(model.predict(u), self._table, name, u) if self._table else model.predict(u)
-                columns.extend((f"{name}_{part}", values) for part, values in vars(prediction).items())
-            feasible = (
-                feasible_probability(surrogate, self._table, u) if self._table else surrogate.feasible_probability(u)
-            )
-            columns.append(("p_feasible", allowed * feasible))
+            for name, predict in self._models.items():
+                columns.extend((f"{name}_{part}", values) for part, values in vars(predict(u)).items())
+            columns.append(("p_feasible", allowed * surrogate.feasible_probability(u)))
             columns.append(("p_no_crash", surrogate.success_probability(u)))
         return columns
 
@@ -97,7 +77,7 @@ class Predictor:
                     f"no trial is done at {fidelity.name}={format_value(level)}, so it cannot be predicted."
                 )
             config = replace(self._config, problem=up_to_level(self._config.problem, level))
-            self._coarse[level] = Predictor(config, self._history, self._seed, self._model)
+            self._coarse[level] = Predictor(config, self._history, self._seed, self._regression)
         return self._coarse[level]
 
     def summaries(self, points: Sequence[Point], say: Say = silent) -> Iterator[tuple[Sequence[Point], Columns]]:
@@ -108,36 +88,32 @@ class Predictor:
             say(f"Predicted {start + len(block):,} of {len(points):,} points")
 
     @cached_property
-    def _models(self) -> dict[str, Model | Regression]:
-        names = self._surrogate.dataset.output_names
-        if self._regression is None:
-            return {name: self._surrogate.calibrated_model(name) for name in names}
-        try:
-            return {name: Regression(self._regression, self._surrogate, name) for name in names}
-        except TooFewTrialsError as error:
-            raise BocliError(f"the model {self._regression} {error} with a value of each output.") from None
+    def _models(self) -> dict[str, Callable[[Array], Prediction]]:
+        surrogate, regress = self._surrogate, self._regression
+        names = surrogate.dataset.output_names
+        return {name: regress(surrogate, name) if regress else surrogate.model(name, True).predict for name in names}
 
     def draws(self, points: Sequence[Point], count: int, prior: bool) -> Columns:
         """`count` columns for each output. Each is one function, drawn jointly at all the points of a level."""
         return self._by_level(points, lambda predictor, own: predictor._draws(own, count, prior))
 
     def _draws(self, points: Sequence[Point], count: int, prior: bool) -> Columns:
-        surrogate = self._surrogate
-        if self._regression:
-            raise InputError(f"--samples draws from a Gaussian process, and {self._regression} is a regression.")
+        surrogate = self._surrogate.without_gradients if prior else self._surrogate
         if len(points) > MOST_JOINT_POINTS:
             raise InputError(f"joint draws are limited to {MOST_JOINT_POINTS:,} points, and there are {len(points):,}.")
         if count > (
             most := min(MOST_SAMPLES, MOST_DRAWN_VALUES // (len(points) * len(surrogate.dataset.output_names)))
         ):
             raise InputError(f"--samples is limited to {most:,} for this many points and outputs.")
-        u, rng = surrogate.dataset.space.encode(points), np.random.default_rng(self._seed)
+        u, names = surrogate.dataset.space.encode(points), surrogate.dataset.output_names
         with one_thread():
-            return [
-                (f"{name}_sample_{number}", values)
-                for name in surrogate.dataset.output_names
-                for number, values in enumerate(surrogate.calibrated_model(name).draw(u, count, rng, prior), start=1)
-            ]
+            model = surrogate.model_of(surrogate.together(list(map(surrogate.formula, names))), calibrate=True)
+            draws = model.draw(u, count, np.random.default_rng(self._seed), prior).transpose(2, 0, 1)
+        return [
+            (f"{name}_sample_{number}", each)
+            for name, own in zip(names, draws, strict=True)
+            for number, each in enumerate(own, 1)
+        ]
 
 
 def csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[bytes]:

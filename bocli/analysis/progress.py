@@ -58,5 +58,7 @@ def learning_curve(surrogate: Surrogate, name: str) -> Curve:
     rows = dataset.observations(name).rows
     sizes = np.unique(np.linspace(0, len(rows), _ERROR_CHECKS + 1).round().astype(int))
     sizes = sizes[sizes >= _FIRST_CHECK]
-    errors = [Surrogate(dataset.select(rows[:size]), surrogate.spec).loo_rmse(name) for size in sizes]
-    return Curve(dataset.ids[rows[sizes - 1]], np.array(errors))
+    errors = np.array(
+        [Surrogate(dataset.select(rows[:size]), surrogate.spec).loo_rmse(name) for size in sizes], dtype=float
+    )
+    return Curve(dataset.ids[rows[sizes - 1]][np.isfinite(errors)], errors[np.isfinite(errors)])

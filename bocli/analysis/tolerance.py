@@ -1,27 +1,30 @@
 """Tolerance analysis: a normal scatter of the parameters, carried through the surrogate by quasi-Monte Carlo."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc, sobol_indices
+from scipy.stats import qmc
 
+from bocli.acquisition.acquisition import averaged
+from bocli.acquisition.build import learning
 from bocli.analysis.scatter import MOST_SIGMAS, Scatter
+from bocli.analysis.sensitivity import importances_over, sample_size
 from bocli.arrays import Array, one_thread
 from bocli.errors import BocliError
 from bocli.problem.constraints import Constraint
-from bocli.search.strategy import is_new
+from bocli.space.exhaustion import is_new
 from bocli.space.region import Region
-from bocli.surrogate.dataset import Quantity, quantity_name
+from bocli.surrogate.dataset import OutcomeConstraint, Quantity, as_expression
+from bocli.surrogate.model import Model
 from bocli.surrogate.surrogate import Surrogate, root_mean_square
 from bocli.trial import Point
 
 DOUBTFUL = 0.5
 """The model's error, as a share of a spread, from which that spread is not to be trusted."""
-_SAMPLES, _LEAST_FOR_SHARES, _EVALUATIONS = 4096, 256, 40_000
+_SAMPLES = 4096
 _CANDIDATES, _MOST_RUNS = 256, 12
 _FEWEST_TRIALS = 3
 
@@ -73,9 +76,12 @@ def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) ->
     with one_thread():
         cloud = _Cloud(surrogate, design, scatters)
         spreads = {name: cloud.spread(name) for name in names}
-        # A constraint such as `lift >= 2 * drag` has a model of its own, which may be doubtful too.
-        others = [each.quantity for each in dataset.outcome_constraints if each.quantity.text not in spreads]
-        spreads |= {quantity.text: cloud.spread(quantity) for quantity in others}
+        # A constraint such as `lift >= 2 * drag` has a spread of its own, which may be doubtful too.
+        others = {each.quantity.text: each.quantity for each in dataset.outcome_constraints}
+        spreads |= {name: cloud.spread(quantity) for name, quantity in others.items() if name not in spreads}
+        doubtful = [
+            (surrogate.model(others.get(name, name), True), each) for name, each in spreads.items() if each.doubtful
+        ]
         allowed = Region(dataset.problem, dataset.space).violations(cloud.u) == 0
         return Tolerance(
             spreads=spreads,
@@ -83,7 +89,7 @@ def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) ->
             feasible=float(np.mean(allowed * surrogate.feasible_probability(cloud.u))),
             no_crash=float(np.mean(surrogate.success_probability(cloud.u))),
             outside=float(np.mean((np.abs(cloud.u - 0.5) > 0.5 + 1e-9).any(axis=1))),
-            runs=cloud.settling_runs({name: spread for name, spread in spreads.items() if spread.doubtful}),
+            runs=cloud.settling_runs(doubtful),
         )
 
 
@@ -110,55 +116,34 @@ class _Cloud:
                 u[:, columns] = axis.encode((float(self._design[scatter.name]) + scatter.sd * sigmas).tolist())
         return u
 
-    def _is_exact(self, quantity: Quantity) -> bool:
-        """Whether the quantity is a formula in the parameters, and so needs no model."""
-        return isinstance(quantity, str) and quantity not in self._problem.measured
-
-    def _values(self, quantity: Quantity, u: Array) -> Array:
-        u = self._space.canonical(u)
-        if not self._is_exact(quantity):
-            return self._surrogate.model(quantity).median(u)
-        columns = self._space.values(u)
-        for name, expression in self._problem.derived.items():
-            if name not in self._problem.measured:
-                columns[name] = expression.evaluate_columns(columns)
-        return np.broadcast_to(np.asarray(columns[quantity_name(quantity)], dtype=float), len(u))
-
     def spread(self, quantity: Quantity) -> Spread:
-        values = self._values(quantity, self.u)
-        if not np.isfinite(values).all():
-            raise BocliError(f"{quantity_name(quantity)} has no value for part of this scatter. Give a smaller --sd.")
-        nominal, error = float(self._values(quantity, self._centre)[0]), 0.0
-        if np.ptp(self._surrogate.dataset.observations(quantity).y) == 0 and not self._is_exact(quantity):
+        model, name = self._surrogate.model(quantity, calibrate=True), as_expression(quantity).text
+        nominal, *rest = model.median(self._space.canonical(np.vstack([self._centre, self.u]))).tolist()
+        if not np.isfinite(values := np.array(rest)).all():
+            raise BocliError(f"{name} has no value for part of this scatter. Give a smaller --sd.")
+        if model.fits and np.ptp(self._surrogate.observations(quantity).y) == 0:
             return Spread(nominal, nominal, 0.0, nominal, nominal, 0.0, {})
-        if not self._is_exact(quantity):
-            error = root_mean_square(self._surrogate.calibrated_model(quantity).predict(self._near).sd)
         mean, (low, high) = float(values.mean()), np.quantile(values, [0.025, 0.975]).tolist()
         sd = root_mean_square(values - mean) if np.ptp(values) else 0.0
-        return Spread(nominal, mean, sd, low, high, error, self._shares(quantity, mean, sd) if sd else {})
+        return Spread(nominal, mean, sd, low, high, self._error(model), self._shares(model) if sd else {})
+
+    def _error(self, model: Model) -> float:
+        return root_mean_square(model.predict(self._near).sd)
 
     @cached_property
     def _near(self) -> Array:
         return self._space.canonical(self.u[:_CANDIDATES])
 
-    def _shares(self, quantity: Quantity, mean: float, sd: float) -> dict[str, float]:
+    def _shares(self, model: Model) -> dict[str, float]:
         if len(self._scatters) == 1:
             return {self._scatters[0].name: 1.0}
-        count = min(max(2 ** int(math.log2(_EVALUATIONS / len(self._scatters))), _LEAST_FOR_SHARES), _SAMPLES)
-        first, second = self.u[:count], self._other[:count]
-
-        def scaled(u: Array) -> Array:
-            return (self._values(quantity, u)[None] - mean) / sd
-
-        def swapped(name: str) -> Array:
-            u, columns = first.copy(), self._axes[name][1]
-            u[:, columns] = second[:, columns]
-            return u
-
-        mixed = np.array([scaled(swapped(scatter.name)) for scatter in self._scatters])
-        totals = sobol_indices(func={"f_A": scaled(first), "f_B": scaled(second), "f_AB": mixed}, n=count).total_order
-        shares = zip((scatter.name for scatter in self._scatters), totals.clip(0, 1).tolist(), strict=True)
-        return dict(sorted(shares, key=lambda share: -share[1]))
+        count, columns = (
+            sample_size(model, len(self._scatters)),
+            {each.name: self._axes[each.name][1] for each in self._scatters},
+        )
+        return {
+            each.parameter: each.total for each in importances_over(model, self.u[:count], self._other[:count], columns)
+        }
 
     def chance(self, constraint: Constraint) -> float | None:
         """The probability that the constraint holds, over the scatter and the model's own uncertainty."""
@@ -166,28 +151,24 @@ class _Cloud:
             return float(np.mean(Region(self._problem, self._space, [constraint]).violations(self.u) == 0))
         if not self._surrogate.dataset.observations(constraint.quantity):
             return None
-        model = self._surrogate.calibrated_model(constraint.quantity)
-        return float(model.probability_within(self._space.canonical(self.u), constraint.low, constraint.high).mean())
+        (limit,) = self._surrogate.limits(
+            [OutcomeConstraint(constraint.quantity, constraint.low, constraint.high)], True
+        )
+        return float(limit.probability(self._space.canonical(self.u)).mean())
 
-    def settling_runs(self, doubtful: Mapping[str, Spread]) -> list[Point]:
+    def settling_runs(self, doubtful: list[tuple[Model, Spread]]) -> list[Point]:
         """The designs to run next to reduce the model's error, within two standard deviations of the centre.
 
-        Each is where the models are least certain, if the earlier ones come out as predicted. The list ends once every
-        error is half of what would be doubtful.
+        Each removes the most variance over the scatter, if the earlier ones come out as predicted. The list ends once
+        every error is half of what would be doubtful.
         """
         region = Region(self._problem, self._space)
         candidates = region.repaired(self._space.snap(self._encoded(self._normal[:_CANDIDATES].clip(-2, 2))))
-        dataset, runs = self._surrogate.dataset, list[Point]()
-        models = {name: self._surrogate.calibrated_model(name) for name in doubtful}
-        taken = dataset.x
-        while models and len(runs) < _MOST_RUNS and len(candidates := candidates[is_new(candidates, taken)]):
-            shares = [model.predict(candidates).sd / doubtful[name].model_error for name, model in models.items()]
-            taken = candidates[np.sum(shares, axis=0).argmax()][None]
+        taken, runs = self._surrogate.dataset.x, list[Point]()
+        while doubtful and len(runs) < _MOST_RUNS and len(candidates := candidates[is_new(candidates, taken)]):
+            gains = [averaged(learning(model, self._near))(candidates)[0] for model, _ in doubtful]
+            taken = candidates[np.sum(gains, axis=0).argmax()][None]
             runs.append(self._space.decode(taken[0]))
-            believed = {name: model.kriging_believer(taken) for name, model in models.items()}
-            models = {
-                name: model
-                for name, model in believed.items()
-                if root_mean_square(model.predict(self._near).sd) > DOUBTFUL / 2 * doubtful[name].sd
-            }
+            believed = [(model.kriging_believer(taken), spread) for model, spread in doubtful]
+            doubtful = [(model, spread) for model, spread in believed if self._error(model) > DOUBTFUL / 2 * spread.sd]
         return runs

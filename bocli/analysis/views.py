@@ -6,12 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from bocli.acquisition.acquisition import Acquisition
-from bocli.acquisition.build import build_acquisition
-from bocli.analysis.sparsity import Sparsity
+from bocli.analysis.accuracy import Sparsity
+from bocli.analysis.prospects import Prospects
 from bocli.arrays import Array
 from bocli.problem.parameters import Choice, Parameter, format_value, is_number, value_text
-from bocli.search.policies import Policy
 from bocli.space.encoding import DiscreteAxis
 from bocli.space.region import Region
 from bocli.surrogate.model import Prediction
@@ -52,7 +50,7 @@ class View:
         self.allowed = allowed.reshape(self._shape)
 
     def prediction(self, name: str) -> Prediction:
-        flat = self._viewer.surrogate.calibrated_model(name).predict(self._u)
+        flat = self._viewer.surrogate.model(name, calibrate=True).predict(self._u)
         return Prediction(*(values.reshape(self._shape) for values in (flat.mean, flat.sd, flat.low, flat.high)))
 
     def far(self, sparsity: Sparsity) -> Array:
@@ -70,7 +68,9 @@ class View:
     @cached_property
     def acquisition(self) -> Array:
         """The acquisition, as a share of its highest allowed value in this view."""
-        logs = np.nan_to_num(self._viewer.acquisition.values(self._u), nan=-1e300, neginf=-1e300).reshape(self._shape)
+        logs = np.nan_to_num(self._viewer.prospects.acquisition.values(self._u), nan=-1e300, neginf=-1e300).reshape(
+            self._shape
+        )
         peak = logs[self.allowed].max() if self.allowed.any() else logs.max()
         return np.asarray(np.exp(np.clip(logs - peak, -200, 0)))
 
@@ -78,24 +78,18 @@ class View:
 class Viewer:
     """Makes views through one point. The other parameters stay there, unless they must move to keep an equality."""
 
-    def __init__(self, surrogate: Surrogate, policy: Policy, through: Point) -> None:
-        self._policy = policy
-        self.surrogate, self._space = surrogate, surrogate.dataset.space
-        self._region = Region(surrogate.dataset.problem, surrogate.dataset.space).seeded(surrogate.dataset.x)
+    def __init__(self, prospects: Prospects, through: Point) -> None:
+        self.prospects, self.surrogate, self._region = prospects, prospects.surrogate, prospects.region
+        self._space = self._region.space
         equalities = [constraint for constraint in self._region.constraints if constraint.equality]
-        self._equalities = Region(surrogate.dataset.problem, surrogate.dataset.space, equalities)
+        self._equalities = Region(self._region.problem, self._space, equalities)
         self._through = self._space.encode([through])[0]
         self._indexes = {axis.name: index for index, axis in enumerate(self._space.axes)}
-
-    @cached_property
-    def acquisition(self) -> Acquisition:
-        step = self._policy.neutral_step(self.surrogate)
-        return build_acquisition(self.surrogate, step, self._region, np.random.default_rng(0))
 
     def view(self, *names: str) -> View:
         indexes = [self._indexes[name] for name in names]
         dataset = self.surrogate.dataset
-        work = len(dataset.x) * (len(dataset.problem.objectives) + len(dataset.outcome_constraints))
+        work = len(dataset.x) * len(dataset.formula(*self.surrogate.searched_quantities()).outputs)
         count = (_FINE_GRID if work <= _MOST_FOR_FINE_GRID else _COARSE_GRID)[len(names) - 1]
         sweeps, levels = zip(*(self._sweep(index, count) for index in indexes), strict=True)
         grid = np.indices([len(each) for each in levels]).reshape(len(levels), -1)

@@ -33,7 +33,7 @@ def command(study: "Study", top: int | None, as_json: bool) -> None:
     if not problem.optimized and history.having(Status.DONE):
         click.echo("\n".join(learnt_lines(study, history)), err=as_json)
     elif not best:
-        raise BocliError(printable("\n".join(why_none(study, history))))
+        raise BocliError(printable("\n".join(why_none(study, history, estimates))))
     elif not as_json:
         lines = top_lines if top else best_lines
         click.echo(printable("\n".join(lines(study, history, best, estimates))))

@@ -20,11 +20,11 @@ def command(study: "Study", as_json: bool) -> None:
 
     config = study.config
     with Waiting("Reading the study") as waiting:
-        from bocli.analysis import comparison_text
-        from bocli.analysis.comparison import compare
+        from bocli.comparison import text
+        from bocli.comparison.ranking import compare
 
         comparison = compare(config.problem, config.search, study.read(), study.seed, waiting.say)
     if as_json:
-        click.echo(json.dumps(comparison_text.as_data(comparison), indent=2))
+        click.echo(json.dumps(text.as_data(comparison), indent=2))
     else:
-        click.echo("\n".join(comparison_text.lines(comparison)))
+        click.echo("\n".join(text.lines(comparison)))

@@ -40,10 +40,14 @@ def command(
         raise InputError("--prior says where --samples draws from. Add --samples N.")
     with Waiting("Reading the points") as waiting:
         from bocli.analysis.prediction import Predictor, csv_blocks
+        from bocli.comparison.ranking import model_named
 
         points = _points(study.config.problem, words, sheet)
         waiting.say("Fitting the models")
-        predictor = Predictor(study.config, study.read(), study.seed, model)
+        config, regression = model_named(model, study.config) if model is not None else (study.config, None)
+        if regression and samples:
+            raise InputError(f"--samples draws from a Gaussian process, and {model} is a regression.")
+        predictor = Predictor(config, study.read(), study.seed, regression)
         blocks = (
             [(points, predictor.draws(points, samples, prior))] if samples else predictor.summaries(points, waiting.say)
         )

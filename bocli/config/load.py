@@ -163,4 +163,6 @@ def _stop(file: ConfigFile, document: Document) -> Stop:
         raise InputError("stop.min_gain is the least gain that resets stop.patience, so it needs that too.", where)
     if min_gain.size and not min_gain.relative and sum(goal != "learn" for goal in file.objectives.values()) > 1:
         raise InputError("with several objectives, stop.min_gain must be a percentage, such as 0.5%.", where)
-    return Stop(file.stop.time, file.stop.target, file.stop.patience, min_gain, file.stop.solver_time)
+    return Stop(
+        file.stop.time, file.stop.target, file.stop.patience, min_gain, file.stop.solver_time, file.stop.converged
+    )

@@ -225,6 +225,7 @@ class StopSection(Section):
     min_gain: AmountOrShare | None = Field(
         None, description="The least gain that resets patience: an amount, or a percentage such as 0.5%."
     )
+    converged: bool = Field(False, description="Stop once more runs are unlikely to pay, after a few exploring ones.")
 
 
 class ExecutorSection(Section):

@@ -214,6 +214,7 @@ class Stop:
     patience: int | None = None
     min_gain: Tolerance = field(default_factory=Tolerance)
     solver_time: float | None = None
+    converged: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from bocli.analysis.wording import change
 from bocli.display.words import near_path, short, status_word, table, trial_numbers
 from bocli.problem.levels import at_last_level
 from bocli.problem.parameters import format_value, value_text
-from bocli.problem.problem import Estimates, Problem
+from bocli.problem.problem import AS_OBSERVED, Estimates, Problem
 from bocli.problem.standing import at_bounds, nearest_miss, start_trial
 from bocli.problem.vectors import as_lists
 from bocli.study import Study
@@ -29,7 +29,7 @@ def best_json(study: Study, trial: Trial, estimates: Estimates) -> dict[str, Any
             if not constraint.logical
         },
         "at_bounds": at_bounds(problem, trial.parameters),
-        "model_means": dict(estimates.get(trial.id, {})),
+        "model_means": dict(estimates.of(trial)),
         "confirmed": trial.doubt is None,
     }
 
@@ -54,7 +54,7 @@ def top_lines(study: Study, history: History, top: Sequence[Trial], estimates: E
         order = ", the most balanced of the front first"
         for trial, row in zip(top, rows, strict=True):
             row.insert(1, ("front", "yes" if trial.id in front else "no"))
-    yield f"The best {len(top)} of {sum(map(problem.is_feasible, history))} feasible trials{order}:"
+    yield f"The best {len(top)} of {sum(problem.is_feasible(each) for each in history if each.id not in estimates.unsure)} feasible trials{order}:"
     yield from table(rows)
     yield from _closing_lines(study, history, top, estimates)
 
@@ -65,7 +65,7 @@ def outlier_warnings(study: Study, history: History, best: Sequence[Trial]) -> I
         return
     from bocli.analysis.outliers import outlier  # loads NumPy and SciPy
 
-    problem, surrogate = study.config.problem, study.surrogate(history)
+    problem, surrogate = study.config.problem, study.surrogate(history, thrifty=True)
     for index, objective in enumerate(problem.optimized):
         leader = min(best, key=lambda trial: problem.costs(trial)[index])
         if found := outlier(surrogate, objective, leader.id):
@@ -80,7 +80,7 @@ def _start_line(problem: Problem, start: Trial, best: Trial, estimates: Estimate
     """The start's results, and with one objective how the best trial compares."""
     if start.id == best.id:
         return f"Start: trial {start.id}, which no trial has beaten."
-    before, after = ({**problem.values(each), **estimates.get(each.id, {})} for each in (start, best))
+    before, after = ({**problem.values(each), **estimates.of(each)} for each in (start, best))
     known = [each.name for each in problem.optimized if each.name in before and start.status is Status.DONE]
     word = status_word(problem, start)
     line = f"Start: trial {start.id}" + ("" if word == "done" else f" ({word})")
@@ -95,13 +95,23 @@ def _closing_lines(study: Study, history: History, best: Sequence[Trial], estima
     yield from _doubt_lines(best, is_front=len(problem.optimized) > 1)
     if start := start_trial(problem, history):
         yield _start_line(problem, start, best[0], estimates)
-    if estimates:
+    if passed := _passed_over(problem, history, estimates):
+        yield passed
+    if estimates.means:
         yield "\nThe results are noisy, so trials are ranked by the model's mean."
         feasible = [trial for trial in history if problem.is_feasible(trial)]
         for index, objective in enumerate(problem.optimized):
             top = min(feasible, key=lambda trial: problem.costs(trial)[index])
             value = format_value(problem.values(top)[objective.name])
             yield f"Best observed {objective.name}: {value}, in trial {top.id}"
+
+
+def _passed_over(problem: Problem, history: History, estimates: Estimates) -> str:
+    """Why the trial that looks best is not, if noise in a constraint is the reason."""
+    lucky = [each for each in problem.best(history, Estimates(estimates.means)) if each.id in estimates.unsure]
+    if not lucky:
+        return ""
+    return f"Trial {lucky[0].id} meets the limit on {estimates.unsure[lucky[0].id]} only within its noise, so it cannot be best."
 
 
 def _doubt_lines(trials: Sequence[Trial], is_front: bool) -> Iterator[str]:
@@ -124,7 +134,7 @@ def learnt_lines(study: Study, history: History) -> Iterator[str]:
     yield "No trial is best, since nothing is optimized. Use the model with `bocli predict` or `bocli report`."
 
 
-def why_none(study: Study, history: History) -> Iterator[str]:
+def why_none(study: Study, history: History, estimates: Estimates) -> Iterator[str]:
     if not history.having(Status.DONE):
         yield "no trial is done yet. Get results with `bocli run`, `bocli tell` or `bocli import`."
     elif not at_last_level(study.config.problem, history).having(Status.DONE):
@@ -132,11 +142,13 @@ def why_none(study: Study, history: History) -> Iterator[str]:
     elif not any(map(study.config.problem.is_final, history)):
         doubt = next(trial.doubt for trial in reversed(history.having(Status.DONE)) if trial.doubt)
         yield f"no result stands, since the latest done trial {doubt.reason}. Go on with `bocli run`."
+    elif passed := _passed_over(study.config.problem, history, estimates):
+        yield f"no trial is surely feasible. {passed} Go on with `bocli run`."
     elif (miss := nearest_miss(study.config.problem, history)) is None:
         yield "no trial is feasible: none is within today's bounds with a value for each objective and constraint."
     else:
         yield f"no trial is feasible. The nearest miss is trial {miss.id}:"
-        yield from _trial_lines(study, miss, {})
+        yield from _trial_lines(study, miss, AS_OBSERVED)
 
 
 def _row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, str]]:
@@ -147,8 +159,8 @@ def _row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, st
         {name: f" ({side})" for name, side in at_bounds(problem, trial.parameters).items()},
     )
     constraints = [constraint for constraint in problem.constraints if not (constraint.logical or constraint.equality)]
-    noisy = [each.name for each in problem.optimized if any(each.name in means for means in estimates.values())]
-    means = {**values, **estimates.get(trial.id, {})}
+    noisy = [each.name for each in problem.optimized if any(each.name in means for means in estimates.means.values())]
+    means = {**values, **estimates.of(trial)}
     return [
         ("trial", f"{trial.id}{' (unconfirmed)' if trial.doubt else ''}"),
         *((each.name, short(values[each.name])) for each in problem.objectives),
@@ -161,7 +173,7 @@ def _row(study: Study, trial: Trial, estimates: Estimates) -> list[tuple[str, st
 
 def _trial_lines(study: Study, trial: Trial, estimates: Estimates) -> Iterator[str]:
     problem, folder = study.config.problem, study.trial_folder(trial.id)
-    values, means = problem.values(trial), estimates.get(trial.id, {})
+    values, means = problem.values(trial), estimates.of(trial)
     remarks = {name: f"at its {side}" for name, side in at_bounds(problem, trial.parameters).items()}
     for each in problem.objectives:
         mean = f"; model's mean {short(means[each.name])}" if each.name in means else ""

@@ -21,7 +21,7 @@ def queued_lines(study: Study, numbers: Sequence[int]) -> Iterator[str]:
     if budget is not None and needed > budget:
         yield f"The budget of {budget} does not cover all that is queued. Raise it to {math.ceil(needed)}."
     stop = study.config.stop
-    if stop.target is not None or stop.patience or stop.solver_time:
+    if stop.target is not None or stop.patience or stop.solver_time or stop.converged:
         ending = Rules(study, ModelErrors(study), keep_going=True).ending(study.read())
         if ending and ending.rule in LASTING_RULES:
             yield f"But nothing starts until you change `stop` in the config, since {ending.text}."

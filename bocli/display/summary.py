@@ -86,7 +86,7 @@ def _best_lines(study: Study) -> Iterator[str]:
         yield from best_lines(study, history, best, estimates)
         yield from outlier_warnings(study, history, best)
     elif problem.optimized and history.having(Status.DONE):
-        reason, *nearest = why_none(study, history)
+        reason, *nearest = why_none(study, history, estimates)
         yield from (reason[0].upper() + reason[1:], *nearest)
 
 

@@ -6,6 +6,7 @@ from bocli.driver.reread import differences, reread
 from bocli.driver.rows import as_pending
 from bocli.driver.workers import Workers
 from bocli.problem.due_checks import Check, DueChecks
+from bocli.problem.problem import AS_OBSERVED
 from bocli.simulation.attempt import Attempt, Resume
 from bocli.study import Study
 from bocli.trial import Grade, History, Origin, Shortcut, Status, Trial
@@ -79,7 +80,9 @@ class Checks:
 
     def _last_check(self) -> Check | None:
         trust = self._study.trust
-        estimates = self._study.estimates(trust.history) if trust.has_doubts else {}  # else no model has to be fitted
+        estimates = (
+            self._study.estimates(trust.history) if trust.has_doubts else AS_OBSERVED
+        )  # else no model has to be fitted
         return DueChecks(trust).last(estimates)
 
     def _add(self, check: Check) -> None:

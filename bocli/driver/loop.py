@@ -68,7 +68,7 @@ def _add_a_trial(study: Study, workers: Workers, rules: Rules, live: LiveConfig,
     if rules.exhausted:
         return False
     try:
-        study.ask(Status.PENDING)
+        study.ask(Status.PENDING, explore=rules.seems_converged(history))
     except SpaceExhaustedError as error:
         rules.exhausted = str(error)
     return True

@@ -22,7 +22,7 @@ def trials_without_gain(problem: Problem, history: History, estimates: Estimates
 
 def _with_checks_in_place(history: History, estimates: Estimates) -> tuple[History, Estimates]:
     """The history in which a check has the number of the trial that it confirms, since it is no new gain."""
-    moved, means = History(history), dict(estimates)
+    moved, numbers = History(history), {}
     for trial in history:
         doubt = trial.doubt
         check = (
@@ -31,8 +31,10 @@ def _with_checks_in_place(history: History, estimates: Estimates) -> tuple[Histo
         if check and check.origin is Origin.CHECK:
             moved.remove(check.id)
             moved.put(replace(check, id=trial.id, origin=trial.origin))
-            means[trial.id] = means.pop(check.id, {})
-    return moved, means
+            numbers[check.id] = trial.id
+    means = {numbers.get(number, number): each for number, each in estimates.means.items()}
+    unsure = {numbers.get(number, number): each for number, each in estimates.unsure.items()}
+    return moved, Estimates(means, unsure)
 
 
 def _last_gain(problem: Problem, history: History, estimates: Estimates, min_gain: Tolerance) -> int | None:
@@ -44,7 +46,7 @@ def _last_gain(problem: Problem, history: History, estimates: Estimates, min_gai
     marks: list[tuple[float, ...]] = []
     latest = None
     for trial in history:
-        if problem.best([trial]):
+        if problem.best([trial], estimates):
             costs = problem.costs(trial, estimates)
             if all(gains_on(costs, mark) for mark in reversed(marks)):
                 marks.append(costs)

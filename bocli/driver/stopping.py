@@ -6,6 +6,7 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from bocli.analysis.outlook import FEWEST_TO_JUDGE
 from bocli.config.settings import Config, Stop
 from bocli.driver.patience import trials_without_gain
 from bocli.driver.progress import ModelErrors
@@ -13,11 +14,12 @@ from bocli.driver.retries import KEEP_GOING_HINT
 from bocli.driver.rows import as_pending
 from bocli.errors import BocliError, InputError
 from bocli.problem.budget import budget_spent, charged, cost_of, costs_budget, runs_left
-from bocli.problem.problem import Estimates, Goal
+from bocli.problem.problem import AS_OBSERVED, Estimates, Goal
 from bocli.simulation.attempt import Attempt, Resume, recorded_failure
 from bocli.study import Study
 from bocli.trial import History, Status, Trial
 
+EXPLORING_TRIALS = 3
 FALSE_START = 5
 FIRST_REJECTIONS = 20
 REJECTIONS_PER_BUDGET = 10
@@ -30,6 +32,7 @@ class Rule(Enum):
     SOLVER_TIME = auto()
     TARGET = auto()
     PATIENCE = auto()
+    CONVERGED = auto()
     EXHAUSTED = auto()
     FALSE_START = auto()
     REJECTIONS = auto()
@@ -37,7 +40,7 @@ class Rule(Enum):
     INTERRUPTED = auto()
 
 
-LASTING_RULES = (Rule.SOLVER_TIME, Rule.TARGET, Rule.PATIENCE)
+LASTING_RULES = (Rule.SOLVER_TIME, Rule.TARGET, Rule.PATIENCE, Rule.CONVERGED)
 """The rules under the config's `stop` that still hold at the next `bocli run`."""
 
 UNFINISHED_RULES = (Rule.FALSE_START, Rule.REJECTIONS, Rule.OBSTACLE, Rule.INTERRUPTED)
@@ -69,7 +72,8 @@ class Rules:
         self._last_config = config
         self._began = time.monotonic()
         self._last: tuple[History | None, float, Ending | None] = None, 0, None
-        self._estimated: tuple[list[Trial], Estimates] = [], {}
+        self._estimated: tuple[list[Trial], Estimates] = [], AS_OBSERVED
+        self._verdicts: dict[int, tuple[list[Trial], bool]] = {}
         # A study that was stopped for its rejections gets as many again, since its setup may have been mended.
         self._earlier_rejections = len(history.having(Status.REJECTED))
         # Failures that an earlier `--keep-going` let stand are not taken back.
@@ -176,7 +180,25 @@ class Rules:
             least = f" of {stop.min_gain} or more" if stop.min_gain.size else ""
             unit = "units of budget" if problem.fidelity else "trials"
             return Ending(Rule.PATIENCE, f"the last {stop.patience} {unit} brought no improvement{least}")
+        last_tries = EXPLORING_TRIALS + self._config.parallel - 1  # the others had started before
+        if all(self.seems_converged(history, before) for before in range(last_tries + 1)):
+            return Ending(Rule.CONVERGED, "the search has converged, and its exploring runs found nothing better")
         return None
+
+    def seems_converged(self, history: History, before: int = 0) -> bool:
+        """Whether more runs seemed unlikely to pay, `before` this many trials ended. The next one then explores."""
+        ended = [trial for trial in history if trial.status.ended]
+        if not self._config.stop.converged or len(ended := ended[: max(len(ended) - before, 0)]) < FEWEST_TO_JUDGE:
+            return False
+        if (known := self._verdicts.get(len(ended))) is None or known[0] != ended:
+            from bocli.analysis.advice import has_converged  # loads NumPy and SciPy
+            from bocli.analysis.findings import Findings
+
+            known = self._verdicts[len(ended)] = (
+                ended,
+                has_converged(Findings(self._config, History(ended), self._study.seed)),
+            )
+        return known[1]
 
     def _spent_without_gain(self, history: History) -> float:
         problem = self._config.problem
@@ -201,7 +223,7 @@ class Rules:
             return bool(best) and problem.costs(best[0], estimates)[0] <= objective.sign * target
 
         # Under noise a lucky result is not enough. The model is asked second, since it takes a fit.
-        return is_met({}) and is_met(self._estimates(history))
+        return is_met(AS_OBSERVED) and is_met(self._estimates(history))
 
     def _false_start(self, history: History) -> list[Trial]:
         """The failed trials of a false start, or none.
@@ -225,4 +247,4 @@ class Rules:
 
 
 def _can_stop(stop: Stop) -> bool:
-    return bool(stop.time or stop.solver_time or stop.patience or stop.target is not None)
+    return bool(stop.time or stop.solver_time or stop.patience or stop.converged or stop.target is not None)

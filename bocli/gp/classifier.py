@@ -11,7 +11,7 @@ from scipy.special import log_ndtr
 from bocli.arrays import Array
 from bocli.gp.kernels.base import Kernel
 from bocli.gp.linalg import cholesky, inverse_from
-from bocli.gp.posterior import Covariance, Posterior
+from bocli.gp.posterior import Covariance, DensePosterior
 from bocli.gp.priors import Hyperparameter, Prior
 from bocli.gp.warp import Warp
 
@@ -73,11 +73,12 @@ class Classifier:
         gradient = np.append(0.5 * pullback(np.outer(alpha, alpha) - inverse), by_noise)
         return float(sites - cavities + log_ndtr(z).sum()), gradient
 
-    def posterior(self, theta: Array) -> Posterior:
+    def posterior(self, theta: Array) -> DensePosterior:
         """The posterior of f, with the sites as its data."""
-        noise = float(np.exp(theta[-1]))
+        noise, zero, one = float(np.exp(theta[-1])), np.zeros(1), np.ones(1)
         factor, _, values, _, _ = self._propagate(self._gram(theta[:-1])[0], noise)
-        return Posterior(Covariance(self.kernel, theta[:-1]), Warp(0, 1, 1), self.x, values, 0.0, 1.0, noise, factor)
+        covariance = Covariance(self.kernel, theta[:-1])
+        return DensePosterior(Warp(zero, one, one), values[:, None], one, noise, covariance, self.x, zero, factor)
 
 
 def _hazard(z: Array) -> Array:

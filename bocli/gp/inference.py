@@ -8,7 +8,7 @@ from scipy.optimize import Bounds, minimize
 from bocli.arrays import Array
 from bocli.gp.classifier import Classifier
 from bocli.gp.likelihood import GaussianProcess
-from bocli.gp.samplers import Chain, metropolis, slice_sample
+from bocli.gp.samplers import Chain, LogDensity, metropolis, slice_sample
 
 _RANDOM_STARTS = 4
 _SAMPLES = 8
@@ -26,7 +26,7 @@ class Inferred:
 def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> Inferred:
     """The hyperparameters of a process, by the method `map`, `ml`, `metropolis` or `slice`."""
     prior = process.prior
-    if process.constant:
+    if not process.varies.any():
         return Inferred(prior.start[None])
     if method == "ml":
         jumps = np.minimum(prior.deviation, 2) * rng.standard_normal((_RANDOM_STARTS, len(prior.start)))
@@ -35,7 +35,9 @@ def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> In
         return Inferred(max(peaks, key=process.log_likelihood)[None])
     modes = [find_mode(process, start, with_prior=True) for start in process.starts]
     mode = max(modes, key=process.log_posterior) if len(modes) > 1 else modes[0]
-    return Inferred(mode[None]) if method == "map" else _sample(process, mode, method, rng)
+    if method == "map":
+        return Inferred(mode[None])
+    return sample(process.log_posterior, (prior.low, prior.high), mode, _widths(process, mode), method, rng)
 
 
 def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: bool) -> Array:
@@ -62,23 +64,32 @@ def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: b
     return prior.clip(result.x * units)
 
 
-def _sample(process: GaussianProcess, mode: Array, method: str, rng: np.random.Generator) -> Inferred:
-    """Hyperparameter samples, evenly spaced along a Markov chain that starts at the mode."""
-    prior = process.prior
+def sample(
+    log_posterior: LogDensity,
+    bounds: tuple[Array, Array],
+    mode: Array,
+    widths: Array,
+    method: str,
+    rng: np.random.Generator,
+) -> Inferred:
+    """Hyperparameter samples, evenly spaced along a Markov chain that starts at the mode with steps of these widths."""
 
     def density(theta: Array) -> float:
-        if (theta < prior.low).any() or (theta > prior.high).any():
-            return -np.inf
-        return process.log_posterior(theta)
+        return -np.inf if (theta < bounds[0]).any() or (theta > bounds[1]).any() else log_posterior(theta)
 
-    def slope(theta: Array) -> Array:
-        return process.log_likelihood_and_gradient(theta)[1] + prior.log_density(theta)[1]
-
-    # Steps are sized by the curvature at the mode: the data fix some hyperparameters 100 times as tightly as others.
-    at_mode, nudge = slope(mode), 0.1
-    curvature = np.array([(at_mode - slope(mode + nudge * axis)) @ axis / nudge for axis in np.eye(len(mode))])
-    widths = np.minimum(np.maximum(curvature, prior.deviation**-2) ** -0.5, (prior.high - prior.low) / 4)
     sampler, steps = _SAMPLERS[method]
     chain = sampler(density, mode, widths, steps, rng)
     stride = steps // _SAMPLES
     return Inferred(chain.draws[stride - 1 :: stride], chain)
+
+
+def _widths(process: GaussianProcess, mode: Array) -> Array:
+    """Steps from the curvature at the mode: the data fix some hyperparameters 100 times as tightly as others."""
+    prior = process.prior
+
+    def slope(theta: Array) -> Array:
+        return process.log_likelihood_and_gradient(theta)[1] + prior.log_density(theta)[1]
+
+    at_mode, nudge = slope(mode), 0.1
+    curvature = np.array([(at_mode - slope(mode + nudge * axis)) @ axis / nudge for axis in np.eye(len(mode))])
+    return np.asarray(np.minimum(np.maximum(curvature, prior.deviation**-2) ** -0.5, (prior.high - prior.low) / 4))

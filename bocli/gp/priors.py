@@ -20,7 +20,10 @@ class Kind(Enum):
     PERIOD = auto()
     PERIODIC_SCALE = auto()
     """The length scale of a periodic kernel. It divides a sine, and so has no unit."""
-    INPUT_WARP = auto()
+    POWER = auto()
+    """The exponent of an input warp. It is θ itself, and not exp(θ)."""
+    WARP = auto()
+    """An offset of one output's warp."""
     NOISE = auto()
 
 

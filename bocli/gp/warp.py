@@ -1,7 +1,7 @@
 """Output warps: monotone maps from an output's own units y to the latent scale z on which it is modelled.
 
 The warp is fitted together with the kernel, as in Snelson, Rasmussen and Ghahramani, Warped Gaussian Processes (NIPS
-2003).
+2003). One object warps k outputs: each of its fields is (k,), and the outputs are the last axis of y and z.
 """
 
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.gp.priors import Hyperparameter
+from bocli.gp.priors import Hyperparameter, Kind
 
 _LARGEST_OFFSET = 1e6
-_SIDES = np.array([[-1.0], [1.0]])
+_SIDES = np.array([-1.0, 1.0])[:, None, None]
 
 
 class Warped(NamedTuple):
-    """The warped data z, log dz/dy, and the derivatives of both by each log hyperparameter as (hyperparameters, n)."""
+    """The warped data z and log dz/dy as (n, k), and their derivatives by each output's own log hyperparameters."""
 
     z: Array
     log_slopes: Array
@@ -29,15 +29,18 @@ class Warped(NamedTuple):
 class Warp:
     """The linear map z = (y − low) / span, which only rescales. It is also the base class of the fitted warp."""
 
-    low: float
-    high: float
-    span: float
+    low: Array
+    high: Array
+    span: Array
 
     @classmethod
     def over(cls, y: Array) -> Self:
-        """The warp for data with these values. If they are all equal, the span is their size, or else 1."""
-        low, high = float(y.min()), float(y.max())
-        return cls(low, high, high - low or abs(low) or 1.0)
+        """The warp that spans the values (n, k). Where they are all equal, the span is their size, or else 1."""
+        low, high = y.min(axis=0), y.max(axis=0)
+        return cls(low, high, np.select([high > low, low != 0], [high - low, np.abs(low)], 1.0))
+
+    def select(self, outputs: Array) -> Self:
+        return type(self)(*(field[outputs] for field in vars(self).values()))
 
     def hyperparameters(self, y: Array) -> tuple[Hyperparameter, ...]:
         return ()
@@ -47,18 +50,18 @@ class Warp:
         return self
 
     def forward(self, y: Array) -> Array:
-        return (y - self.low) / self.span
+        return np.asarray((y - self.low) / self.span)
 
     def inverse(self, z: Array) -> Array:
-        return self.low + self.span * z
+        return np.asarray(self.low + self.span * z)
 
     def log_slope(self, y: Array) -> Array:
         """log dz/dy"""
-        return np.full(np.shape(y), -np.log(self.span))
+        return np.asarray(np.zeros(np.shape(y)) - np.log(self.span))
 
     def of_data(self, y: Array) -> Warped:
         """The warp and its derivatives at training values, which lie from `low` to `high`."""
-        return Warped(self.forward(y), self.log_slope(y), np.empty((0, len(y))), np.empty((0, len(y))))
+        return Warped(self.forward(y), self.log_slope(y), np.empty((0, *y.shape)), np.empty((0, *y.shape)))
 
 
 @dataclass(frozen=True)
@@ -70,24 +73,16 @@ class LogitWarp(Warp):
     z has a y.
     """
 
-    a: float = 1.0
-    b: float = 1.0
+    a: Array | float = 1.0
+    b: Array | float = 1.0
 
     def hyperparameters(self, y: Array) -> tuple[Hyperparameter, ...]:
-        distinct = np.unique(y)
-        ends = (
-            ("warp below", (distinct - self.low) / self.span),
-            ("warp above", (self.high - distinct[::-1]) / self.span),
-        )
-        # With an offset smaller than the gaps between values, the Jacobian would reward a spike at the extreme value.
-        rank = max(len(distinct) // 5, 1)
-        return tuple(
-            Hyperparameter(name, np.e * np.median(gaps), 9.0, max(gaps[rank], 1e-150), _LARGEST_OFFSET)
-            for name, gaps in ends
-        )
+        """Each output's `a`, and then each one's `b`."""
+        below, above = (y - self.low) / self.span, (self.high - y) / self.span
+        return (*(_offset("warp below", each) for each in below.T), *(_offset("warp above", each) for each in above.T))
 
     def at(self, theta: Array) -> "Warp":
-        return LogitWarp(self.low, self.high, self.span, *np.exp(theta))
+        return LogitWarp(self.low, self.high, self.span, *np.exp(theta).reshape(2, -1))
 
     def _distances(self, y: Array) -> tuple[Array, Array]:
         inside = np.minimum(np.maximum(y, self.low), self.high)
@@ -99,10 +94,12 @@ class LogitWarp(Warp):
         return np.asarray(np.log1p(s / self.a) - np.log1p(t / self.b) + beyond * (1 / (s + self.a) + 1 / (t + self.b)))
 
     def inverse(self, z: Array) -> Array:
-        bottom, top = -np.log1p(1 / self.b), np.log1p(1 / self.a)
-        inside = np.clip(z, bottom, top)
-        denominator = 1 / self.a + np.exp(inside) / self.b
-        s, t = np.expm1(inside - bottom) / denominator, np.exp(inside) * np.expm1(top - inside) / denominator
+        extent = (self.high - self.low) / self.span  # 1, or 0 for a constant
+        bottom, top = -np.log1p(extent / self.b), np.log1p(extent / self.a)
+        inside = np.minimum(np.maximum(z, bottom), top)
+        growth = np.exp(inside)
+        denominator = 1 / self.a + growth / self.b
+        s, t = np.expm1(inside - bottom) / denominator, growth * np.expm1(top - inside) / denominator
         y = np.where(s < t, self.low + self.span * s, self.high - self.span * t)  # from the nearer end, for precision
         return np.asarray(y + self.span * (z - inside) / (1 / (s + self.a) + 1 / (t + self.b)))
 
@@ -111,9 +108,19 @@ class LogitWarp(Warp):
         return np.asarray(np.log(1 / (s + self.a) + 1 / (t + self.b)) - np.log(self.span))
 
     def of_data(self, y: Array) -> Warped:
-        offsets = np.array([[self.a], [self.b]])
+        offsets = np.array([self.a, self.b])[:, None]
         distances = np.array([y - self.low, self.high - y]) / self.span
         logs, rates = np.log1p(distances / offsets), 1 / (distances + offsets)
         slope = rates[0] + rates[1]
         z_gradient, log_slope_gradient = distances * rates * _SIDES, offsets * rates * rates / -slope
         return Warped(logs[0] - logs[1], np.log(slope) - np.log(self.span), z_gradient, log_slope_gradient)
+
+
+def _offset(name: str, distances: Array) -> Hyperparameter:
+    """The prior of `a` or `b`, from one output's distances to that end. Under four distinct values, there is no warp."""
+    gaps = np.unique(distances)
+    if len(gaps) < 4:
+        return Hyperparameter(name, _LARGEST_OFFSET, 9.0, _LARGEST_OFFSET, _LARGEST_OFFSET, kind=Kind.WARP)
+    # With an offset smaller than the gaps between values, the Jacobian would reward a spike at the extreme value.
+    least = max(gaps[max(len(gaps) // 5, 1)], 1e-150)
+    return Hyperparameter(name, np.e * np.median(gaps), 9.0, least, _LARGEST_OFFSET, kind=Kind.WARP)

@@ -1,43 +1,33 @@
-"""The gradients of derived values and constraints, by forward-mode differentiation of their expressions."""
+"""The derivatives of expressions at many points, by reverse-mode differentiation. Like `columns`, it loads NumPy."""
 
 import ast
-import math
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.problem.evaluation import Evaluator, ScalarArithmetic
+from bocli.problem.columns import ColumnArithmetic
+from bocli.problem.evaluation import Evaluator
 from bocli.problem.expression import Expression
-from bocli.problem.gradients import derivative_name, differentiable
-from bocli.problem.problem import Problem
-from bocli.trial import Point
 
-
-class Dual(NamedTuple):
-    """A value and its gradient. Any other operand is a constant."""
-
-    value: Any
-    gradient: Array
-
-
-Partials = Callable[..., Sequence[float]]
+Partials = Callable[..., Sequence[Any]]
 """From a result and its operands to its derivative by each operand."""
 
 
-def _of_power(result: float, base: float, exponent: float) -> Sequence[float]:
-    by_base = exponent * math.pow(base, exponent - 1) if exponent else 0.0
-    return by_base, result * math.log(base) if base > 0 else math.nan
+def _of_power(result: Array, base: Array, exponent: Array) -> Sequence[Any]:
+    return np.where(exponent, exponent * np.float_power(base, exponent - 1), 0.0), result * np.log(base)
 
 
-def _of_log(result: float, x: float, base: float = math.e) -> Sequence[float]:
-    return 1 / (x * math.log(base)), -result / (base * math.log(base))
+def _of_log(result: Array, x: Array, base: Array | float = np.e) -> Sequence[Any]:
+    return 1 / (x * np.log(base)), -result / (base * np.log(base))
 
 
-def _of_extreme(result: float, *values: float) -> Sequence[float]:
-    return [1.0 if index == values.index(result) else 0.0 for index in range(len(values))]
+def _of_extreme(result: Array, *values: Array) -> Sequence[Any]:
+    """At a kink, the operands that tie share the derivative."""
+    ties = sum(each == result for each in values)
+    return [(each == result) / ties for each in values]
 
 
 # An operator or function that is not listed, such as a comparison or `floor`, is constant between its jumps.
@@ -50,6 +40,7 @@ _PARTIALS: Mapping[object, Partials] = {
     ast.Pow: _of_power,
     ast.USub: lambda r, x: (-1,),
     ast.UAdd: lambda r, x: (1,),
+    ast.IfExp: lambda r, test, a, b: (0, test != 0, test == 0),
     "pow": _of_power,
     "sqrt": lambda r, x: (0.5 / r,),
     "cbrt": lambda r, x: (1 / (3 * r * r),),
@@ -59,25 +50,25 @@ _PARTIALS: Mapping[object, Partials] = {
     "log10": lambda r, x: _of_log(r, x, 10),
     "log2": lambda r, x: _of_log(r, x, 2),
     "log1p": lambda r, x: (1 / (1 + x),),
-    "sin": lambda r, x: (math.cos(x),),
-    "cos": lambda r, x: (-math.sin(x),),
+    "sin": lambda r, x: (np.cos(x),),
+    "cos": lambda r, x: (-np.sin(x),),
     "tan": lambda r, x: (1 + r * r,),
-    "asin": lambda r, x: (1 / math.sqrt(1 - x * x),),
-    "acos": lambda r, x: (-1 / math.sqrt(1 - x * x),),
+    "asin": lambda r, x: (1 / np.sqrt(1 - x * x),),
+    "acos": lambda r, x: (-1 / np.sqrt(1 - x * x),),
     "atan": lambda r, x: (1 / (1 + x * x),),
     "atan2": lambda r, y, x: (x / (x * x + y * y), -y / (x * x + y * y)),
-    "sinh": lambda r, x: (math.cosh(x),),
-    "cosh": lambda r, x: (math.sinh(x),),
+    "sinh": lambda r, x: (np.cosh(x),),
+    "cosh": lambda r, x: (np.sinh(x),),
     "tanh": lambda r, x: (1 - r * r,),
-    "asinh": lambda r, x: (1 / math.hypot(1, x),),
-    "acosh": lambda r, x: (1 / math.sqrt(x * x - 1),),
+    "asinh": lambda r, x: (1 / np.hypot(1, x),),
+    "acosh": lambda r, x: (1 / np.sqrt(x * x - 1),),
     "atanh": lambda r, x: (1 / (1 - x * x),),
-    "erf": lambda r, x: (2 / math.sqrt(math.pi) * math.exp(-x * x),),
-    "radians": lambda r, x: (math.pi / 180,),
-    "degrees": lambda r, x: (180 / math.pi,),
+    "erf": lambda r, x: (2 / np.sqrt(np.pi) * np.exp(-x * x),),
+    "radians": lambda r, x: (np.pi / 180,),
+    "degrees": lambda r, x: (180 / np.pi,),
     "hypot": lambda r, *values: [each / r for each in values],
-    "copysign": lambda r, x, sign: (math.copysign(1, x) * math.copysign(1, sign), 0),
-    "abs": lambda r, x: (math.copysign(1, x),),
+    "copysign": lambda r, x, sign: (np.copysign(1, x) * np.copysign(1, sign), 0),
+    "abs": lambda r, x: (np.copysign(1, x),),
     "float": lambda r, x: (1,),
     "min": _of_extreme,
     "max": _of_extreme,
@@ -86,57 +77,65 @@ _PARTIALS: Mapping[object, Partials] = {
 }
 
 
-def _plain(operand: Any) -> Any:
-    return operand.value if isinstance(operand, Dual) else operand
+@dataclass(eq=False)
+class Variable:
+    """An array whose derivatives are wanted, or one that an `operation` has made of such `operands`."""
+
+    value: Any
+    operation: object = None
+    operands: Sequence[Any] = ()
 
 
-class DualArithmetic:
-    """Python's arithmetic, which also carries gradients. At a kink it takes the branch that gives the value."""
+def plain(operand: Any) -> Any:
+    return operand.value if isinstance(operand, Variable) else operand
+
+
+class Tape:
+    """The arithmetic of arrays, which also records each operation on a Variable. Any other operand is a constant."""
+
+    def __init__(self) -> None:
+        self._arithmetic, self._results = ColumnArithmetic(), list[Variable]()
+
+    def evaluate(self, expression: Expression, values: Mapping[str, Any]) -> Any:
+        """The expression's value, with NaN where it has none."""
+        with np.errstate(all="ignore"):
+            try:
+                return Evaluator(self, values).value(expression.tree)
+            except (TypeError, ValueError, ArithmeticError):
+                return np.nan
 
     def operate(self, operation: ast.AST, *operands: Any) -> Any:
-        return _chained(type(operation), ScalarArithmetic().operate(operation, *map(_plain, operands)), operands)
+        return self._recorded(self._arithmetic.operate(operation, *map(plain, operands)), type(operation), operands)
 
     def call(self, function: str, *arguments: Any) -> Any:
-        return _chained(function, ScalarArithmetic().call(function, *map(_plain, arguments)), arguments)
+        return self._recorded(self._arithmetic.call(function, *map(plain, arguments)), function, arguments)
 
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        return if_true() if _plain(condition) else if_false()
+        operands = np.where(plain(condition), 1.0, 0.0), if_true(), if_false()
+        return self._recorded(np.where(*map(plain, operands)), ast.IfExp, operands)
 
+    def _recorded(self, result: Any, operation: object, operands: Sequence[Any]) -> Any:
+        is_text = np.asarray(result).dtype.kind in "OU"
+        if is_text or operation not in _PARTIALS or not any(isinstance(each, Variable) for each in operands):
+            return result
+        self._results.append(Variable(result, operation, operands))
+        return self._results[-1]
 
-def _chained(operation: object, result: Any, operands: Sequence[Any]) -> Any:
-    if operation not in _PARTIALS or not any(isinstance(each, Dual) for each in operands):
-        return result
-    pairs = zip(_PARTIALS[operation](result, *map(_plain, operands)), operands, strict=False)
-    # A factor of zero hides an unknown gradient, as that of a case with no weight.
-    terms = [factor * each.gradient for factor, each in pairs if isinstance(each, Dual) and factor != 0]
-    return Dual(result, np.sum(terms, axis=0)) if terms else result
+    def pull_back(self, results: Sequence[Any], weights: Sequence[Array]) -> dict[Variable, Array]:
+        """The derivatives of Σ weights · results by each Variable that has any, entry by entry."""
+        adjoints: dict[Variable, Array] = {}
 
+        def add(operand: Any, weight: Array, partial: Any = 1.0) -> None:
+            if isinstance(operand, Variable):  # a weight of zero hides an infinite derivative, as of a branch not taken
+                adjoints[operand] = adjoints.get(operand, 0.0) + np.where(weight, weight * partial, 0.0)
 
-def gradients_of(
-    problem: Problem, quantities: Sequence[Expression], values: Point, derivatives: Mapping[str, float]
-) -> Array:
-    """One trial's gradients as (quantities, differentiable parameters), with NaN for a derivative that is unknown.
-
-    `values` are all of the trial's, and `derivatives` are those that it records of its outputs.
-    """
-    names = differentiable(problem)
-    unknown = np.full(len(names), np.nan)
-    known: dict[str, Any] = dict(values)
-    known |= {name: Dual(values[name], unit) for name, unit in zip(names, np.eye(len(names)), strict=True)}
-    for output in (each for each in (*problem.outputs, "seconds") if each in values):
-        gradient = [derivatives.get(derivative_name(output, name), np.nan) for name in names]
-        known[output] = Dual(values[output], np.array(gradient))
-
-    def gradient_of(expression: Expression) -> Array | None:
-        """A value's gradient, or None for a constant."""
-        if all(name in values for name in expression.mentions if name in problem.measured):
-            with suppress(ArithmeticError, ValueError, TypeError), np.errstate(all="ignore"):
-                result = Evaluator(DualArithmetic(), known).value(expression.tree)
-                return result.gradient if isinstance(result, Dual) else None
-        return unknown
-
-    for name, expression in problem.derived.items():
-        if name in values and (found := gradient_of(expression)) is not None:
-            known[name] = Dual(values[name], found)
-    rows = [np.zeros(len(names)) if each is None else each for each in map(gradient_of, quantities)]
-    return np.where(np.isfinite(rows), rows, np.nan)
+        with np.errstate(all="ignore"):
+            for result, weight in zip(results, weights, strict=True):
+                add(result, weight)
+            for result in reversed(self._results):
+                if result in adjoints:
+                    operands = (np.asarray(plain(each), dtype=float) for each in result.operands)
+                    partials = _PARTIALS[result.operation](result.value, *operands)
+                    for operand, partial in zip(result.operands, partials, strict=False):
+                        add(operand, adjoints[result], partial)
+        return adjoints

@@ -14,11 +14,26 @@ from bocli.problem.expression import CONSTANTS, EvaluationError, Expression
 from bocli.problem.parameters import Choice, Fidelity, Parameter, is_number
 from bocli.trial import Point, Status, Trial, Value, error_bar_name
 
-Estimates = Mapping[int, Mapping[str, float]]
-"""A model's means by trial number and objective, to rank by in place of noisy observations."""
-
 SETTLED = "settled"
 _TIE = 1e-13  # above the rounding of a shift
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """What the models say of the trials, by their numbers, where noise hides it.
+
+    `means` has each noisy objective's, to rank by in place of its observations. An `unsure` trial may meet a constraint
+    only by luck, and so cannot be best; that gives the constraint's quantity.
+    """
+
+    means: Mapping[int, Mapping[str, float]] = field(default_factory=dict)
+    unsure: Mapping[int, str] = field(default_factory=dict)
+
+    def of(self, trial: Trial) -> Mapping[str, float]:
+        return self.means.get(trial.id, {})
+
+
+AS_OBSERVED = Estimates()
 
 
 class Goal(StrEnum):
@@ -330,12 +345,12 @@ class Problem:
         values = self.values(trial)
         return all(is_number(values.get(objective.name)) for objective in self.objectives)
 
-    def costs(self, trial: Trial, estimates: Estimates | None = None) -> tuple[float, ...]:
+    def costs(self, trial: Trial, estimates: Estimates = AS_OBSERVED) -> tuple[float, ...]:
         """A done trial's objectives, signed so that lower is better."""
-        values = {**self.values(trial), **(estimates or {}).get(trial.id, {})}
+        values = {**self.values(trial), **estimates.of(trial)}
         return tuple(objective.sign * float(values[objective.name]) for objective in self.optimized)
 
-    def rank(self, trial: Trial, estimates: Estimates | None = None) -> tuple[float, ...]:
+    def rank(self, trial: Trial, estimates: Estimates = AS_OBSERVED) -> tuple[float, ...]:
         """The costs by which a trial competes. An unconfirmed one's are shifted, and lose a tie."""
         costs = self.costs(trial, estimates)
         if trial.doubt is None:
@@ -344,7 +359,7 @@ class Problem:
         shifts = (each.sign * moved.get(each.name, 0) + handicap.get(each.name, 0) for each in self.optimized)
         return tuple(cost + shift + _TIE * (abs(cost) or 1) for cost, shift in zip(costs, shifts, strict=True))
 
-    def best(self, trials: Iterable[Trial], estimates: Estimates | None = None) -> list[Trial]:
+    def best(self, trials: Iterable[Trial], estimates: Estimates = AS_OBSERVED) -> list[Trial]:
         """The best feasible trial (the earliest of equals), or the Pareto front along the first objective."""
         if not self.optimized:
             return []
@@ -352,13 +367,13 @@ class Problem:
         ranked = [(self.rank(trial, estimates), trial.id, trial) for trial in done]
         front: list[tuple[tuple[float, ...], Trial]] = []
         for costs, _, trial in sorted(ranked, key=lambda entry: entry[:2]):
-            if not any(_no_worse(other, costs) for other, _ in reversed(front)) and self.competes(trial):
+            if not any(_no_worse(other, costs) for other, _ in reversed(front)) and self.competes(trial, estimates):
                 front.append((costs, trial))
         return [trial for _, trial in front]
 
-    def competes(self, trial: Trial) -> bool:
+    def competes(self, trial: Trial, estimates: Estimates = AS_OBSERVED) -> bool:
         """Whether the trial is feasible, and a full run of its design is expected to be so too."""
-        if not self.is_feasible(trial):
+        if trial.id in estimates.unsure or not self.is_feasible(trial):
             return False
         return trial.doubt is None or all(each.holds(self.shifted_values(trial)) for each in self.constraints)
 

@@ -44,7 +44,7 @@ def leaders(problem: Problem, trials: Iterable[Trial], count: int, estimates: Es
 
     With several objectives the front comes first, from its most balanced design on; then the front of the rest.
     """
-    rest = [trial for trial in trials if problem.competes(trial)] if problem.optimized else []
+    rest = [trial for trial in trials if problem.competes(trial, estimates)] if problem.optimized else []
     if len(problem.optimized) == 1:
         return sorted(rest, key=lambda trial: problem.rank(trial, estimates))[:count]
     found: list[Trial] = []

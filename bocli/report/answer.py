@@ -5,8 +5,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from bocli.analysis.accuracy import trust
 from bocli.analysis.findings import Findings, bound_of
-from bocli.analysis.trust import trust
 from bocli.analysis.wording import change, counted, extra_digits, figure, listed, percent
 from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Choice, Parameter, is_number
@@ -84,6 +84,10 @@ class Answer:
                 yield Headline("Best design", "None yet", "No result stands under today's setup.")
             elif findings.baseline is None and self._problem.fidelity:
                 yield Headline("Best design", "None yet", "No trial is done at the last level.")
+            elif findings.estimates.unsure:
+                yield Headline(
+                    "Best design", "None is surely feasible", "Some meet the limits, but only within their noise."
+                )
             else:
                 yield Headline("Best design", "None is feasible", nearest)
         elif len(optimized) == 1:
@@ -107,7 +111,7 @@ class Answer:
             detail += f" is {gain or 'no different'} than {against}{flaw}."
         else:
             detail += "." + (_NO_BASELINE.get(baseline.status, "") if baseline else "")
-        if best.id in self._findings.estimates:
+        if self._findings.estimates.of(best):
             observed = self._figure(self._problem.values(best)[objective.name], objective.name)
             detail += f" The results are noisy, so these are the model's means; the run itself gave {observed}."
         if lucky := self._findings.best_observed:
@@ -123,7 +127,13 @@ class Answer:
         caption = f"Can the model of {name} be trusted?"
         if not self._findings.modelled:
             return Headline(caption, "Not known yet", f"It takes {self._findings.needed} done trials to tell.")
-        answer, reasons = trust(self._findings, name)
+        if (fine := int((~self._findings.dataset.coarse).sum())) < self._findings.needed:
+            return Headline(
+                caption,
+                "Not known yet",
+                f"It takes {self._findings.needed} trials at the last level to tell, and there are {fine}.",
+            )
+        answer, reasons = trust(name, self._findings.accuracy(name), self._findings.sparsity(name))
         return Headline(caption, answer, " ".join(reasons))
 
     @property
@@ -211,7 +221,7 @@ class Answer:
             yield f"Outside today's bounds, steps or choices, and so never the best: {counted(outside, 'trial')}."
 
     def _model_cautions(self) -> Iterator[str]:
-        for objective in self._problem.objectives:
+        for objective in (each for each in self._problem.objectives if self._findings.can_check(each.name)):
             r2 = self._findings.accuracy(objective.name).r2
             if r2 is None:
                 yield f"Every trial gave the same {objective.name}. Check that the parameters reach the solver."

@@ -8,7 +8,6 @@ from itertools import combinations, count
 
 from markupsafe import Markup
 
-from bocli.analysis.comparison import searched_quantities
 from bocli.analysis.findings import Findings
 from bocli.analysis.sensitivity import Importance
 from bocli.analysis.wording import Say, figure, percent
@@ -159,9 +158,7 @@ class Sections:
         """The quantities that the search models: the objectives, then the constrained ones, the active first."""
         findings = self._findings
         active = {each.quantity for each in self._problem.constraints if findings.is_active(each, findings.anchor)}
-        quantities = searched_quantities(findings.surrogate)
-        known = [each for each in quantities if len(findings.dataset.observations(each)) >= findings.needed]
-        return sorted(known, key=lambda each: (each.text not in self._names, each not in active))
+        return sorted(findings.checkable, key=lambda each: (each.text not in self._names, each not in active))
 
     def checks(self) -> Iterator[Plot]:
         """A plot of predicted against observed for each of the first `checkable` quantities, with its scores."""

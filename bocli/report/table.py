@@ -74,7 +74,7 @@ def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -
     choices = {each.name: each for each in problem.parameters if isinstance(each, Choice)}
     for name in dict.fromkeys([*named, *result_names(findings), "seconds"]):
         columns.append(_numbers(name, [row.get(name, "") for row in rows], choices.get(name)))
-        means = [findings.estimates.get(trial.id, {}).get(name, "") for trial in kept]
+        means = [findings.estimates.of(trial).get(name, "") for trial in kept]
         if any(map(is_number, means)):
             columns.append(_numbers(f"mean {name}", means))
     words = [

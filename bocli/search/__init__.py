@@ -1,1 +1,1 @@
-"""Choosing the next point: the search policies, the maximizer, and the strategy that runs them."""
+"""Choosing the next point: the policy, its local and global moves, the choice of level, and the strategy over them."""

@@ -5,152 +5,125 @@ have, and a trial from any source counts.
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
 from bocli.arrays import Array
+from bocli.lab import X
+from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
-from bocli.surrogate.gradient_models import known_derivatives
 
-FIRST_RADIUS, LARGEST_RADIUS = 0.1, 0.5
+FIRST_RADIUS, LARGEST_RADIUS, LEAST_RADIUS = X("r0", 0.15), 0.5, X("rmin", 1e-4)
 """As shares of the cube's diagonal."""
-GROWTH, SHRINKAGE = 2.0, 0.6
+GROWTH, SHRINKAGE = X("grow", 2.0), X("shrink", 0.6)
 """The radius after a success and after a failure, in lengths of the step."""
-KEPT = 0.5
-"""The least share of the radius that a success keeps, however short its step."""
-PENALTY = 2.0
-"""A constraint's weight in the merit, over its likely Lagrange multiplier."""
-_RECENT, _FOR_MULTIPLIERS = 3, 5
-_LEAST_COSINE = 0.25
+PENALTY = X("pen", 2.0)
+"""A broken constraint's weight in the merit, where it and the cost are each measured by their slopes."""
 
 
 @dataclass
 class Descent:
-    """A run of trials, by their `rows`. `centres` has the best row so far after each of them."""
+    """A run of trials from the row `first`. `centres` has its best row after each of them."""
 
     radius: float
-    rows: list[int] = field(default_factory=list)
-    centres: list[int] = field(default_factory=list)
+    centres: list[int]
 
     @property
     def centre(self) -> int:
         return self.centres[-1]
 
-    def recent_gain(self, merits: Array) -> float:
-        """How far the last few trials lowered the merit, or infinity if it is too early to say."""
-        if len(self.rows) <= _RECENT:
-            return math.inf
-        return float(merits[self.centres[-1 - _RECENT]] - merits[self.centre])
 
-    def recent_reach(self, x: Array) -> float:
-        """How far the last few trials lie from the centre."""
-        return float(np.linalg.norm(x[self.rows[-_RECENT:]] - x[self.centre], axis=1).max())
-
-
-@dataclass(frozen=True)
 class Descents:
-    """All the descents, best first.
+    """The descents of a data set towards low `costs` (rows,).
 
-    A trial's merit is its cost plus a penalty on each broken constraint, and infinite if it cannot be a centre.
-    `columns` masks those by which the objective has derivatives.
+    A trial's merit is its cost plus a penalty on the constraints that it breaks, and infinite if it cannot be a centre.
     """
 
-    ranked: list[Descent]
-    merits: Array
-    columns: Array
-    first_radius: float
+    def __init__(self, dataset: Dataset, region: Region, costs: Array, cost_gradients: Array) -> None:
+        self._dataset, self._x = dataset, dataset.x
+        self._diagonal = math.sqrt(max(dataset.space.ordered.sum(), 1))
+        in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
+        allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
+        costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
+        self._penalties = _penalties(dataset, costs, cost_gradients)
+        self.merits = np.nan_to_num(costs + self._penalties, nan=np.inf, posinf=np.inf)
+        self._all: list[Descent] = []
+        for row in np.flatnonzero(~dataset.pending & ~dataset.coarse).tolist():
+            if descent := self._owner(row):
+                self._extend(descent, row)
+            elif np.isfinite(self.merits[row]):
+                self._all.append(Descent(FIRST_RADIUS * self._diagonal, [row]))
+
+    @property
+    def best(self) -> Descent:
+        return min(self._all, key=lambda each: self.merits[each.centre])
+
+    def promising(self, patience: int) -> list[Descent]:
+        """The best descent, and then the newest, if it is elsewhere and its last few trials may overtake the best."""
+        if not self._all:
+            return []
+        best, newest = self.best, self._all[-1]
+        earlier, merits = newest.centres[-1 - patience :][0], self.merits
+        is_gaining = 3 * (merits[earlier] - merits[newest.centre]) > merits[newest.centre] - merits[best.centre]
+        is_elsewhere = self._distance(newest.centre, best.centre) > 0.5 * FIRST_RADIUS * self._diagonal
+        chosen = [best, newest] if is_elsewhere and (is_gaining or len(newest.centres) <= patience) else [best]
+        return [each for each in chosen if each.radius > LEAST_RADIUS * self._diagonal]
+
+    def _distance(self, row: int, other: int) -> float:
+        return math.dist(self._x[row], self._x[other])
+
+    def _owner(self, row: int) -> Descent | None:
+        """The descent that a trial continues: the best or the newest, whichever is nearer, if it is within reach."""
+        claims = [
+            (self._distance(row, each.centre), each) for each in ((self.best, self._all[-1]) if self._all else ())
+        ]
+        claims = [claim for claim in claims if claim[0] <= 1.05 * max(claim[1].radius, FIRST_RADIUS * self._diagonal)]
+        return min(claims, key=lambda claim: claim[0])[1] if claims else None
+
+    def _extend(self, descent: Descent, row: int) -> None:
+        """Adds a trial. If a model chose it, the radius grows after a success, and shrinks after a failure."""
+        step, centre = self._distance(row, descent.centre), descent.centre
+        is_within = step <= 1.05 * descent.radius
+        # If the penalty is too light, the way back from an infeasible centre never lowers the merit.
+        is_restoring = X("restore", 1) and is_within and self._penalties[row] < 0.5 * self._penalties[centre]
+        is_success = self.merits[row] < self.merits[centre] or (is_restoring and np.isfinite(self.merits[row]))
+        descent.centres.append(row if is_success else centre)
+        if self._dataset.searched[row] and is_success:
+            descent.radius = min(max(GROWTH * step, X("kept", 1.0) * descent.radius), LARGEST_RADIUS * self._diagonal)
+        elif self._dataset.searched[row] and is_within and step:
+            descent.radius = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
 
 
-def replay(dataset: Dataset, allowed: Array) -> Descents:
-    """The descents of a data set. Only a row that is `allowed` by the bounds and parameter constraints is a centre."""
-    (objective,) = dataset.problem.optimized
-    data = dataset.observations(objective.name)
-    columns = known_derivatives(data)[1]
-    first_radius = FIRST_RADIUS * math.sqrt(columns.sum())
-    merits = _merits(dataset, allowed & dataset.done)
-    tolerances = 2 * np.hypot(dataset.error_bars[objective.name], data.noise or 0.0)
-    descents: list[Descent] = []
-    for row in np.flatnonzero(dataset.done | ~dataset.pending).tolist():
-        if descent := _owner(descents, dataset.x, row, merits, first_radius):
-            step = float(np.linalg.norm((dataset.x[row] - dataset.x[descent.centre])[columns]))
-            _extend(descent, row, step, merits, tolerances[row], LARGEST_RADIUS / FIRST_RADIUS * first_radius)
-            _merge(descent, descents, dataset.x, merits, first_radius)
-        elif np.isfinite(merits[row]):
-            descents.append(Descent(first_radius, [row], [row]))
-    return Descents(sorted(descents, key=lambda each: merits[each.centre]), merits, columns, first_radius)
+def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
+    """For each trial, how far it lies outside the constraints, in units of the cost. It is NaN if it lacks a value."""
+    total, usable = np.zeros(len(costs)), np.flatnonzero(np.isfinite(costs))
+    if not dataset.outcome_constraints or not len(usable):
+        return total
+    names = [each.quantity.text for each in dataset.outcome_constraints]
+    values = np.column_stack([dataset.columns[name] for name in names]).clip(-1e300, 1e300)
+    low, high = np.transpose([(each.low, each.high) for each in dataset.outcome_constraints])
+    excess = np.maximum(low - values, values - high).clip(0)
+    # The slopes are those near the best feasible trial or, if there is none, near the one that breaks the fewest limits.
+    leader = usable[
+        np.lexsort([-usable, np.where(excess.any(axis=1), np.inf, costs)[usable], (excess != 0).sum(axis=1)[usable]])[0]
+    ]
+    if X("lead", "best") == "last":
+        leader = usable[-1]
+    near = usable[np.argsort(((dataset.x[usable] - dataset.x[leader]) ** 2).sum(axis=1), kind="stable")]
+    near = near[: 2 * dataset.space.width + 2]
+    gradients = [dataset.gradients[name][near] if dataset.gradients else cost_gradients[near] for name in names]
+    slopes = [_slope(dataset.x[near], column[near], own) for column, own in zip(values.T, gradients, strict=True)]
+    return np.asarray(
+        PENALTY * _slope(dataset.x[near], costs[near], cost_gradients[near]) * (excess / slopes).sum(axis=1)
+    )
 
 
-def _owner(descents: list[Descent], x: Array, row: int, merits: Array, first_radius: float) -> Descent | None:
-    """The descent that a trial continues, which is the best or the newest: the one whose ball fits it most closely."""
-    if not descents:
-        return None
-    claims = []
-    for descent in (min(descents, key=lambda each: merits[each.centre]), descents[-1]):
-        distance = float(np.linalg.norm(x[row] - x[descent.centre]))
-        if distance <= 1.01 * descent.radius:
-            claims.append(((0, descent.radius), descent))
-        elif distance <= max(1.5 * descent.radius, 1.05 * first_radius):
-            claims.append(((1, distance), descent))
-    return min(claims, key=lambda claim: claim[0])[1] if claims else None
-
-
-def _merge(descent: Descent, descents: list[Descent], x: Array, merits: Array, first_radius: float) -> None:
-    """Ends a descent, by a radius of zero, once it has come to the centre of a better one."""
-    better = [each.centre for each in descents if merits[each.centre] < merits[descent.centre]]
-    if (np.linalg.norm(x[better] - x[descent.centre], axis=1) < 0.5 * first_radius).any():
-        descent.radius = 0.0
-
-
-def _extend(descent: Descent, row: int, step: float, merits: Array, tolerance: float, largest: float) -> None:
-    """Adds a trial. The radius grows after a success, and shrinks after a failure that noise does not explain."""
-    loss = merits[row] - merits[descent.centre]
-    if step and loss < 0:
-        descent.radius = min(max(GROWTH * step, KEPT * descent.radius), largest)
-    elif step and loss >= tolerance and step <= 1.5 * descent.radius:
-        descent.radius = SHRINKAGE * step
-    descent.centres.append(row if loss < 0 else descent.centre)
-    descent.rows.append(row)
-
-
-def _merits(dataset: Dataset, eligible: Array) -> Array:
-    """The exact penalty function, with weights of a few times each constraint's likely Lagrange multiplier."""
-    (objective,) = dataset.problem.optimized
-    costs = (objective.sign * dataset.columns[objective.name]).clip(-1e300, 1e300)
-    penalties = np.zeros(len(costs))
-    for constraint in dataset.outcome_constraints:
-        values = dataset.columns[constraint.quantity.text]
-        excess = np.maximum(constraint.low - values, values - constraint.high).clip(0)
-        penalties += PENALTY * _multiplier(dataset, objective.name, constraint.quantity.text) * excess
-    costs, penalties = np.where(eligible & np.isfinite(costs + penalties), costs, np.inf), np.nan_to_num(penalties)
-    # Where an infeasible trial has stayed the best for a while, the weights were too small.
-    for _ in range(8):
-        best = int(np.argmin(costs + penalties))
-        if not penalties[best] or np.isfinite(costs[best + 1 :]).sum() < _RECENT:
-            break
-        penalties *= 4
-    return np.asarray(costs + penalties)
-
-
-def _multiplier(dataset: Dataset, objective: str, constraint: str) -> float:
-    """A constraint's likely Lagrange multiplier, |∇f · ∇c| / |∇c|², by the latest trials that have both gradients.
-
-    A larger weight would turn down good steps that end just outside a curved constraint.
-    """
-    by_objective, by_constraint = dataset.gradients[objective], dataset.gradients[constraint]
-    known = np.isfinite(by_objective) & np.isfinite(by_constraint)
-    both = np.where(known, [by_objective, by_constraint], 0.0)
-    lengths = np.hypot.reduce(np.abs(both), axis=2)
-    if not len(rows := np.flatnonzero(lengths.all(axis=0))[-_FOR_MULTIPLIERS:]):
-        return _steepness(dataset, objective) / _steepness(dataset, constraint)
-    cosines = (both[:, rows] / lengths[:, rows, None]).prod(axis=0).sum(axis=1)
-    return float(np.median(np.abs(cosines).clip(_LEAST_COSINE) * lengths[0, rows] / lengths[1, rows]))
-
-
-def _steepness(dataset: Dataset, name: str) -> float:
-    """The typical length of a quantity's gradient. With none, its spread over that of the points stands in."""
-    data = dataset.observations(name)
-    rows, columns = known_derivatives(data)
-    if rows.any():
-        return float(np.median(np.hypot.reduce(np.abs(data.gradients[rows][:, columns]), axis=1))) or 1.0
-    return float(np.ptp(data.y) / (np.linalg.norm(np.ptp(data.x, axis=0)) or 1.0)) or 1.0
+def _slope(x: Array, values: Array, gradients: Array) -> float:
+    """The typical length of a quantity's gradient at some points, nearest first. With none, the values' spread tells."""
+    lengths = np.hypot.reduce(np.abs(np.nan_to_num(gradients)), axis=1)
+    if lengths.any():
+        return float(np.median(lengths[lengths > 0][:3]))
+    values = values[np.isfinite(values)]
+    distances = np.abs(values - np.median(values)) if len(values) else values
+    return float(np.median(distances[distances > 0]) / (x.std(axis=0).mean() or 1.0)) if distances.any() else 1.0

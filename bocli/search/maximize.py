@@ -22,7 +22,7 @@ class Maximizer:
     def __init__(self, acquisition: Acquisition, region: Region, may_propose: Callable[[Array], Array]) -> None:
         self.acquisition, self.region, self.space, self.may_propose = acquisition, region, region.space, may_propose
         # Steps of one parameter at a time make slow progress along a constraint, so fine steps are taken as real.
-        self._free = self.space.real | (self.space.finely_stepped & region.constrained)
+        self._free = self.space.real | (self.space.continuous & region.constrained)
 
     def ranked(self, rng: np.random.Generator) -> Array:
         """Encoded points that meet the parameter constraints, best first."""
@@ -88,22 +88,9 @@ class Maximizer:
             values, gradients = self.acquisition.values_and_gradients(placed(vector))
             return -values.sum(), -unit * (gradients * active)[:, free].ravel()
 
-        def constraint(kind: str, rows: Array, clearance: float) -> dict[str, object]:
-            return {
-                "type": kind,
-                "fun": lambda vector: self.region.margins(placed(vector))[0, rows] - clearance,
-                "jac": lambda vector: unit * self.region.slopes(placed(vector), free)[0, rows],
-            }
-
         start, bounds = starts[:, free].ravel() / unit, Bounds(0, 1 / unit)
         if self.region.constraints:
-            movable = self.region.slopes(starts, free)[0].any(axis=1)
-            equalities, inequalities = movable & self.region.equalities, movable & ~self.region.equalities
-            constraints = []
-            if equalities.any():
-                constraints.append(constraint("eq", equalities, clearance=0.0))
-            if inequalities.any():
-                constraints.append(constraint("ineq", inequalities, clearance=1e-8))
+            constraints = self.region.for_slsqp(lambda vector: placed(vector)[0], starts[0], free, unit)
             solver = {"method": "SLSQP", "constraints": constraints, "options": {"maxiter": 40, "ftol": 1e-5}}
         else:
             solver = {"method": "L-BFGS-B", "options": {"maxiter": 40, "maxfun": 60, "ftol": 1e-3}}

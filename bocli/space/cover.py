@@ -1,25 +1,31 @@
 """Branch and prune: boxes that cover the feasible region, from bisection and interval arithmetic.
 
-A box is dropped only where a constraint is false throughout it. So a complete cover with no box proves that no point is
-allowed, and one with few points lists all that may be.
+A box is dropped only where the constraints are false throughout it. So a complete cover with no box proves that no
+point is allowed, and one with few points lists all that may be.
 """
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.problem.constraints import EQUALITY_TOLERANCE, Constraint
+from bocli.problem.columns import ColumnArithmetic
+from bocli.problem.evaluation import Evaluator
 from bocli.problem.expression import Expression
-from bocli.problem.problem import Problem
-from bocli.space.encoding import Axis, DiscreteAxis, HeldAxis, OneHotAxis, RealAxis, Space, SteppedAxis
-from bocli.space.intervals import UNKNOWN, Interval, IntervalArithmetic, surely_false
+from bocli.space.encoding import Axis, DiscreteAxis, OneHotAxis, Space
+from bocli.space.projection import Projector
 from bocli.space.rules import names_behind
 
 _FINEST = 2.0**-24  # a real parameter is not split below this share of its range
 _MOST_SPLITS = 400
 _BEAM = 1000
+_SLACK = 1e-8  # of a margin's typical size; more than rounding, and than the tolerance of an equality
+_RISING = ("sum", "mean", "min", "max", "sqrt", "exp", "log", "log10", "floor", "ceil")
 
 
 @dataclass(frozen=True)
@@ -65,21 +71,23 @@ class Cover:
         return self.space.canonical(np.hstack(columns))
 
 
-def cover(problem: Problem, space: Space, constraints: Sequence[Constraint], effort: int) -> Cover:
+def cover(region: Projector, effort: int) -> Cover:
     """Bisects the parameters that the constraints and conditions depend on, the widest first.
 
     `effort` limits the number of boxes times the size of the problem. Past it, only a random beam is followed.
     """
-    expressions = [*(each.quantity for each in constraints), *map(Expression.of_name, problem.conditions)]
-    conditions = [each.when for each in problem.conditions.values()]
-    deciding = names_behind(problem, [*expressions[: len(constraints)], *conditions])
-    pruner = _Pruner(problem, space, constraints, names_behind(problem, expressions))
+    problem, space = region.problem, region.space
+    expressions = [
+        *(each.quantity for each in region.constraints),
+        *(each.when for each in problem.conditions.values()),
+    ]
+    deciding = names_behind(problem, expressions)
     discrete = np.array([isinstance(axis, DiscreteAxis) for axis in space.axes])
     spans = np.array([axis.count - 1 if isinstance(axis, DiscreteAxis) else 1 for axis in space.axes], dtype=float)
     # Nothing is known of a choice until it is a single one, so choices are split first.
     weights = [(axis.name in deciding) * (1e9 if isinstance(axis, OneHotAxis) else 1) for axis in space.axes]
-    most, complete, rng = effort // (len(space.axes) + len(constraints)), True, np.random.default_rng(0)
-    low, high = pruner.pruned(np.zeros((1, len(spans))), spans[None].copy())
+    most, complete, rng = effort // (len(space.axes) + len(region.constraints)), True, np.random.default_rng(0)
+    low, high = _pruned(region, deciding, np.zeros((1, len(spans))), spans[None].copy())
     for _ in range(_MOST_SPLITS):
         widths = np.where(high - low > _FINEST, high - low, 0) * weights / np.maximum(spans, 1)
         rows = np.flatnonzero(widths.any(axis=1))
@@ -90,7 +98,7 @@ def cover(problem: Problem, space: Space, constraints: Sequence[Constraint], eff
         upper_low, upper_high = low[rows], high[rows]
         upper_low[np.arange(len(rows)), axes] = np.where(discrete[axes], np.floor(middles) + 1, middles)
         high[rows, axes] = np.where(discrete[axes], np.floor(middles), middles)
-        low, high = pruner.pruned(np.vstack([low, upper_low]), np.vstack([high, upper_high]))
+        low, high = _pruned(region, deciding, np.vstack([low, upper_low]), np.vstack([high, upper_high]))
         if len(low) > most:
             most, complete = min(most, _BEAM), False
             kept = rng.choice(len(low), most, replace=False)
@@ -102,58 +110,91 @@ def _columns(axis: Axis, coordinates: Array) -> Array:
     return axis.at(coordinates) if isinstance(axis, DiscreteAxis) else coordinates[:, None]
 
 
-class _Pruner:
-    """Bounds the `names` over boxes, to find the boxes in which a constraint cannot hold."""
-
-    def __init__(self, problem: Problem, space: Space, constraints: Sequence[Constraint], names: set[str]) -> None:
-        self._problem, self._space, self._constraints, self._names = problem, space, constraints, names
-        self._arithmetic = IntervalArithmetic()
-        self._indexes = {axis.name: index for index, axis in enumerate(space.axes)}
-
-    def pruned(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """The boxes that may hold an allowed point. A parameter that is inactive throughout one keeps one value."""
-        problem, arithmetic = self._problem, self._arithmetic
-        values = {
-            axis.name: self._range(axis, low[:, index], high[:, index])
-            for index, axis in enumerate(self._space.axes)
-            if axis.name in self._names
-        }
-        for name in (*problem.condition_order, *(name for name in problem.derived if name in self._names)):
-            if name in problem.derived:
-                values[name] = arithmetic.bounds(problem.derived[name], values)
-                continue
-            condition, index = problem.conditions[name], self._indexes[name]
-            active = arithmetic.bounds(condition.when, values)
-            high[:, index] = np.where(surely_false(active), low[:, index], high[:, index])
-            values[name] = arithmetic.select(active, values[name], arithmetic.lift(condition.otherwise))
-        broken = np.zeros(len(low), dtype=bool)
-        for constraint in self._constraints:
-            broken |= self._surely_broken(constraint, values)
-        return low[~broken], high[~broken]
-
-    def _surely_broken(self, constraint: Constraint, values: dict[str, Interval]) -> Array:
-        quantity = self._arithmetic.bounds(constraint.quantity, values)
-        if quantity.text:
-            quantity = UNKNOWN
-        if constraint.strict:
-            return np.asarray((quantity.high <= constraint.low) | (quantity.low >= constraint.high))
-        scale: Array | float = abs(constraint.low) if constraint.equality else 0.0
-        if constraint.equality and not scale:
-            for term in (values[name] for name in constraint.quantity.names if not values[name].text):
-                scale = np.maximum(scale, np.maximum(np.abs(term.low), np.abs(term.high)))
-        slack = 1.001 * EQUALITY_TOLERANCE * scale
-        return np.asarray((quantity.high < constraint.low - slack) | (quantity.low > constraint.high + slack))
-
-    def _range(self, axis: Axis, low: Array, high: Array) -> Interval:
-        """The bounds of a parameter's value between two coordinates."""
-        if isinstance(axis, HeldAxis):
-            return self._arithmetic.lift(axis.value)
+def _pruned(region: Projector, names: set[str], low: Array, high: Array) -> tuple[Array, Array]:
+    """The boxes that may hold an allowed point. A parameter that is inactive throughout one keeps one value."""
+    problem, arithmetic, values = region.problem, _IntervalArithmetic(), dict[str, _Interval]()
+    for axis, *ends in zip(region.space.axes, low.T, high.T, strict=True):
+        values[axis.name] = _Interval(*(axis.values(_columns(axis, each)) for each in ends))
         if isinstance(axis, OneHotAxis):
-            choices = [self._arithmetic.lift(each) for each in axis.values(axis.at(np.arange(axis.count)))]
-            codes = np.array([each.low for each in choices])
-            first, single = codes[low.astype(int)], low == high
-            text = any(each.text for each in choices)
-            return Interval(np.where(single, first, codes.min()), np.where(single, first, codes.max()), text)
-        if isinstance(axis, RealAxis | SteppedAxis):
-            return Interval(*axis.bounds(low, high))
-        return Interval(axis.values(_columns(axis, low)), axis.values(_columns(axis, high)))
+            values[axis.name] = _exact_where(ends[0] == ends[1], values[axis.name].low)
+    indexes = {name: index for index, name in enumerate(values)}
+    for name in (*problem.condition_order, *(name for name in problem.derived if name in names)):
+        if name in problem.derived:
+            values[name] = arithmetic.bounds(problem.derived[name], values)
+        else:
+            active, index = arithmetic.bounds(problem.conditions[name].when, values), indexes[name]
+            high[:, index] = np.where((active.low == 0) & (active.high == 0), low[:, index], high[:, index])
+            values[name] = arithmetic.select(active, values[name], _lifted(problem.conditions[name].otherwise))
+    is_false = np.zeros((len(low), len(region.rules.comparisons)))
+    for index, (comparison, spread) in enumerate(zip(region.rules.comparisons, region.spreads, strict=True)):
+        least, greatest = (np.asarray(each, dtype=float) for each in arithmetic.bounds(comparison.quantity, values))
+        slack = _SLACK * max(spread, abs(comparison.low) if comparison.equality else 0)
+        gap = np.maximum(comparison.low - greatest, least - comparison.high)
+        is_false[:, index] = gap >= 0 if comparison.strict else gap > slack
+    kept = ~(region.rules.cheapest_branch(is_false) & (is_false > 0)).any(axis=1)
+    return low[kept], high[kept]
+
+
+class _Interval(NamedTuple):
+    """Bounds over each box. They are equal where the value is known exactly, and `high` is NaN where nothing is."""
+
+    low: Any
+    high: Any
+
+
+def _lifted(value: Any) -> _Interval:
+    return value if isinstance(value, _Interval) else _Interval(value, value)
+
+
+def _exact_where(is_known: Any, value: Any) -> _Interval:
+    value = np.asarray(value)
+    return _Interval(value, np.where(is_known, value.astype(object) if value.dtype.kind == "U" else value, np.nan))
+
+
+class _IntervalArithmetic:
+    """Bounds on sums, products and monotonic functions. Anything else is known only where its operands are.
+
+    Rounding is monotonic, so bounds that are computed in floating point hold for results that are.
+    """
+
+    def bounds(self, expression: Expression, values: Mapping[str, _Interval]) -> _Interval:
+        with np.errstate(all="ignore"):
+            try:
+                return _lifted(Evaluator(self, values).value(expression.tree))
+            except (TypeError, ValueError, ArithmeticError):
+                return _Interval(np.nan, np.nan)
+
+    def operate(self, operation: ast.AST, *operands: Any) -> _Interval:
+        intervals = list(map(_lifted, operands))
+        is_monotonic: Any = isinstance(operation, ast.Add | ast.Sub | ast.Mult | ast.USub)  # in each operand
+        if isinstance(operation, ast.Div):
+            is_monotonic = np.multiply(*intervals[1]) > 0
+        elif isinstance(operation, ast.Pow):
+            is_monotonic = intervals[0].low > 0
+        return self._bounded(
+            lambda *each: ColumnArithmetic().operate(operation, *each), intervals, is_monotonic, product(*intervals)
+        )
+
+    def call(self, function: str, *arguments: Any) -> _Interval:
+        intervals = list(map(_lifted, arguments))
+        is_rising = function in _RISING and (function != "log" or len(arguments) == 1)
+        return self._bounded(
+            lambda *each: ColumnArithmetic().call(function, *each), intervals, is_rising, zip(*intervals, strict=True)
+        )
+
+    def _bounded(
+        self, function: Callable[..., Any], intervals: list[_Interval], is_monotonic: Any, corners: Any
+    ) -> _Interval:
+        """Where the function is monotonic, its extremes are among those at the `corners`."""
+        is_known = reduce(np.logical_and, (np.asarray(each.low == each.high) for each in intervals))
+        if not np.any(is_monotonic):
+            return _exact_where(is_known, function(*(each.low for each in intervals)))
+        ends = [np.asarray(function(*each), dtype=float) for each in corners]
+        return _Interval(reduce(np.minimum, ends), np.where(is_known | is_monotonic, reduce(np.maximum, ends), np.nan))
+
+    def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> _Interval:
+        return self.select(_lifted(condition), _lifted(if_true()), _lifted(if_false()))
+
+    def select(self, test: _Interval, yes: _Interval, no: _Interval) -> _Interval:
+        low, high = (np.where(test.low, *ends) for ends in zip(yes, no, strict=True))
+        return _Interval(low, _exact_where(test.low == test.high, high).high)

@@ -67,6 +67,18 @@ def compact_design(parameters: int) -> InitialDesign:
     return InitialDesign("sobol", min(max(parameters // 2 + 2, 3), 6), extent=0.5)
 
 
+def star(centre: Array, index: int, step: float, space: Space, seed: int) -> Array:
+    """Two opposite points around the centre. `step` is their root mean square move over the continuous parameters.
+
+    Each `index` has another direction, at right angles to those before it.
+    """
+    count, points = int(space.continuous.sum()), np.tile(centre, (2, 1))
+    if count:
+        directions = np.linalg.qr(np.random.default_rng([seed, 1, index // count]).standard_normal((count, count)))[0]
+        points[:, space.continuous] += np.outer([1, -1], step * math.sqrt(count) * directions[index % count])
+    return points[np.argsort(np.abs(points - points.clip(0, 1)).sum(axis=1), kind="stable")]
+
+
 def _starting_at(first: Array, points: Array) -> Array:
     """The Sobol points after the digital shift that moves their first to `first`. That keeps their uniformity."""
     digits = (np.vstack([first, points]) * 2**30).astype(np.int64)

@@ -114,13 +114,6 @@ class RealAxis(Axis):
             values[np.abs(columns[:, 0] - position) < _AT_EXACT_VALUE] = value
         return values
 
-    def bounds(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """Bounds on the values between two coordinates, which allow for rounding."""
-        lowest, highest, ends = self._scale.from_unit(low), self._scale.from_unit(high), self._parameter
-        lowest = np.where(low > 0, lowest - _AT_EXACT_VALUE * np.abs(lowest), ends.low)
-        highest = np.where(high < 1, highest + _AT_EXACT_VALUE * np.abs(highest), ends.high)
-        return lowest, highest
-
 
 class DiscreteAxis(Axis):
     """The axis of a parameter whose values are numbered from 0 to count − 1."""
@@ -172,13 +165,6 @@ class SteppedAxis(DiscreteAxis):
         if not self._parameter.integer:
             levels = levels.round(11 - self._magnitude)
         return np.where(np.abs(values - levels) < 1e-11 * 10.0**self._magnitude, levels, values)
-
-    def bounds(self, low: Array, high: Array) -> tuple[Array, Array]:
-        """Bounds on the values between two numbered ones, which allow for rounding."""
-        first, step = self._parameter.low, self._parameter.step
-        exact = self._magnitude < 11 and first % 1 == step % 1 == 0
-        slack = 0.0 if exact else 1e-11 * 10.0**self._magnitude
-        return first + step * low - slack, first + step * high + slack
 
     @cached_property
     def _magnitude(self) -> int:
@@ -305,7 +291,7 @@ class Space:
     """The encoding of all the parameters, in `width` columns.
 
     `parameter_of` gives the index of each column's parameter. The masks `real` and `ordered` mark the columns of such
-    parameters. `count` is the number of points in the space, which is infinite if a parameter is real. `held`
+    parameters, and `continuous` also those with many steps. `count` is the number of points in the space, which is infinite if a parameter is real. `held`
     gives the values of the parameters that do not vary: see `holding`.
     """
 
@@ -319,7 +305,7 @@ class Space:
         self.real = np.array([isinstance(axis, RealAxis) for axis in self.axes])[self.parameter_of]
         self.ordered = np.array([not isinstance(axis, OneHotAxis | HeldAxis) for axis in axes])[self.parameter_of]
         fine = [isinstance(axis, SteppedAxis) and axis.count > _FEW_VALUES for axis in axes]
-        self.finely_stepped = np.array(fine)[self.parameter_of]
+        self.continuous = self.real | np.array(fine)[self.parameter_of]
         self.width, self.count = len(self.parameter_of), math.prod(float(axis.count) for axis in self.axes)
         ends = np.cumsum([axis.width for axis in self.axes])
         self.columns = [(axis, slice(end - axis.width, end)) for axis, end in zip(self.axes, ends, strict=True)]

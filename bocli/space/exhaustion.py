@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
-from bocli.arrays import Array
+from bocli.arrays import Array, in_blocks
 from bocli.errors import InputError, SpaceExhaustedError
 from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Real, format_value
@@ -72,7 +72,7 @@ def remaining_point(region: Region, taken: Array) -> Decoded:
 
 def all_tried(region: Region, taken: Array) -> bool:
     """Whether it is proved that every allowed point is among the encoded `taken` ones."""
-    if len(_untried(region.candidates(300, np.random.default_rng(0)), taken)):
+    if is_new(region.candidates(300, np.random.default_rng(0)), taken).any():
         return False
     remaining = _remaining(region, taken)
     return remaining is not None and next(remaining, None) is None
@@ -80,14 +80,15 @@ def all_tried(region: Region, taken: Array) -> bool:
 
 def _remaining(region: Region, taken: Array) -> Iterator[Decoded] | None:
     """All the allowed points that are not taken, or None if they cannot be listed."""
-    points = cover(region.problem, region.space, region.constraints, _EFFORT).points(_MOST_TO_CHECK)
-    return None if points is None else _allowed(region, _untried(points, taken))
+    points = cover(region, _EFFORT).points(_MOST_TO_CHECK)
+    return None if points is None else _allowed(region, points[is_new(points, taken)])
 
 
-def _untried(points: Array, taken: Array) -> Array:
+def is_new(points: Array, taken: Array) -> Array:
+    """A mask of the encoded points that differ from every taken one by more than rounding."""
     if not len(points) or not len(taken):
-        return points
-    return np.asarray(points[KDTree(taken).query(points, p=np.inf)[0] > SAME_POINT])
+        return np.ones(len(points), dtype=bool)
+    return np.concatenate([cdist(block, taken, "chebyshev").min(axis=1) > SAME_POINT for block in in_blocks(points)])
 
 
 def _allowed(region: Region, points: Iterable[Array]) -> Iterator[Decoded]:

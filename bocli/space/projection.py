@@ -45,13 +45,13 @@ class Projector:
         return np.where(np.isfinite(margins), margins, np.nan)
 
     @cached_property
-    def _spreads(self) -> Array:
+    def spreads(self) -> Array:
         """A typical size of each margin. It is the lower quartile, since a margin may span many decades."""
         sizes = np.abs(self._raw_margins(self.space.random(256, np.random.default_rng(0))))
         return np.array([np.quantile(size[size > 0], 0.25) if (size > 0).any() else 1.0 for size in sizes.T])
 
     def _scaled_margins(self, u: Array) -> Array:
-        margins = self._raw_margins(u) / self._spreads
+        margins = self._raw_margins(u) / self.spreads
         return np.where(np.isnan(margins), -1e6, margins)
 
     def _shortfalls(self, margins: Array) -> Array:

@@ -1,7 +1,7 @@
 """The feasible region: the part of the box that the parameter constraints allow."""
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -18,6 +18,7 @@ from bocli.space.rules import as_constraint
 from bocli.space.sampling import Sampler
 
 _MOST_REPAIRED_NEIGHBOURS = 24
+_CLEARANCE = 1e-7  # inside a constraint, so that rounding a point cannot push it out
 
 
 class Region(Projector):
@@ -64,6 +65,27 @@ class Region(Projector):
     def candidates(self, count: int, rng: np.random.Generator) -> Array:
         """Every allowed point if they are few, and otherwise a sample."""
         return self.sample(count, rng) if self._sampler.listed is None else self._sampler.listed
+
+    def for_slsqp(
+        self, placed: Callable[[Array], Array], start: Array, free: Array, unit: float, further: int = 0
+    ) -> list[dict[str, object]]:
+        """The constraints that the `free` columns can change at `start`, in the form that SciPy's SLSQP takes.
+
+        `placed` makes a point of the variables, which are those columns in this `unit`, and then `further` others.
+        """
+
+        def constraint(kind: str, rows: Array, clearance: float) -> dict[str, object]:
+            return {
+                "type": kind,
+                "fun": lambda variables: (self.margins(placed(variables)[None])[0, rows] - clearance) / unit,
+                "jac": lambda variables: np.pad(
+                    self.slopes(placed(variables)[None], free)[0, rows], ((0, 0), (0, further))
+                ),
+            }
+
+        movable = self.slopes(start[None], free)[0].any(axis=1) if self.constraints else self.equalities
+        kinds = ("eq", movable & self.equalities, 0.0), ("ineq", movable & ~self.equalities, _CLEARANCE)
+        return [constraint(*each) for each in kinds if each[1].any()]
 
     def neighbours(self, point: Array) -> Array:
         """Allowed points that differ from one in a discrete parameter, and in others as far as the constraints need."""

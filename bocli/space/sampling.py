@@ -73,7 +73,7 @@ class Sampler:
 
     @cached_property
     def _cover(self) -> Cover:
-        return cover(self._projector.problem, self._space, self._projector.constraints, _EFFORT)
+        return cover(self._projector, _EFFORT)
 
     @cached_property
     def _pool(self) -> Array:

@@ -10,7 +10,6 @@ import numpy as np
 
 from bocli.arrays import Array
 from bocli.surrogate.dataset import Observations
-from bocli.surrogate.gradient_models import known_derivatives
 
 LONGEST_STEP = 0.11
 """As a share of the cube's diagonal. Over a longer step, ripples in a right gradient look like a contradiction."""
@@ -50,10 +49,10 @@ def _informative_pairs(data: Observations, levels: Array) -> Iterator[tuple[floa
 
     A pair is left out if the step is too long, the change too small, or the two predictions too different.
     """
-    has_gradient, columns = known_derivatives(data)
+    has_gradient, columns = data.known_derivatives
     rows = np.flatnonzero(has_gradient)[:_MOST_TRIALS]
     x, y, gradients = data.x[rows], data.y[rows], data.gradients[rows][:, columns]
-    errors = np.hypot(data.error_bars[rows], data.noise or 0.0)
+    errors = data.deviations[rows]
     for later in range(1, len(rows)):
         comparable = (x[:later, ~columns] == x[later, ~columns]).all(axis=1)
         comparable &= levels[rows[:later]] == levels[rows[later]]

@@ -34,12 +34,12 @@ class CrashModel:
     def success_probability(self, u: Array) -> Array:
         """The probability of no crash. It includes the noise, which stands for failures unrelated to the design."""
         mean, deviation = self._posterior.predict(u)
-        return np.asarray(ndtr(-mean / np.sqrt(deviation**2 + self._posterior.noise)))
+        return np.asarray(ndtr(-mean / np.sqrt(deviation**2 + self._posterior.noise))[:, 0])
 
     def leave_one_out(self) -> tuple[Array, Array]:
         """For each training point, whether it crashed, and whether a model of the other points predicts a crash."""
         # Expectation propagation replaces each label by a pseudo-observation of the same sign.
-        return self._posterior.z > 0, self._posterior.leave_one_out()[0] > 0
+        return self._posterior.z[:, 0] > 0, self._posterior.leave_one_out()[0][:, 0] > 0
 
     def hyperparameters(self) -> list[tuple[Hyperparameter, Array]]:
         """Each of the kernel's hyperparameters and its values, in the unit cube."""

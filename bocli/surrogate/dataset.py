@@ -1,8 +1,9 @@
 """The data set: all that the engine knows of a study, as arrays with one row per trial."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -10,13 +11,14 @@ from bocli.arrays import Array
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Problem
 from bocli.space.encoding import Space
+from bocli.surrogate.formula import Formula
 
 Quantity = str | Expression
-"""Something that is modelled: an output or derived value by name, or the expression that a constraint bounds."""
+"""An output or derived value by name, or the expression that a constraint bounds."""
 
 
-def quantity_name(quantity: Quantity) -> str:
-    return quantity if isinstance(quantity, str) else quantity.text
+def as_expression(quantity: Quantity) -> Expression:
+    return Expression.of_name(quantity) if isinstance(quantity, str) else quantity
 
 
 @dataclass(frozen=True)
@@ -24,19 +26,61 @@ class Observations:
     """The training data of one quantity: its values `y` (n,) at the encoded points `x` (n, width).
 
     `rows` are their indexes in the data set. `error_bars` (n,) are the values' own standard deviations, or 0.
-    `noise` is the standard deviation that the config gives this quantity by name, if it does. `gradients` (n, width)
-    are by the encoded columns, with NaN for a derivative that is unknown.
+    `gradients` (n, width) are by the encoded columns, with NaN for a derivative that is unknown. `noise` is the
+    standard deviation that the config gives this quantity, if it does. `sign` is −1 for an objective that is maximized,
+    and `bounds` are those of the constraints on the quantity.
     """
 
+    name: str
     rows: Array
     x: Array
     y: Array
     error_bars: Array
     gradients: Array
     noise: float | None = None
+    sign: int = 1
+    bounds: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def select(self, indexes: Array) -> "Observations":
+        arrays = {name: getattr(self, name)[indexes] for name in ("rows", "x", "y", "error_bars", "gradients")}
+        return replace(self, **arrays)
+
+    @property
+    def costs(self) -> Array:
+        """The values, signed so that lower is better. Adding zero turns −0.0 into 0.0, which has other bytes."""
+        return np.asarray((self.sign * self.y).clip(-1e300, 1e300) + 0.0)
+
+    @property
+    def deviations(self) -> Array:
+        """All that is known of each value's standard deviation."""
+        return np.asarray(np.hypot(self.error_bars, self.noise or 0.0))
+
+    @cached_property
+    def known_derivatives(self) -> tuple[Array, Array]:
+        """Masks of the rows and columns whose derivatives are used: the largest block in which all are known."""
+        known = np.isfinite(self.gradients)
+        if not known.any():
+            return np.zeros(len(self), dtype=bool), np.zeros(self.x.shape[1], dtype=bool)
+        patterns = np.unique(known, axis=0)
+        rows = [known[:, pattern].all(axis=1) for pattern in patterns]
+        largest = int(np.argmax([each.sum() * pattern.sum() for each, pattern in zip(rows, patterns, strict=True)]))
+        return np.asarray(rows[largest]), patterns[largest]
+
+
+class Correction(Protocol):
+    """What is uncertain about one quantity's values, once coarse results have been corrected to the last level."""
+
+    def deviation(self, u: Array) -> Array:
+        """The standard deviation of the correction at each point."""
+
+    def covariance(self, u: Array) -> Array:
+        """Its covariance among the points."""
+
+    def left_out(self, u: Array) -> tuple[Array, Array]:
+        """For designs that have run: how the correction would change without their last-level run, and its deviation."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +116,9 @@ class Dataset:
 
     `gradients` is empty unless a trial has one, and then holds an (n, width) array for each quantity. It leaves out
     the gradients of the outputs in `contradictions`, which says what is wrong with each. The designs of the
-    `repeatable` trials may be proposed again, since their results do not stand.
+    `repeatable` trials may be proposed again, since their results do not stand. The `searched` rows were proposed by a
+    model. In a study with levels, `coarse` marks the rows whose values have been corrected to the last level, and
+    `correction` gives the uncertainty of that by a quantity's name.
     """
 
     problem: Problem
@@ -86,32 +132,52 @@ class Dataset:
     crashed: Array
     pending: Array
     feasible: Array
+    searched: Array
+    coarse: Array
+    correction: Callable[[str], Correction] | None = None
     gradients: Mapping[str, Array] = field(default_factory=dict)
     contradictions: Mapping[str, str] = field(default_factory=dict)
     repeatable: frozenset[int] = frozenset()
 
     def observations(self, quantity: Quantity) -> Observations:
-        name = quantity_name(quantity)
+        name = as_expression(quantity).text
         rows = np.flatnonzero(np.isfinite(self.columns[name]))
-        noise = stated_noise(self.problem, name)
-        x = self.x[rows]
+        x, y, error_bars = self.x[rows], self.columns[name][rows], self.error_bars[name][rows]
         gradients = self.gradients[name][rows] if self.gradients else np.broadcast_to(np.nan, x.shape)
-        return Observations(rows, x, self.columns[name][rows], self.error_bars[name][rows], gradients, noise)
+        sign = next((each.sign for each in self.problem.objectives if each.name == name), 1)
+        limit = self._bounds.get(name)
+        bounds = tuple(filter(np.isfinite, (limit.low, limit.high))) if limit else ()
+        return Observations(name, rows, x, y, error_bars, gradients, stated_noise(self.problem, name), sign, bounds)
 
     def select(self, rows: Array) -> "Dataset":
         """The data set with only these rows."""
+        arrays = ("ids", "x", "done", "crashed", "pending", "feasible", "searched", "coarse")
         return replace(
             self,
-            ids=self.ids[rows],
-            x=self.x[rows],
             columns={name: column[rows] for name, column in self.columns.items()},
             error_bars={name: column[rows] for name, column in self.error_bars.items()},
             gradients={name: each[rows] for name, each in self.gradients.items()},
-            done=self.done[rows],
-            crashed=self.crashed[rows],
-            pending=self.pending[rows],
-            feasible=self.feasible[rows],
+            **{name: getattr(self, name)[rows] for name in arrays},
         )
+
+    def formula(self, *quantities: Quantity) -> Formula:
+        return Formula(self.problem, self.space, list(map(as_expression, quantities)), self.whole)
+
+    @cached_property
+    def whole(self) -> frozenset[str]:
+        """The derived values that cannot be modelled from their parts.
+
+        Either a row has the value without its parts, as in a table of ratios, or the noise is stated for the value.
+        """
+        whole, problem = set[str](), self.problem
+        for name in (name for name in problem.derived if name in self.columns):
+            parts = [each for each in problem.derived[name].mentions if each in problem.measured]
+            has_value = np.isfinite(self.columns[name])
+            lacks_parts = any(np.isnan(self.columns[each][has_value]).any() for each in parts if each in self.columns)
+            has_own_bars = self.error_bars[name].any() and not any(self.error_bars[each].any() for each in parts)
+            if parts and has_value.any() and (lacks_parts or has_own_bars or problem.noise.get(name)):
+                whole.add(name)
+        return frozenset(whole)
 
     @cached_property
     def output_names(self) -> list[str]:
@@ -119,15 +185,19 @@ class Dataset:
         return [name for name in predictable_names(self.problem) if self.observations(name)]
 
     @cached_property
-    def outcome_constraints(self) -> list[OutcomeConstraint]:
-        """One for each constrained quantity that has a value, with the tightest of its bounds."""
-        merged: dict[Expression, OutcomeConstraint] = {}
+    def _bounds(self) -> dict[str, OutcomeConstraint]:
+        merged: dict[str, OutcomeConstraint] = {}
         for constraint in self.problem.constraints:
             if constraint.on_outputs:
-                earlier = merged.get(constraint.quantity, constraint)
+                earlier = merged.get(constraint.quantity.text, constraint)
                 low, high = max(earlier.low, constraint.low), min(earlier.high, constraint.high)
-                merged[constraint.quantity] = OutcomeConstraint(constraint.quantity, low, high)
-        return [each for each in merged.values() if self.observations(each.quantity)]
+                merged[constraint.quantity.text] = OutcomeConstraint(constraint.quantity, low, high)
+        return merged
+
+    @cached_property
+    def outcome_constraints(self) -> list[OutcomeConstraint]:
+        """One for each constrained quantity that has a value, with the tightest of its bounds."""
+        return [each for name, each in self._bounds.items() if np.isfinite(self.columns[name]).any()]
 
     @cached_property
     def ranking(self) -> tuple[Array, Array]:
@@ -154,3 +224,11 @@ def predictable_names(problem: Problem) -> list[str]:
     """The objectives, the outputs, and the values that are derived from outputs."""
     derived = [name for name in problem.derived if name in problem.measured]
     return list(dict.fromkeys([*(objective.name for objective in problem.objectives), *problem.outputs, *derived]))
+
+
+def quantities_of(problem: Problem) -> list[Expression]:
+    """All that has a column: what can be predicted or is constrained, and what that is measured from."""
+    named = [*map(Expression.of_name, predictable_names(problem))]
+    named += [each.quantity for each in problem.constraints if each.on_outputs]
+    inputs = problem.with_inputs(name for each in named for name in each.mentions) & problem.measured
+    return list(dict.fromkeys([*named, *map(Expression.of_name, sorted(inputs))]))

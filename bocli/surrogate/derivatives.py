@@ -2,43 +2,61 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.problem.chain_rule import gradients_of
-from bocli.problem.expression import Expression
-from bocli.problem.gradients import derivative_names, differentiable
+from bocli.problem.gradients import derivative_name
 from bocli.problem.parameters import Real, Stepped
-from bocli.surrogate.dataset import Dataset
-
-Values = Mapping[str, float | str]
+from bocli.surrogate.dataset import Dataset, quantities_of
+from bocli.surrogate.formula import Formula
 
 
 def encoded_gradients(
-    dataset: Dataset, quantities: Sequence[Expression], results: Sequence[Values], given: Sequence[Mapping[str, float]]
+    dataset: Dataset, results: Sequence[Mapping[str, float | str]], given: Sequence[Mapping[str, float]]
 ) -> dict[str, Array]:
-    """Each quantity's gradients as (rows, width), from each row's values and the derivatives that it was given.
-
-    An unknown derivative is NaN. Those of the outputs in `dataset.contradictions` count as unknown.
-    """
-    problem, space = dataset.problem, dataset.space
+    """Each column's gradients as (rows, width), from the derivatives that each row was given. The rest are NaN."""
+    problem = dataset.problem
     ranges = {each.name: each for each in problem.parameters if isinstance(each, Real | Stepped)}
-    columns = [where.start for axis, where in space.columns if axis.name in ranges]
-    owners = derivative_names(problem)
-    gradients = np.full((len(quantities), *dataset.x.shape), np.nan)
+    columns = [where.start for axis, where in dataset.space.columns if axis.name in ranges]
+    gradients = {name: np.full(dataset.x.shape, np.nan) for name in dataset.columns}
     for row, values in enumerate(results):
-        if not values.keys() >= ranges.keys():
-            continue
-        trusted = {name: value for name, value in given[row].items() if owners.get(name) not in dataset.contradictions}
-        slopes = gradients_of(problem, quantities, values, trusted)
-        rates = [_per_unit(ranges[name], float(values[name])) for name in differentiable(problem)]
-        inactive = np.isin(list(ranges), list(problem.inactive(values)))
-        has_any = np.isfinite(slopes).any(axis=1, keepdims=True)
-        gradients[:, row, columns] = np.where(inactive & has_any, 0.0, slopes * rates)
-    return {each.text: gradient for each, gradient in zip(quantities, gradients, strict=True)}
+        if given[row] and values.keys() >= ranges.keys():
+            rates = np.array([_per_unit(parameter, float(values[name])) for name, parameter in ranges.items()])
+            inactive = np.isin(list(ranges), list(problem.inactive(values)))
+            for output in values.keys() & problem.outputs:
+                slopes = np.array([given[row].get(derivative_name(output, name), np.nan) for name in ranges])
+                gradients[output][row, columns] = np.where(inactive & np.isfinite(slopes).any(), 0.0, slopes * rates)
+    return gradients
 
 
 def _per_unit(parameter: Real | Stepped, value: float) -> float:
     """The derivative of a parameter by its encoded column."""
     return value * math.log(parameter.top / parameter.low) if parameter.log else parameter.top - parameter.low
+
+
+def with_formulas(
+    dataset: Dataset, columns: Mapping[str, Array], gradients: Mapping[str, Array], rows: Array
+) -> Dataset:
+    """The data set with other values and gradients of its outputs, from which those of each formula follow.
+
+    A formula's values change only in the masked `rows`.
+    """
+    columns, gradients = dict(columns), dict(gradients)
+    for quantity in quantities_of(dataset.problem):
+        formula = dataset.formula(quantity)
+        if formula.is_bare:
+            formula = Formula(dataset.problem, dataset.space, [quantity])
+        if formula.outputs and not formula.is_bare:
+            values, pullback = formula.evaluate(dataset.x, {name: columns[name] for name in formula.outputs})
+            if quantity.text not in dataset.whole:
+                columns[quantity.text] = np.where(
+                    rows & np.isfinite(columns[quantity.text]), values[:, 0], columns[quantity.text]
+                )
+            if gradients:
+                total, by_output = pullback(np.ones(values.shape))
+                for name, factor in by_output.items():  # a factor of zero hides an unknown gradient
+                    total += np.where(factor[:, None], factor[:, None] * gradients[name], 0.0)
+                gradients[quantity.text] = np.where(np.isfinite(total + values), total, np.nan)
+    return replace(dataset, columns=columns, gradients=gradients)

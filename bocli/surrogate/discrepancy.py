@@ -4,17 +4,18 @@ It is fitted to the pairs, which are the designs that ran at both levels. Those 
 optimized. They are averaged over a grid, by their posterior probabilities.
 """
 
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial.distance import cdist
 from scipy.special import logsumexp
 
-from bocli.arrays import Array
+from bocli.arrays import Array, in_blocks
 
-MOST_PAIRS = 60
+_MOST_PAIRS, _FOLDS = 60, 10
+_STEP = 1e-3  # of finite differences, in the unit cube
 
 # The grid. An amplitude is the smooth part's standard deviation, over the spread of the coarse values. The other
 # hyperparameters are listed with their prior probabilities.
@@ -36,8 +37,7 @@ _SLOPE_SD = 0.3
 _RICHARDSON_MEAN, _RICHARDSON_SD = 0.25, 0.2
 
 
-@dataclass(frozen=True)
-class Coarse:
+class Coarse(NamedTuple):
     """What is known of the designs `x` (n, width) at the coarser level.
 
     `change` is how much the step up to that level changed each of the `values`, or 0 if there is no level below it.
@@ -50,39 +50,26 @@ class Coarse:
     def select(self, rows: Array) -> "Coarse":
         return Coarse(self.x[rows], self.values[rows], self.change[rows])
 
-    def joined(self, other: "Coarse") -> "Coarse":
-        return Coarse(np.vstack([self.x, other.x]), np.r_[self.values, other.values], np.r_[self.change, other.change])
-
     def near(self, u: Array) -> "Coarse":
         """The points u, each with the values of the nearest design."""
-        return replace(self.select(cdist(u, self.x).argmin(axis=1)), x=u)
+        return self.select(cdist(u, self.x).argmin(axis=1))._replace(x=u)
 
 
 class Discrepancy:
     """fine − coarse = offset + slope · coarse + ratio · change + smooth(x) + mesh noise.
 
     `fine` holds the finer level's values at the `pairs`, and `error_bars` the standard deviations of those differences,
-    or 0. `first` are the earliest coarse values, which show the output's spread. `nearby` are further pairs and their
-    fine values, which come from gradients and are not counted as runs.
-
-    The methods that give an uncertainty also take `settled` designs, such as those whose fine run is under way. These
-    reduce the variance as pairs do, but have no value. All those methods but `total_deviation` take the slope and the
-    ratio as known, since otherwise poor designs would seem worth a fine run.
+    or 0. `first` are the earliest coarse values, which show the output's spread.
     """
 
-    def __init__(
-        self, pairs: Coarse, fine: Array, error_bars: Array, first: Array, nearby: tuple[Coarse, Array] | None = None
-    ) -> None:
-        self.count = len(fine)
-        if nearby is not None:
-            pairs, fine = pairs.joined(nearby[0]), np.r_[fine, nearby[1]]
-            error_bars = np.pad(error_bars, (0, len(nearby[1])))
-        newest = np.arange(len(fine))[-MOST_PAIRS:]
-        self._pairs, self._fine = pairs.select(newest), fine[newest]
+    def __init__(self, pairs: Coarse, fine: Array, error_bars: Array, first: Array) -> None:
+        self.count, newest = len(fine), np.arange(len(fine))[-_MOST_PAIRS:]
+        self._pairs, self._fine, self._error_bars = pairs.select(newest), fine[newest], error_bars[newest]
+        self._first = first
         self._centre = float(np.median(self._pairs.values if self.count else first))
         self._typical = float(np.median(first[:_FIRST_ORDINARY]))
         self._spread = _spread(first, self._typical - self._centre)
-        self._known_noise = (error_bars[newest] / self._spread) ** 2
+        self._known_noise = (self._error_bars / self._spread) ** 2
 
         features = self._features(self._pairs)
         residuals = (self._fine - self._pairs.values - _RICHARDSON_MEAN * self._pairs.change) / self._spread
@@ -95,34 +82,49 @@ class Discrepancy:
 
     def corrected(self, coarse: Coarse) -> Array:
         """The expected values at the finer level."""
-        shared = self._features(coarse) @ self._features(self._pairs).T
-        covariances = _covariances(self._grid, coarse.x, self._pairs.x) + shared
-        residuals = self._shares @ (covariances @ self._weights)[:, :, 0]
+        residuals = self._shares @ (self._between(coarse, self._pairs) @ self._weights)[:, :, 0]
         return np.asarray(coarse.values + _RICHARDSON_MEAN * coarse.change + self._spread * residuals)
 
-    def deviation(self, x: Array, settled: Array) -> Array:
-        """The standard deviation of the correction at x."""
-        cross, solved = self._conditioned(x, settled)
-        return self._remaining((cross * solved).sum(axis=1))
+    def corrected_gradients(self, coarse: Coarse, gradients: Array) -> Array:
+        """The finer level's expected gradients at designs that have these at the coarser one, by finite differences."""
+        at_designs, result = self.corrected(coarse), gradients.copy()
+        for column in np.flatnonzero(np.isfinite(gradients).any(axis=0)):
+            x = coarse.x + _STEP * (np.arange(coarse.x.shape[1]) == column)
+            moved = Coarse(x, coarse.values + _STEP * gradients[:, column], coarse.change)
+            result[:, column] = (self.corrected(moved) - at_designs) / _STEP
+        return result
 
-    def total_deviation(self, coarse: Coarse, settled: Coarse) -> Array:
-        """As `deviation`, with the uncertainty of the slope and the ratio too."""
-        settled = settled.select(np.arange(len(settled.x))[-MOST_PAIRS:])
-        known, own = np.vstack([self._features(self._pairs), self._features(settled)]), self._features(coarse)
-        cross, solved = self._conditioned(coarse.x, settled.x, (known @ own.T, known @ known.T))
-        return self._remaining((cross * solved).sum(axis=1) - (own**2).sum(axis=1))
+    def variance(self, coarse: Coarse, settled: Coarse) -> Array:
+        """The variance of the correction at each design.
 
-    def _remaining(self, explained: Array) -> Array:
-        """The standard deviation that is left when this much of each hypothesis's prior variance is explained."""
+        The `settled` designs have run at the finer level alone. They need no correction, and so lessen it as pairs do.
+        """
         amplitude, _, _, nugget, offset = self._grid.T
-        variances = (amplitude**2 * (1 + offset + nugget))[:, None] - explained
-        return np.asarray(self._spread * np.sqrt((self._shares @ variances).clip(0)))
+        prior = self._shares @ (amplitude**2 * (1 + offset + nugget)) + (self._features(coarse) ** 2).sum(axis=1)
+        blocks = in_blocks(np.arange(len(coarse.x)))
+        explained = np.concatenate(
+            [(self._explained(coarse.select(each), settled) ** 2).sum(axis=0) for each in blocks]
+        )
+        return np.asarray(self._spread**2 * (prior - explained).clip(0))
 
-    def covariance(self, x: Array, settled: Array) -> Array:
-        """The covariance matrix of the correction at the distinct designs x."""
-        cross, solved = self._conditioned(x, settled)
-        covariances = _own_covariances(self._grid, x) - cross.transpose(0, 2, 1) @ solved
-        return np.asarray(self._spread**2 * np.tensordot(self._shares, covariances, 1))
+    def covariance(self, coarse: Coarse, settled: Coarse) -> Array:
+        """The covariance matrix of the correction at the distinct designs."""
+        explained, features = self._explained(coarse, settled), self._features(coarse)
+        prior = sum(
+            share * _own_covariances(row[None], coarse.x)[0]
+            for share, row in zip(self._shares, self._grid, strict=True)
+        )
+        return np.asarray(self._spread**2 * (prior + features @ features.T - explained.T @ explained))
+
+    @cached_property
+    def left_out(self) -> tuple[Array, Array, Array]:
+        """The pairs' designs, and the error and the variance of each one's correction in a cross-validation."""
+        errors, variances, folds = *np.zeros((2, len(self._fine))), np.arange(len(self._fine)) % _FOLDS
+        for held in (folds == fold for fold in np.unique(folds)):
+            rest = Discrepancy(self._pairs.select(~held), self._fine[~held], self._error_bars[~held], self._first)
+            pairs = self._pairs.select(held)
+            errors[held], variances[held] = rest.corrected(pairs) - self._fine[held], rest.variance(pairs, pairs.select(folds[:0]))
+        return self._pairs.x, errors, variances
 
     @cached_property
     def log_odds_unrelated(self) -> float:
@@ -131,17 +133,17 @@ class Discrepancy:
         likelihoods = _log_likelihoods(self._pairs.x, 1 + np.diag(self._known_noise), values)
         return float(logsumexp(_log_prior(*_UNRELATED_AMPLITUDE_PRIOR) + likelihoods)) - self._log_evidence
 
-    def _conditioned(
-        self, x: Array, settled: Array, extra: tuple[Array | float, Array | float] = (0, 0)
-    ) -> tuple[Array, Array]:
-        """k(known, x) and K⁻¹ k(known, x) for each row of the grid, where the pairs and `settled` are known.
+    def _explained(self, coarse: Coarse, settled: Coarse) -> Array:
+        """A matrix E with a column for each design, where EᵀE is the covariance that the known designs explain."""
+        known = Coarse(*(np.concatenate([a, b[-_MOST_PAIRS:]]) for a, b in zip(self._pairs, settled, strict=True)))
+        features, noise = self._features(known), np.pad(self._known_noise, (0, len(known.x) - len(self._fine)))
+        variances, axes = np.linalg.eigh(_own_covariances(self._grid, known.x) + features @ features.T + np.diag(noise))
+        weights = np.sqrt(self._shares[:, None] / variances.clip(1e-13))[:, :, None]
+        return np.reshape(weights * axes.transpose(0, 2, 1) @ self._between(known, coarse), (-1, len(coarse.x)))
 
-        `extra` is added to k and to K.
-        """
-        known = np.vstack([self._pairs.x, settled[-MOST_PAIRS:]])
-        noise = np.diag(np.pad(self._known_noise, (0, len(known) - len(self._known_noise))))
-        cross = _covariances(self._grid, known, x) + extra[0]
-        return cross, np.linalg.solve(_own_covariances(self._grid, known) + noise + extra[1], cross)
+    def _between(self, one: Coarse, other: Coarse) -> Array:
+        """The prior covariances for each row of the grid."""
+        return np.asarray(_covariances(self._grid, one.x, other.x) + self._features(one) @ self._features(other).T)
 
     def _features(self, coarse: Coarse) -> Array:
         """The regressors, each times its coefficient's prior deviation. The slope fades far from the pairs' values."""

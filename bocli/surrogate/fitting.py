@@ -1,20 +1,25 @@
-"""Fitting a model: what to fit, and which rows of a long history to use."""
+"""Fitting a Gaussian process to some outputs: which kind, and to which rows."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from bocli.arrays import Array
+from bocli.arrays import Array, one_thread
 from bocli.config.settings import Inference, KernelFormula, SearchSettings
-from bocli.gp.error_bars import ErrorBarProcess
 from bocli.gp.inference import Inferred, infer
-from bocli.gp.kernels.catalog import automatic_kernel, metric_kernel, named_kernel
-from bocli.gp.kernels.inputs import InputTransform
+from bocli.gp.kernels.base import Kernel
+from bocli.gp.kernels.catalog import automatic_kernel, local_kernel, metric_kernel, named_kernel
+from bocli.gp.kernels.inputs import Scales
 from bocli.gp.likelihood import Form, GaussianProcess
-from bocli.space.encoding import Space
-from bocli.surrogate.model import Model
+from bocli.gp.posterior import Posterior
+from bocli.lab import X
+from bocli.problem.parameters import Real, Stepped
+from bocli.surrogate.dataset import Dataset, Observations
+from bocli.surrogate.gradient_models import local_posterior, whole_space_posteriors
 
 REFIT_EVERY_TRIAL_UP_TO = 128
 MOST_FOR_HYPERPARAMETERS = 256
@@ -23,6 +28,15 @@ MOST_FOR_POSTERIOR = 2000
 LONG_HISTORY = 500
 """The number of values beyond which a `thrifty` model is fitted to fewer rows than those limits."""
 _THRIFTY_FOR_OBJECTIVE, _THRIFTY_FOR_OTHERS, _THRIFTY_FOR_HYPERPARAMETERS = 1000, 400, 96
+_TELLING_ROWS = 64
+_LARGEST_RATIO = 1e4
+
+
+class Ball(NamedTuple):
+    """A trust region in the unit cube."""
+
+    centre: Array
+    radius: float
 
 
 @dataclass(frozen=True)
@@ -30,12 +44,14 @@ class ModelSpec:
     """Everything except the data that decides a fit.
 
     `parameter_of` is the parameter of each encoded column. A `kernel` of None is the default one, and only that takes
-    `input_warping`, or `shared_metric` for the kernel of the default search. `noise` is a known standard deviation, or
-    None to fit it. `window` is empty, or the centre and the widths of the part of the cube that a local model covers.
-    `thrifty` trades accuracy for time in a long history. It suits the search, which needs every model at every step.
+    `input_warping`, or `shared_metric` for the kernel of the global moves. `noise` is the standard deviation that the
+    config gives all the objectives. `window` is empty, or the centre and then the width of the part of the cube that a
+    local model covers. `thrifty` trades accuracy for time in a large study. It suits the search, which needs every
+    model at every step.
     """
 
     parameter_of: tuple[int, ...]
+    scales: Scales
     seed: int
     kernel: KernelFormula | None = None
     ard: bool = True
@@ -44,15 +60,22 @@ class ModelSpec:
     form: Form = Form.WARPED
     input_warping: bool = False
     shared_metric: bool = False
-    window: tuple[tuple[float, ...], ...] = ()
+    window: tuple[float, ...] = ()
     thrifty: bool = True
 
     @classmethod
-    def of(cls, settings: SearchSettings, space: Space, seed: int) -> Self:
+    def of(cls, settings: SearchSettings, dataset: Dataset, seed: int) -> Self:
         """The model that a config asks for. A named kernel gives the textbook model, with no output warp."""
         form = Form.WARPED if settings.kernel is None else Form.PLAIN
-        columns = tuple(space.parameter_of.tolist())
-        return cls(columns, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
+        columns = tuple(dataset.space.parameter_of.tolist())
+        ratios, logarithmic = [], []
+        for each in (dataset.problem.parameters[index] for index in columns):
+            # A range that is not all positive has no power of its own. It bends as the range from 1 to 2 would.
+            is_positive = isinstance(each, Real | Stepped) and 0 < each.low < each.top
+            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else 2.0)
+            logarithmic.append(is_positive and each.log)
+        scales = Scales(tuple(ratios), tuple(logarithmic))
+        return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
 
     def heteroscedastic(self) -> Self:
         """The same model with no output warp, and with noise that grows with the cost."""
@@ -63,57 +86,95 @@ class ModelSpec:
         """The index of each column's length scale."""
         return np.array(self.parameter_of) if self.ard else np.zeros(len(self.parameter_of), dtype=int)
 
-    def process(self, x: Array, y: Array, error_bars: Array | None = None) -> GaussianProcess:
+    def build_kernel(self) -> Kernel:
         parameters = self.parameter_of[-1] + 1
-        if self.kernel is not None:
-            kernel = named_kernel(self.kernel, self.groups, parameters)
-        elif self.shared_metric:
-            # Only the MAP fit copes with so many shears. A local model has too few trials for them or an additive term.
-            whole, trend_first = not self.window, self.form is Form.HETEROSCEDASTIC
-            shear = whole and self.ard and self.inference == "map"
-            kernel = metric_kernel(self.groups, parameters, trend_first=trend_first, shear=shear, additive=whole)
-        else:
-            kernel = automatic_kernel(self.groups, parameters, self.input_warping)
         if self.window:
-            kernel = InputTransform(kernel, *np.array(self.window))
-        if error_bars is not None:
-            return ErrorBarProcess(kernel, x, y, self.form, self.noise, error_bars)
-        return GaussianProcess(kernel, x, y, self.form, self.noise)
+            return local_kernel(self.groups, parameters, self.scales, np.array(self.window[:-1]), self.window[-1])
+        if self.kernel is not None:
+            return named_kernel(self.kernel, self.groups, parameters)
+        if self.shared_metric:  # only the MAP fit copes with so many shears
+            shear, trend_first = self.ard and self.inference == "map", self.form is Form.HETEROSCEDASTIC
+            return metric_kernel(self.groups, parameters, trend_first=trend_first, shear=shear)
+        return automatic_kernel(self.groups, parameters, self.scales if self.input_warping else None)
 
 
-def fit(
-    spec: ModelSpec,
-    x: Array,
-    y: Array,
-    sign: int = 1,
-    keep_best: bool = False,
-    error_bars: Array | None = None,
-    spared: Array | None = None,
-) -> Model:
-    """The model of the cost sign · y at the encoded points x. `error_bars` are the standard deviations of y.
+@dataclass(frozen=True)
+class Fit:
+    """A Gaussian process of the costs of some outputs, which have values in the same rows.
 
-    A long history is thinned. With `keep_best`, the thinning spares the lowest costs. A thrifty model
-    always has the `spared` rows.
+    `samples` has a posterior for each hyperparameter sample, and just one after a MAP fit. `outputs` has the rows that
+    they hold, in their order. A gradient-enhanced fit has no dense `process`. After calibration, `widening` (n, k) is
+    the factor on σ that the other trials call for, for each of them.
     """
-    y = np.clip(sign * y, -1e300, 1e300) + 0.0  # adding zero turns -0.0 into 0.0, which has other bytes
+
+    spec: ModelSpec
+    outputs: Sequence[Observations]
+    samples: tuple[Posterior, ...]
+    inferred: Inferred
+    process: GaussianProcess | None = None
+    widening: Array | None = None
+
+    @property
+    def rows(self) -> Array:
+        return self.outputs[0].rows
+
+    @property
+    def costs(self) -> Array:
+        return np.column_stack([each.costs for each in self.outputs])
+
+    def select(self, names: Sequence[str]) -> "Fit":
+        """The fit of these of its outputs."""
+        numbers = {each.name: index for index, each in enumerate(self.outputs)}
+        chosen = np.array([numbers[name] for name in names])
+        return replace(
+            self,
+            outputs=[self.outputs[index] for index in chosen],
+            samples=tuple(each.select(chosen) for each in self.samples),
+            widening=None if self.widening is None else self.widening[:, chosen],
+        )
+
+
+def fit(spec: ModelSpec, outputs: Sequence[Observations], best: Array | None = None, is_optimized: bool = False) -> Fit:
+    """A fit to the whole space. A long history is thinned, which spares the lowest costs of an optimized output.
+
+    A thrifty fit also keeps the rows that the next step depends on most: the latest, and those nearest the `best` point.
+    """
+    first, y = outputs[0], outputs[0].costs
     most = MOST_FOR_HETEROSCEDASTIC if spec.form is Form.HETEROSCEDASTIC else MOST_FOR_HYPERPARAMETERS
     if spec.thrifty and len(y) > LONG_HISTORY:
-        rows = thinned_rows(y, _THRIFTY_FOR_OBJECTIVE if keep_best else _THRIFTY_FOR_OTHERS, keep_best)
-        rows = rows if spared is None else np.union1d(rows, spared)
-        most = most if keep_best else _THRIFTY_FOR_HYPERPARAMETERS
+        rows = thinned_rows(y, _THRIFTY_FOR_OBJECTIVE if is_optimized else _THRIFTY_FOR_OTHERS, is_optimized)
+        near = rows if best is None else _nearest(first, best, _TELLING_ROWS)
+        rows = np.unique(np.r_[rows, near, np.arange(len(y))[-_TELLING_ROWS:]])
+        most = most if is_optimized else _THRIFTY_FOR_HYPERPARAMETERS
     else:
-        rows = thinned_rows(y, MOST_FOR_POSTERIOR, keep_best)
-    bars = error_bars if error_bars is not None and error_bars.any() else None
-    process = spec.process(x[rows], y[rows], None if bars is None else bars[rows])
-    training = thinned_rows(y[: refit_count(len(y))], most, keep_best)
-    if len(np.unique(y[training])) <= 3:
-        # A warp takes four distinct values. If the whole data has them, its warp needs hyperparameters too.
-        training = np.union1d(training, np.unique(y, return_index=True)[1][:4])
-    inferred = _infer(
-        spec, x[training].tobytes(), y[training].tobytes(), b"" if bars is None else bars[training].tobytes()
-    )
-    thetas = process.prior.clip(inferred.thetas[:, : len(process.prior.start)])
-    return Model(process, inferred, tuple(map(process.posterior, thetas)), rows, sign)
+        rows = thinned_rows(y, MOST_FOR_POSTERIOR, is_optimized)
+    kept = [each.select(rows) for each in outputs]
+    with one_thread():
+        if spec.kernel is None and kept[0].known_derivatives[0].any():
+            rng = np.random.default_rng([spec.seed, len(rows)])
+            data, samples, inferred = whole_space_posteriors(kept[0], spec.ard, spec.inference, rng)
+            return Fit(spec, [data], samples, inferred)
+        training = thinned_rows(y[: refit_count(len(y))], most, is_optimized)
+        return _dense(spec, kept, [each.select(training) for each in outputs])
+
+
+def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) -> Fit:
+    """A fit to the trials nearest a trust region's centre, with hyperparameters of its own. Far ones cannot distort it."""
+    first = outputs[0]
+    with one_thread():
+        if first.known_derivatives[0].any():
+            data, posterior, inferred = local_posterior(first, ball.centre, ball.radius)
+            return Fit(spec, [data], (posterior,), inferred)
+        width = first.x.shape[1]
+        rows = _nearest(first, ball.centre, min(X("near", 4) * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width)))
+        spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
+        window = (*ball.centre.tolist(), X("width", 5) * spread)
+        kept = [each.select(rows) for each in outputs]
+        return _dense(replace(spec, kernel=None, inference="map", form=Form.WARPED, window=window), kept, kept)
+
+
+def _nearest(data: Observations, point: Array, count: int) -> Array:
+    return np.sort(np.argsort(((data.x - point) ** 2).sum(axis=1), kind="stable")[:count])
 
 
 def refit_count(count: int) -> int:
@@ -136,10 +197,38 @@ def thinned_rows(y: Array, most: int, keep_best: bool = False) -> Array:
     return np.sort(np.argsort(y, kind="stable")[ranks])
 
 
+def _dense(spec: ModelSpec, outputs: Sequence[Observations], training: Sequence[Observations]) -> Fit:
+    """The dense process of the outputs, with the hyperparameters that the `training` rows give."""
+    has_bars = bool(outputs[0].deviations.any())
+    process, inferred = _process(spec, outputs, has_bars), _infer(_Training(spec, _process(spec, training, has_bars)))
+    return Fit(spec, outputs, tuple(map(process.posterior, process.prior.clip(inferred.thetas))), inferred, process)
+
+
+def _process(spec: ModelSpec, outputs: Sequence[Observations], has_bars: bool) -> GaussianProcess:
+    """A local model's warps reach to the constraints' bounds, which its trials may all lie on one side of."""
+    first, y = outputs[0], np.column_stack([each.costs for each in outputs])
+    reached = [each.sign * np.resize(each.bounds or each.y[0].clip(-1e300, 1e300), 2) for each in outputs]
+    also = np.transpose(reached) if spec.window and X("anchor", 1) else None
+    bars = first.deviations if has_bars else None
+    return GaussianProcess(spec.build_kernel(), first.x, y, spec.form, bars, first.noise is None, also)
+
+
+class _Training:
+    """A process whose hyperparameters are wanted. Two are equal if all that those depend on is, so a cache is safe."""
+
+    def __init__(self, spec: ModelSpec, process: GaussianProcess) -> None:
+        self.spec, self.process, self._key = spec, process, (spec, process.fingerprint())
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Training) and self._key == other._key
+
+
 @lru_cache(maxsize=32)
-def _infer(spec: ModelSpec, x: bytes, y: bytes, error_bars: bytes) -> Inferred:
-    """The hyperparameters. The cache's key holds all that they depend on, so the cache changes no result."""
-    values = np.frombuffer(y)
-    bars = np.frombuffer(error_bars) if error_bars else None
-    process = spec.process(np.frombuffer(x).reshape(len(values), -1), values, bars)
-    return infer(process, spec.inference, np.random.default_rng([spec.seed, len(values)]))
+def _infer(training: _Training) -> Inferred:
+    spec, process = training.spec, training.process
+    inferred = infer(process, spec.inference, np.random.default_rng([spec.seed, len(process.y)]))
+    del training.process  # the cache keeps its keys, and a process holds large matrices
+    return inferred

@@ -1,18 +1,22 @@
 """A study's trials by design and level, and the data set in which coarse results stand in for last-level ones."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
 from functools import cached_property
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from bocli.arrays import Array, in_blocks
+from bocli.arrays import Array
+from bocli.lab import X
+from bocli.problem.expression import Expression
 from bocli.surrogate.crashes import CrashModel
-from bocli.surrogate.dataset import Dataset
+from bocli.surrogate.dataset import Dataset, quantities_of
+from bocli.surrogate.derivatives import with_formulas
 from bocli.surrogate.discrepancy import Coarse, Discrepancy
-from bocli.surrogate.level_gradients import corrected_gradients, nearby_pairs
 
 MOST_COST_SHARE = 0.55
 """A level is worth running only if it costs at most this share of the next one."""
@@ -24,6 +28,7 @@ _FIRST_PAIRS, _FRUITLESS_PAIRS = 3, 3
 _LEAST_GAIN = 0.1  # of the lead of the best pair over the median one
 _ENOUGH_PER_PARAMETER = 3
 _RESOLVED_BEYOND = 4.0  # standard deviations of the correction
+_CARRIED, _NEAREST = 10, 0.005  # nearer trials than this share of the diagonal show nothing of the curvature
 _DOOMED_BELOW = 0.35  # the probability that a finer run succeeds
 
 
@@ -37,21 +42,49 @@ class Unhelpful(Enum):
     OUTGROWN = "it is too coarse for the gains that are left"
 
 
+class _Link(NamedTuple):
+    """The discrepancy that leads up to a level, the values that it corrects, and the designs that skipped those."""
+
+    discrepancy: Discrepancy
+    coarse: Coarse
+    settled: Array
+
+
 @dataclass(frozen=True)
 class _Chain:
-    """One quantity, corrected from each level to the next.
+    """One quantity, corrected from each level to the next. It is that quantity's `Correction`.
 
-    `values` and `gradients` are those expected at the last level, for each design. The other fields are by level.
-    `links` has the discrepancy between that level and the one below it, and `coarse` the values that it corrects.
-    `settled` has the designs whose run at that level is under way or gave no pair: running them again would teach
-    nothing.
+    `values` and `gradients` are those expected at the last level, for each design. `foreseen` are the gradients
+    that its coarsest run alone gives. `links` are by their upper levels.
     """
 
     values: Array
     gradients: Array
-    links: dict[int, Discrepancy]
-    coarse: dict[int, Coarse]
-    settled: dict[int, Array]
+    foreseen: Array
+    links: dict[int, _Link]
+
+    def deviation(self, u: Array) -> Array:
+        variances = (
+            link.variance(coarse.near(u), coarse.near(settled)) for link, coarse, settled in self.links.values()
+        )
+        return np.sqrt(sum(variances, np.zeros(len(u))))
+
+    def covariance(self, u: Array) -> Array:
+        parts = (link.covariance(coarse.near(u), coarse.near(settled)) for link, coarse, settled in self.links.values())
+        return sum(parts, np.zeros((len(u), len(u))))
+
+    def left_out(self, u: Array) -> tuple[Array, Array]:
+        totals = np.zeros((2, len(u)))
+        for x, *own in (each.discrepancy.left_out for each in self.links.values()):
+            totals += np.array(own) @ (cdist(x, u) == 0)
+        return totals[0], np.sqrt(totals[1])
+
+    def unpaired_deviation(self, u: Array, up_to: int) -> Array:
+        """The error of coarse results that are corrected up to a level. Only pairs lessen that."""
+        links = (each for level, each in self.links.items() if level <= up_to)
+        return np.sqrt(
+            sum((link.variance(coarse.near(u), coarse.near(u[:0])) for link, coarse, _ in links), np.zeros(len(u)))
+        )
 
 
 class LevelTable:
@@ -110,10 +143,14 @@ class LevelTable:
         first_levels = self.levels[np.unique(self.design_of, return_index=True)[1]]
         promoted = (self.levels > first_levels[self.design_of]) & (self.trials.done | self.trials.crashed)
         costs = problem.optimized[0].sign * self.trials.columns[problem.optimized[0].name]
-        if _has_stalled(np.where(self.trials.feasible, costs, np.inf)[promoted & (self.levels == self.last)]):
+        if X("lstall", 1) and _has_stalled(
+            np.where(self.trials.feasible, costs, np.inf)[promoted & (self.levels == self.last)]
+        ):
             return self.last
-        counts = np.bincount(self.levels[promoted], minlength=1)
-        return int(np.flatnonzero(counts >= _ENOUGH_PER_PARAMETER * (len(problem.parameters) + 2)).max(initial=0))
+        enough = X("enough", _ENOUGH_PER_PARAMETER) * (len(problem.parameters) + 2)
+        has_gradient = np.any([np.isfinite(each).any(axis=1) for each in self.trials.gradients.values()], axis=0)
+        counts = np.bincount(self.levels, promoted * np.where(has_gradient, X("gcount", 1.0) * enough, 1), minlength=1)
+        return int(np.flatnonzero(counts >= enough).max(initial=0))
 
     def _crashes_of(self, level: int) -> Unhelpful | None:
         """The reason to drop a level for its crashes, if there is one.
@@ -145,7 +182,8 @@ class LevelTable:
         That is so if it seems unrelated, there are too few pairs to drop it, and no run at this level is under way.
         """
         links = [self._chain(each.name, self.used).links.get(level) for each in self.trials.problem.objectives]
-        doubts = (link and 0 < link.count < _FEWEST_PAIRS_TO_DROP and link.log_odds_unrelated > 0 for link in links)
+        found = (link.discrepancy if link else None for link in links)
+        doubts = (each and 0 < each.count < _FEWEST_PAIRS_TO_DROP and each.log_odds_unrelated > 0 for each in found)
         return all(doubts) and not self.pending[:, level].any()
 
     @cached_property
@@ -168,36 +206,6 @@ class LevelTable:
         """The highest used level at which each design has a result or has crashed, or −1."""
         return self.highest(self.done | self.crashed)
 
-    def values(self, name: str) -> Array:
-        """Each design's value at the last level: measured, or else corrected from its highest level, or else NaN."""
-        return self._chain(name, self.used).values
-
-    def deviations(self, name: str) -> dict[int, Array]:
-        """For each level, the standard deviation at each design of the correction that leads up to it."""
-        chain = self._chain(name, self.used)
-        return {level: link.deviation(self.x, chain.settled[level]) for level, link in chain.links.items()}
-
-    def total_deviation(self, name: str, u: Array, up_to: int | None = None) -> Array:
-        """The standard deviation of the correction at any points, with that of its fitted coefficients.
-
-        With `up_to`, it is the error of the coarse rows that are corrected to that level. Only pairs lessen that.
-        """
-        chain, total = self._chain(name, self.used), np.zeros(len(u))
-        for level, link in chain.links.items():
-            if up_to is None or level <= up_to:
-                coarse = chain.coarse[level]
-                settled = coarse.near(chain.settled[level] if up_to is None else self.x[:0])
-                blocks = [link.total_deviation(coarse.near(block), settled) for block in in_blocks(u)]
-                total = np.hypot(total, np.concatenate(blocks))
-        return total
-
-    def covariance(self, name: str, designs: Array, level: int) -> Array:
-        """The covariance between these designs of the correction that leads up to a level."""
-        chain, below = self._chain(name, self.used), self.reached[designs] < level
-        if level not in chain.links:
-            return np.zeros((len(designs), len(designs)))
-        return np.asarray(chain.links[level].covariance(self.x[designs], chain.settled[level]) * np.outer(below, below))
-
     def success_probability(self, level: int) -> Array:
         """For each design, the probability that a run at this level does not crash, going by this level's runs."""
         if not self.crashed[:, level].any():
@@ -208,60 +216,99 @@ class LevelTable:
             self._success[level] = model.success_probability(self.x)
         return self._success[level]
 
-    def corrected(self, names: Iterable[str] | None = None) -> Dataset:
-        """The data set as if every design had run at the last level, with the quantities `names` (default: all).
+    def corrected(self, quantities: Sequence[Expression] | None = None) -> Dataset:
+        """The data set as if every design had run at the last level, with these quantities (default: all).
 
-        Each design keeps the rows of the highest level that it has reached. A coarse row counts as feasible if its
-        corrected values are, and as crashed if a finer run of it would probably crash.
+        Each design keeps the rows of the highest level that it has reached. Outputs are corrected, and formulas follow
+        from them. A coarse row counts as feasible if its corrected values are, and as crashed if a finer run of it
+        would probably crash.
         """
         reached = self.reached[self.design_of]
         rows = np.flatnonzero(np.where(reached < 0, np.isin(self.levels, self.used), self.levels == reached))
         rows = rows[np.argsort(self.design_of[rows], kind="stable")]
-        data = self.trials.select(rows)
+        data, coarse = self.trials.select(rows), self.levels[rows] < self.last
         if len(self.used) == 1:
             return data
-        columns = {name: data.columns[name] + self._shifts(name, rows) for name in names or data.columns}
-        gradients = {
-            name: self._chain(name, self.used).gradients[self.design_of[rows]] for name in columns if data.gradients
-        }
+        columns, gradients, designs = dict(data.columns), dict(data.gradients), self.design_of[rows]
+        outputs = data.formula(*quantities or quantities_of(data.problem)).outputs
+        for name in outputs:
+            chain, measured = self._chain(name, self.used), self._by_design(self.trials.columns[name])
+            columns[name] = columns[name] + np.where(
+                coarse, chain.values[designs] - measured[designs, self.levels[rows]], 0
+            )
+            gradients |= {name: chain.gradients[designs]} if gradients else {}
+        data = with_formulas(data, columns, gradients, coarse)
         doomed = data.done & self._is_doomed(rows)
         feasible = self.admissible[rows] & ~doomed
-        for constraint in data.problem.constraints:
-            if constraint.on_outputs:
-                values = columns[constraint.quantity.text]
-                feasible &= (constraint.low <= values) & (values <= constraint.high)
-        feasible = np.where(self.levels[rows] < self.last, feasible, data.feasible)
+        for constraint in (each for each in data.problem.constraints if each.on_outputs):
+            values = data.columns[constraint.quantity.text]
+            feasible &= (constraint.low <= values) & (values <= constraint.high)
         return replace(
             data,
-            columns=columns,
-            gradients=gradients,
             done=data.done & ~doomed,
             crashed=data.crashed | doomed,
-            feasible=feasible,
+            feasible=np.where(coarse, feasible, data.feasible),
+            coarse=coarse,
+            correction=lambda name: self._chain(name, self.used),
         )
 
-    def for_search(self, corrected: Dataset) -> Dataset:
-        """The corrected data set as the search sees it, once a level has become too coarse.
+    def for_search(self, corrected: Dataset, outputs: Sequence[str]) -> Dataset:
+        """The corrected data set as the search for new designs sees it, whose runs cannot make the correction surer.
 
-        That level's results near the best value are left out, since the correction's error exceeds their differences.
-        Its other results stay, with error bars, and keep the search out of the regions that they have ruled out.
+        Once a level is too coarse, its results near the best value are left out, since the correction's error exceeds
+        their differences. The others stay, with error bars, and keep the search out of the regions that they rule out.
         """
-        if Unhelpful.OUTGROWN not in self.dropped.values():
-            return corrected
-        base = self.active[0]
+        base = self.active[0] if Unhelpful.OUTGROWN in self.dropped.values() else 0
         coarse = np.isin(corrected.ids, self.trials.ids[self.levels < base])
-        bars = {name: coarse * self.total_deviation(name, corrected.x, base) for name in corrected.columns}
-        (objective,) = corrected.problem.objectives
-        costs, feasible = objective.sign * corrected.columns[objective.name], corrected.feasible & ~coarse
-        unresolved = coarse & (costs < costs[feasible].min(initial=np.inf) + _RESOLVED_BEYOND * bars[objective.name])
-        error_bars = {name: np.hypot(corrected.error_bars[name], each) for name, each in bars.items()}
-        return replace(corrected, error_bars=error_bars, feasible=feasible).select(np.flatnonzero(~unresolved))
+        data = replace(
+            corrected,
+            correction=None,
+            coarse=coarse,
+            feasible=corrected.feasible & ~coarse,
+            searched=corrected.searched & ~coarse,
+        )
+        if not coarse.any():
+            return data
+        (objective,) = data.problem.objectives
+        bars = {
+            name: coarse * self._chain(name, self.used).unpaired_deviation(data.x, base)
+            for name in {objective.name, *outputs}
+        }
+        costs = objective.sign * data.columns[objective.name]
+        is_kept = ~coarse | (
+            costs >= costs[data.feasible].min(initial=np.inf) + _RESOLVED_BEYOND * bars[objective.name]
+        )
+        error_bars = {
+            name: np.hypot(each, bars[name]) if name in outputs else each for name, each in data.error_bars.items()
+        }
+        if data.gradients:
+            data, carried = self._with_carried_gradients(data, outputs, base)
+            is_kept = (is_kept & bool(X("gkeep", 0))) | carried | ~coarse
+            error_bars = error_bars if X("gbars", 0) else data.error_bars
+        return replace(data, error_bars=error_bars).select(np.flatnonzero(is_kept))
 
-    def _shifts(self, name: str, rows: Array) -> Array:
-        """What the correction adds to each of these rows' values."""
-        designs, levels = self.design_of[rows], self.levels[rows]
-        shifts = self.values(name)[designs] - self._by_design(self.trials.columns[name])[designs, levels]
-        return np.where(levels < self.last, shifts, 0)
+    def _with_carried_gradients(self, data: Dataset, outputs: Sequence[str], base: int) -> tuple[Dataset, Array]:
+        """The data set in which only a few coarse rows have gradients, for the curvature that they show, and those rows.
+
+        They are the nearest to where the descent moved up, tilted so that both levels agree in their gradients there.
+        Each finer trial replaces one.
+        """
+        entry = int(np.flatnonzero(self.done[:, :base].any(axis=1) & self.tried[:, base:].any(axis=1))[-1])
+        offsets = data.x - self.x[entry]
+        distances = np.linalg.norm(offsets, axis=1)
+        row = int(distances.argmin())
+        distances[~(data.coarse & data.done) | (distances < _NEAREST * np.sqrt(data.x.shape[1]))] = np.inf
+        carried = np.isfinite(distances) & (
+            np.argsort(np.argsort(distances, kind="stable")) < X("carried", _CARRIED) - np.sum(~data.coarse)
+        )
+        columns, gradients = dict(data.columns), dict(data.gradients)
+        for name in outputs:
+            tilt = np.nan_to_num(gradients[name][row] - self._chain(name, self.used).foreseen[entry])
+            columns[name] = columns[name] + carried * (offsets @ tilt)
+            gradients[name] = np.where(
+                carried[:, None], gradients[name] + tilt, np.where(data.coarse[:, None], np.nan, gradients[name])
+            )
+        return with_formulas(data, columns, gradients, carried), carried
 
     def _is_doomed(self, rows: Array) -> Array:
         """A mask of the rows whose designs would probably crash at a finer level, where others have run."""
@@ -282,25 +329,24 @@ class LevelTable:
         measured, bars = self._by_design(self.trials.columns[name]), self._by_design(self.trials.error_bars[name])
         values, change, first = measured[:, levels[0]], np.zeros(len(self.x)), np.empty(0)
         slopes = self._gradients_by_design(name)
-        gradients, links, starts, settled = slopes[:, levels[0]], {}, {}, {}
+        gradients = foreseen = slopes[:, levels[0]]
+        links = {}
         for lower, upper in pairwise(levels):
             coarse = Coarse(self.x, values, change)
             first = first if len(first) else values[np.isfinite(values)][:_FIRST_VALUES]
             if len(first):
                 pairs = np.isfinite(measured[:, lower]) & np.isfinite(measured[:, upper])
                 error_bars = np.hypot(bars[pairs, lower], bars[pairs, upper])
-                paired, fine = coarse.select(pairs), measured[pairs, upper]
-                nearby = nearby_pairs(paired, fine, slopes[pairs, lower], slopes[pairs, upper])
-                links[upper] = Discrepancy(paired, fine, error_bars, first, nearby)
-                starts[upper] = coarse.select(np.isfinite(values))
-                settled[upper] = self.x[(self.pending | self.done)[:, upper] & ~pairs]
-                values, gradients = links[upper].corrected(coarse), corrected_gradients(links[upper], coarse, gradients)
+                link = Discrepancy(coarse.select(pairs), measured[pairs, upper], error_bars, first)
+                links[upper] = _Link(link, coarse.select(np.isfinite(values)), self.x[self.done[:, upper] & ~pairs])
+                values, gradients = link.corrected(coarse), link.corrected_gradients(coarse, gradients)
+                foreseen = np.where(np.isfinite(measured[:, [lower]]), gradients, foreseen)
             values = np.where(np.isfinite(measured[:, upper]), measured[:, upper], values)
             gradients = np.where(np.isfinite(measured[:, [upper]]), slopes[:, upper], gradients)
             change = values - coarse.values
             known = np.isfinite(change)  # a design that skipped the lower level is taken to be a typical one
             change = np.where(known, change, np.median(change[known]) if known.any() else 0.0)
-        return _Chain(values, gradients, links, starts, settled)
+        return _Chain(values, gradients, foreseen, links)
 
     def _gradients_by_design(self, name: str) -> Array:
         """The gradients as (designs, levels, width), with NaN where there is none."""
@@ -317,8 +363,10 @@ class LevelTable:
         return np.asarray(totals / np.where(counts > 0, counts, np.nan))
 
 
-def _is_unrelated(link: Discrepancy | None) -> bool:
-    return link is not None and link.count >= _FEWEST_PAIRS_TO_DROP and link.log_odds_unrelated > _LOG_ODDS_TO_DROP
+def _is_unrelated(link: _Link | None) -> bool:
+    if link is None or link.discrepancy.count < _FEWEST_PAIRS_TO_DROP:
+        return False
+    return link.discrepancy.log_odds_unrelated > _LOG_ODDS_TO_DROP
 
 
 def _has_stalled(costs: Array) -> bool:

@@ -1,20 +1,20 @@
-"""One quantity's fitted Gaussian process, and its predictions in the user's units."""
+"""The model of a quantity: a formula of fitted outputs, with its predictions in the user's units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 from scipy.special import ndtr
 
-from bocli.arrays import Array
-from bocli.gp.inference import Inferred
-from bocli.gp.likelihood import GaussianProcess
-from bocli.gp.posterior import Posterior
-from bocli.gp.priors import Hyperparameter, Kind
-from bocli.surrogate.predictive import Predictive
-
-__all__ = ["Z_95", "Hyperparameter", "Kind", "Mixing", "Model", "Prediction"]
+from bocli.arrays import Array, draw_normal, in_blocks
+from bocli.gp.posterior import EXACT, DensePosterior, Posterior
+from bocli.surrogate.composite import SEARCH_DRAWS, Composite, joined
+from bocli.surrogate.dataset import Dataset
+from bocli.surrogate.fitting import Fit
+from bocli.surrogate.formula import Formula
+from bocli.surrogate.predictive import Correlated, Predictive
 
 Z_95 = 1.959963984540054
 """The half-width of a normal distribution's central 95% band, in standard deviations."""
@@ -22,8 +22,8 @@ Z_95 = 1.959963984540054
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _BISECTIONS = 20
-
-Moments = tuple[Array, Array]
+_DRAWS, _DRAWN_AT_ONCE = 256, 2**18
+_SEARCH_SOFTNESS, _SOFTNESS = 1e-4, 1e-12  # a formula's least deviation, as a share of its spread
 
 
 @dataclass(frozen=True)
@@ -38,164 +38,239 @@ class Prediction:
 
 @dataclass(frozen=True)
 class Model:
-    """A Gaussian process of the cost, which is `sign` times a quantity.
+    """The distribution of a formula's costs, which are `sign` times its quantities.
 
-    `samples` has a posterior for each hyperparameter sample, and just one after a MAP fit. `rows` are the indexes of
-    the observations that they hold. `widening` is the factor by which calibration has scaled σ, if it has.
-
-    `process`, `inferred` and `samples` are private to this package. Acquisition terms use `predictives`.
+    It is an equal mixture of `samples`, one for each sample of the `fits`' hyperparameters. Bare outputs have closed
+    forms, and any other formula is drawn. A method that gives one value for each point is for a single quantity.
     """
 
-    process: GaussianProcess
-    inferred: Inferred
-    samples: tuple[Posterior, ...]
-    rows: Array
-    sign: int = 1
-    widening: float | None = None
+    dataset: Dataset
+    fits: Sequence[Fit]
+    samples: tuple[Composite, ...]
+    sign: int
+
+    @classmethod
+    def of(cls, dataset: Dataset, formula: Formula, fits: Sequence[Fit], sign: int) -> "Model":
+        """The fits hold just the formula's outputs."""
+        outputs = [each for fit in fits for each in fit.outputs]
+        corrections = [dataset.correction(each.name) for each in outputs] if dataset.correction else []
+        values = formula.evaluate(dataset.x, {name: dataset.columns[name] for name in formula.outputs})[0]
+        least = _SOFTNESS * np.array([_spread(each) for each in values.T])
+        samples = []
+        for index in range(max((len(fit.samples) for fit in fits), default=1)):
+            posteriors = tuple(fit.samples[index % len(fit.samples)] for fit in fits)
+            samples.append(Composite(formula, sign, outputs, posteriors, least, corrections, _DRAWS))
+        return cls(dataset, fits, tuple(samples), sign)
+
+    @property
+    def formula(self) -> Formula:
+        return self.samples[0].formula
+
+    @property
+    def composite(self) -> Composite:
+        """The distribution under the first sample of the hyperparameters, which after a MAP fit is the only one."""
+        return self.samples[0]
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether the quantities are the outputs of one fit, and have no other uncertainty."""
+        return self.formula.is_bare and len(self.fits) == 1 and not self.samples[0].corrections
 
     @property
     def predictives(self) -> Sequence[Predictive]:
-        """The normal distributions of which the model is an equal mixture."""
-        return self.samples
+        """The distributions of which the model is an equal mixture."""
+        return [each.posteriors[0] for each in self.samples] if self.is_closed else self.samples
 
-    @property
-    def observed(self) -> Array:
-        """The training values, in the user's units."""
-        return self.sign * self.process.y
+    def latent_bounds(self, predictive: Predictive, low: Array, high: Array) -> Array:
+        """Intervals (q,) in the user's units as (2, q), on the latent scale of one of `predictives`."""
+        signs = [each.sign for each in self.fits[0].outputs] if self.is_closed else self.sign
+        return predictive.to_latent(np.sort(np.array([low, high]) * signs, axis=0))
 
-    @property
-    def cost_range(self) -> float:
-        """The range of the training values, or a positive stand-in if they are all equal."""
-        return self.samples[0].warp.span
+    def _changed(self, change: Callable[[Posterior], Posterior]) -> "Model":
+        return replace(self, samples=tuple(each.changed(change) for each in self.samples))
 
-    def predict(self, u: Array) -> Prediction:
-        """The prediction of the function itself, without the noise."""
-        return self._prediction(self._moments(u))
+    def for_search(self, believed: Array) -> "Model":
+        """The model with few draws, and conditioned on its own mean at some points, which removes the doubt there."""
+        softer = self.samples[0].least_deviations * _SEARCH_SOFTNESS / _SOFTNESS
+        samples = tuple(replace(each, count=SEARCH_DRAWS, least_deviations=softer) for each in self.samples)
+        return replace(self, samples=samples).kriging_believer(believed)
+
+    def kriging_believer(self, u: Array) -> "Model":
+        return self._changed(lambda each: each.kriging_believer(u))
+
+    def widened(self, factor: float) -> "Model":
+        """The model with each output's σ multiplied by a factor."""
+        return self._changed(lambda each: each.widened(factor))
+
+    def knowing(self, u: Array) -> "Model":
+        """The model that takes its mean at these points as exact, even under noise."""
+        return self._changed(lambda each: each.given(u, each.means(u)) if each.noise > 100 * EXACT else each)
+
+    def one_sample(self, rng: np.random.Generator) -> "Model":
+        return replace(self, samples=(self.samples[rng.integers(len(self.samples))],))
+
+    def sample_path(self, u: Array, rng: np.random.Generator) -> "Model":
+        """A model whose mean is one random function: drawn at these points, and interpolated between them."""
+        return self._changed(lambda each: each.given(u, each.draw(u, 1, rng)[0], noise=1e-9))
+
+    def influences(self, u: Array) -> list[tuple[Correlated, Array]]:
+        """Each posterior, and the variance at each point that a unit of its covariance causes, over the spread squared."""
+        found: list[tuple[Correlated, Array]] = []
+        for sample in self.samples:
+            slopes = sample.sensitivities(u, np.ones((len(u), 1))) * _SOFTNESS / self.samples[0].least_deviations
+            found += [(each, own.clip(-1e100, 1e100) ** 2 @ each.scale) for each, own in sample.parts(slopes)]
+        return found
+
+    def noise_at(self, point: Array) -> float:
+        """The standard deviation of a new result at one point, around the function."""
+        sample = self.samples[0]
+        slopes = sample.parts(sample.sensitivities(point[None], np.ones((1, 1)))[0])
+        return math.hypot(*(each for own, slope in slopes for each in slope * np.sqrt(own.scale * own.noise)))
 
     def median(self, u: Array) -> Array:
-        """The median prediction, averaged over the samples. It needs no variance, and so costs less than `predict`."""
-        return np.asarray(self.sign * np.mean([each.from_latent(each.means(u)) for each in self.samples], axis=0))
-
-    def latent_means(self, u: Array) -> Array:
-        """Scores that order points by their predicted cost."""
-        return self.samples[0].means(u)
+        """The quantity if each output comes out at its median, averaged over the samples. It needs no variance."""
+        blocks = in_blocks(u, _DRAWN_AT_ONCE // (len(self.formula.outputs) + 1))
+        medians = [np.concatenate([each.means(block)[:, 0] for block in blocks]) for each in self.samples]
+        return np.asarray(self.sign * np.mean(medians, axis=0))
 
     def cost_quantiles(self, u: Array, sigmas: Array) -> Array:
         """The cost at each point if it came out `sigmas` standard deviations above the mean."""
-        means, deviations = self.samples[0].predict(u)
-        return self.samples[0].from_latent(means + sigmas * deviations)
+        predictive = self.predictives[0]
+        means, deviations = (each.reshape(-1, len(u)) for each in predictive.moments(u)[:2])
+        return predictive.from_latent(means.mean(axis=0) + sigmas * np.hypot(means.std(axis=0), deviations[0]))
 
-    def noise_at(self, cost: float) -> float:
-        """The noise's standard deviation in the user's units, for results near this cost."""
-        sample = self.samples[0]
-        return float(np.sqrt(sample.noise_variance) * np.exp(-sample.warp.log_slope(np.array([cost]))[0]))
+    def chances_outside(self, u: Array, low: Array, high: Array) -> Array:
+        """The probability (m, q) that each quantity lies outside its interval. It is 1 where there is no value."""
+        chances = []
+        for block in self._blocks(u):
+            total = np.zeros((len(block), len(low)))
+            for predictive in self.predictives:
+                (bottom, top), (mean, deviation, _) = (
+                    self.latent_bounds(predictive, low, high),
+                    predictive.moments(block),
+                )
+                outside = ndtr((bottom - mean) / deviation) + ndtr((mean - top) / deviation)
+                total += outside.reshape(-1, *total.shape).mean(axis=0)
+            chances.append(total / len(self.samples))
+        return np.nan_to_num(np.concatenate(chances), nan=1.0).clip(0, 1)
 
-    def leave_one_out(self) -> tuple[Prediction, Array]:
-        """Each observation's prediction from all the others, with the noise, and its log density under that."""
-        moments = [sample.leave_one_out() for sample in self.samples]
-        densities = []
-        for sample, (mean, deviation) in zip(self.samples, moments, strict=True):
-            normal = -0.5 * ((sample.z - mean) / deviation) ** 2 - np.log(np.sqrt(2 * np.pi) * deviation)
-            densities.append(normal + sample.warp.log_slope(self.process.y))
-        return self._prediction(moments), np.logaddexp.reduce(densities, axis=0) - np.log(len(densities))
+    def _blocks(self, u: Array) -> list[Array]:
+        drawn = self.samples[0].count * (len(self.formula.outputs) + 1)
+        return in_blocks(u, 256 if self.is_closed else max(_DRAWN_AT_ONCE // drawn, 1))
 
-    def rank_correlation(self) -> float:
-        """Kendall's τ between the better half of the observations and their leave-one-out predictions."""
-        y = self.process.y
-        better = np.argsort(y, kind="stable")[: min(max(len(y) // 2, 5), 300)]
-        left_out = self.samples[0].leave_one_out()[0]
-        observed_order = np.sign(y[better, None] - y[better])
-        predicted_order = np.sign(left_out[better, None] - left_out[better])
-        return float((observed_order * predicted_order).sum() / max(np.abs(observed_order).sum(), 1))
+    def predict(self, u: Array) -> Prediction:
+        """The prediction of the function itself, without the noise."""
+        if self.is_closed:
+            return self._closed_form([each.posteriors[0].predict(u) for each in self.samples])
+        blocks = [_summary(np.vstack([each.draws(block)[0] for each in self.samples])) for block in self._blocks(u)]
+        return self._signed(*np.hstack(blocks))
 
     def draw(self, u: Array, count: int, rng: np.random.Generator, prior: bool = False) -> Array:
-        """Joint draws of the function as (count, m), taking the hyperparameter samples in turn."""
-        draws = np.empty((count, len(u)))
+        """Joint draws of the quantities as (count, m, q), taking the hyperparameter samples in turn."""
+        draws = np.empty((count, len(u), len(self.formula.quantities)))
         for index, sample in enumerate(self.samples[:count]):
             share = draws[index :: len(self.samples)]
-            share[:] = self.sign * sample.from_latent(sample.draw(u, len(share), rng, prior))
+            z = [
+                each.draw_prior(u, len(share), rng)
+                if prior and isinstance(each, DensePosterior)
+                else each.draw(u, len(share), rng)
+                for each in sample.posteriors
+            ]
+            errors = [draw_normal(each.covariance(u), (len(share),), rng) for each in sample.corrections]
+            costs = sample.costs(u, joined(z, share), np.stack(errors, axis=-1) if errors else 0.0)[0]
+            share[:] = self.sign * costs
         return draws
 
-    def latent_bounds(self, predictive: Predictive, low: float, high: float) -> tuple[float, float]:
-        """An interval in the user's units, on the latent scale of one of `predictives`."""
-        ends = predictive.to_latent(np.sort(self.sign * np.array([low, high])))
-        return float(ends[0]), float(ends[1])
+    @property
+    def rows(self) -> Array:
+        """The rows of the data set that have the quantity's value at the last level, and that all its fits hold."""
+        has_value = np.isfinite(self.dataset.columns[self.formula.quantities[0].text]) & ~self.dataset.coarse
+        return np.asarray(reduce(np.intersect1d, (fit.rows for fit in self.fits), np.flatnonzero(has_value)))
 
-    def probability_within(self, u: Array, low: float, high: float) -> Array:
-        """The probability that the quantity lies from `low` to `high` at each point."""
-        probabilities = []
-        for sample, (mean, deviation) in zip(self.samples, self._moments(u), strict=True):
-            bottom, top = self.latent_bounds(sample, low, high)
-            probabilities.append(ndtr((top - mean) / deviation) - ndtr((bottom - mean) / deviation))
-        return np.asarray(np.mean(probabilities, axis=0))
+    @property
+    def observed(self) -> Array:
+        return np.asarray(self.dataset.columns[self.formula.quantities[0].text][self.rows].clip(-1e300, 1e300))
 
-    def kriging_believer(self, u: Array) -> "Model":
-        """The model conditioned on its own mean at u, which keeps the mean and removes the uncertainty there."""
-        return replace(self, samples=tuple(sample.kriging_believer(u) for sample in self.samples))
+    def leave_one_out(self) -> tuple[Prediction, Array]:
+        """The prediction of each of `rows` from all the others, with the noise, and its log density under that."""
+        rows, costs = self.rows, self.sign * self.observed
+        u, moments = self.dataset.x[rows], [self._left_out(each, rows) for each in self.samples]
+        if self.is_closed:
+            densities = [
+                _log_normal(posterior.to_latent(costs), mean[:, 0], deviation[:, 0]) + posterior.warp.log_slope(costs)
+                for (posterior,), (mean, deviation) in zip(
+                    (each.posteriors for each in self.samples), moments, strict=True
+                )
+            ]
+            return self._closed_form(moments), np.logaddexp.reduce(densities, axis=0) - np.log(len(densities))
+        corrections = np.transpose([each.left_out(u) for each in self.samples[0].corrections], None)
+        shifts, deviations = np.moveaxis(corrections, 1, 0) if corrections.size else (0.0, None)
+        normals, errors = self.samples[0].normals(deviations)
+        pairs = zip(self.samples, moments, strict=True)
+        mean, sd, low, high = _summary(
+            np.vstack([each.costs(u, mu + sigma * normals, shifts + errors)[0] for each, (mu, sigma) in pairs])
+        )
+        return self._signed(mean, sd, low, high), _log_normal(
+            costs, mean, np.hypot(sd, self.samples[0].least_deviations)
+        )
 
-    def hyperparameters(self) -> list[tuple[Hyperparameter, Array]]:
-        """Each hyperparameter and its values, in the unit cube. Under a sampler they are geometric means."""
-        return self.process.prior.named(self.inferred.thetas.mean(axis=0))
+    def left_out_costs(self) -> Array:
+        """The cost of each of `rows` if its outputs came out at their medians, as the other trials predict those."""
+        rows = self.rows
+        return self.composite.costs(self.dataset.x[rows], self._left_out(self.composite, rows)[0])[0][:, 0]
 
-    def prior_levels(self, whole_kernel: bool) -> tuple[float, float, float]:
-        """The prior mean and the standard deviations of the signal and the noise, in the user's units.
+    def _left_out(self, sample: Composite, rows: Array) -> tuple[Array, Array]:
+        """The latent μ and σ (rows, k) of the outputs, each from the other trials."""
+        means, deviations = [], []
+        for fit, posterior in zip(self.fits, sample.posteriors, strict=True):
+            order = np.argsort(fit.rows)
+            places, (mean, deviation) = order[np.searchsorted(fit.rows[order], rows)], posterior.leave_one_out()
+            means.append(mean[places])
+            deviations.append((deviation if fit.widening is None else deviation * fit.widening)[places])
+        return joined(means, rows[:, None]), joined(deviations, rows[:, None])
 
-        The deviations are converted by the warp's slope at the median observation. The signal is the factor before
-        the kernel, as in a textbook. With `whole_kernel` it includes the weights of all the kernel's terms.
-        """
-        levels = []
-        for sample in self.samples:
-            kernel, theta = sample.covariance.kernel, sample.covariance.theta
-            variance = float(np.mean(kernel.diagonal(theta, sample.x)[0])) if whole_kernel else 1.0
-            unit = math.sqrt(sample.scale) / np.exp(sample.log_slope_at(np.median(sample.z)[None])[0])
-            mean = sample.from_latent(np.array([sample.mean]))[0]
-            levels.append([mean, unit * math.sqrt(variance), unit * math.sqrt(sample.noise)])
-        mean, signal, noise = np.median(levels, axis=0).tolist()
-        return self.sign * mean, signal, noise
-
-    def mixing(self) -> "Mixing | None":
-        """The sampler's diagnostics, or None if no sampler was used."""
-        if (chain := self.inferred.chain) is None:
-            return None
-        least_size, worst_r_hat = float(chain.effective_sizes.min()), float(chain.split_r_hats.max())
-        return Mixing(len(chain.draws), chain.acceptance, least_size, worst_r_hat)
-
-    def _moments(self, u: Array) -> list[Moments]:
-        return [sample.predict(u) for sample in self.samples]
-
-    def _prediction(self, moments: Sequence[Moments]) -> Prediction:
-        """The mixture of the samples' normals, in the user's units. Its moments come from Gauss-Hermite quadrature."""
-        span = self.cost_range  # deviations are squared in this unit, so that they cannot overflow
-        means, variances = [], []
-        for sample, (mean, deviation) in zip(self.samples, moments, strict=True):
-            values = sample.from_latent(mean[:, None] + deviation[:, None] * _NODES)
-            means.append(values @ _NODE_WEIGHTS)
-            variances.append(((values - means[-1][:, None]) / span) ** 2 @ _NODE_WEIGHTS)
-        centre = np.mean(means, axis=0)
-        sd = span * np.sqrt(np.mean(variances + ((means - centre) / span) ** 2, axis=0))
-        low, high = self._cost_band(moments)
-        return Prediction(centre, sd, low, high) if self.sign > 0 else Prediction(-centre, sd, -high, -low)
-
-    def _cost_band(self, moments: Sequence[Moments]) -> Array:
-        """The mixture's 2.5% and 97.5% quantiles as (2, m), by bisection between those of its samples."""
-        pairs = list(zip(self.samples, moments, strict=True))
-        bands = [each.from_latent(mean + sd * np.array([[-Z_95], [Z_95]])) for each, (mean, sd) in pairs]
-        if len(bands) == 1:
-            return bands[0]
+    def _closed_form(self, moments: Sequence[tuple[Array, Array]]) -> Prediction:
+        """The mixture of one output's warped normals. Its moments come from Gauss-Hermite quadrature."""
+        pairs = list(zip((each.posteriors[0] for each in self.samples), moments, strict=True))
+        values = np.hstack([each.from_latent(mean + deviation * _NODES) for each, (mean, deviation) in pairs])
+        weights, span = np.tile(_NODE_WEIGHTS, len(pairs)) / len(pairs), pairs[0][0].warp.span
+        centre = values @ weights
+        sd = span * np.sqrt(((values - centre[:, None]) / span) ** 2 @ weights)  # in this unit no square overflows
+        # The mixture's 2.5% and 97.5% quantiles lie between those of its samples.
+        bands = [each.from_latent(mean + deviation * [-Z_95, Z_95]) for each, (mean, deviation) in pairs]
         under, over = np.min(bands, axis=0), np.max(bands, axis=0)
-        for _ in range(_BISECTIONS):
+        for _ in range(_BISECTIONS if len(pairs) > 1 else 0):
             middle = (under + over) / 2
-            mass = np.mean([ndtr((each.to_latent(middle) - mean) / sd) for each, (mean, sd) in pairs], axis=0)
-            too_low = mass < [[0.025], [0.975]]
-            under, over = np.where(too_low, middle, under), np.where(too_low, over, middle)
-        return np.asarray((under + over) / 2)
+            mass = np.mean([ndtr((each.to_latent(middle) - mean) / sigma) for each, (mean, sigma) in pairs], axis=0)
+            under, over = np.where(mass < [0.025, 0.975], (middle, over), (under, middle))
+        return self._signed(centre, sd, *(under / 2 + over / 2).T)
+
+    def _signed(self, mean: Array, sd: Array, low: Array, high: Array) -> Prediction:
+        """The prediction of the quantity, from that of its cost."""
+        return Prediction(mean, sd, low, high) if self.sign > 0 else Prediction(-mean, sd, -high, -low)
 
 
-@dataclass(frozen=True)
-class Mixing:
-    """A sampler's diagnostics, each for its worst hyperparameter."""
+def _spread(values: Array) -> float:
+    """How far a quantity's values typically lie from their median, or a positive stand-in if they are all equal."""
+    values = values[np.isfinite(values)].clip(-1e300, 1e300)
+    distances = np.abs(values - np.median(values)) if len(values) else values
+    return float(np.median(distances[distances > 0]) if distances.any() else np.abs(values).max(initial=0) or 1.0)
 
-    draws: int
-    acceptance: float | None
-    effective_size: float
-    r_hat: float
+
+def _summary(draws: Array) -> Array:
+    """The mean, the deviation and the 95% band (4, m) of draws (draws, m, 1). Those that have no value are left out."""
+    ranked = np.sort(np.where(np.isfinite(draws), draws, np.nan)[..., 0], axis=0)
+    counts = np.isfinite(ranked).sum(axis=0)
+
+    def quantile(share: float) -> Array:
+        return np.asarray(np.take_along_axis(ranked, (share * counts).astype(int)[None], axis=0)[0])
+
+    low, middle, high = map(quantile, (0.025, 0.5, 0.975))
+    unit = np.where(high > low, high - low, 1.0)  # in this unit no square overflows
+    offsets = np.nan_to_num((ranked - middle) / unit).clip(-1e100, 1e100)
+    shift, square = (each.sum(axis=0) / counts.clip(1) for each in (offsets, offsets**2))
+    return np.array([middle + unit * shift, unit * np.sqrt((square - shift**2).clip(0)) + 0 * middle, low, high])
+
+
+def _log_normal(value: Array, mean: Array, deviation: Array) -> Array:
+    return np.asarray(-0.5 * ((value - mean) / deviation) ** 2 - np.log(np.sqrt(2 * np.pi) * deviation))

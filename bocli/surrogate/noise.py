@@ -1,4 +1,4 @@
-"""The noise test: whether an output's noise is large enough to reorder the best trials."""
+"""The noise test: whether an output's noise is large enough to reorder the best trials, or to hide a broken limit."""
 
 from collections import defaultdict
 from dataclasses import replace
@@ -8,25 +8,22 @@ from scipy.spatial import KDTree
 
 from bocli.arrays import Array
 from bocli.surrogate.dataset import Observations
-from bocli.surrogate.fitting import ModelSpec, fit
-from bocli.surrogate.model import Model
+from bocli.surrogate.fitting import Fit, fit
 
 FEWEST_FOR_EVIDENCE = 10
 _LEAST_NOISE_SHARE = 0.005  # of the observations' standard deviation
 _DECISIVE_LOG_ODDS = 4.0
 
 
-def known_noisy(observations: Observations, stated: float | None) -> bool | None:
+def known_noisy(observations: Observations) -> bool | None:
     """Whether there is noise, by what the config states or by repeated runs of a point. None if neither tells.
 
-    `stated` is the deviation for all objectives. Error bars on some rows alone, as of pruned runs, are no noise.
+    Error bars on some rows alone, as of pruned runs, are no noise.
     """
     if len(observations) and observations.error_bars.all():
         return True
     if observations.noise is not None:
         return observations.noise > 0
-    if stated is not None:
-        return stated > 0
     values_at = defaultdict(list)
     exact = observations.error_bars == 0
     for point, value in zip(observations.x[exact], observations.y[exact], strict=True):
@@ -35,26 +32,30 @@ def known_noisy(observations: Observations, stated: float | None) -> bool | None
     return any(min(values) < max(values) for values in repeats) if repeats else None
 
 
-def evidence_favours_noise(model: Model, spec: ModelSpec, error_bars: Array) -> bool:
-    """Whether the model has sizeable noise, and explains the data clearly better than a model with none.
+def evidence_favours_noise(dense: Fit) -> Array:
+    """For each output, whether the fit has sizeable noise, and explains the data clearly better than one with none.
 
     The comparison is needed because a rough but deterministic function is also fitted with some noise.
     """
-    posterior = model.samples[0]
-    if np.sqrt(posterior.noise_variance) <= _LEAST_NOISE_SHARE * posterior.z.std():
-        return False
-    noiseless = fit(replace(spec, noise=0.0), model.process.x, model.process.y, error_bars=error_bars[model.rows])
-    needed = 0.0 if _is_white_noise(noiseless, spec) else _DECISIVE_LOG_ODDS
-    return _log_posterior(model) - _log_posterior(noiseless) > needed
+    posterior = dense.samples[0]
+    spreads = posterior.z.std(axis=0)
+    is_sizeable = (spreads > 0) & (np.sqrt(posterior.scale * posterior.noise) > _LEAST_NOISE_SHARE * spreads)
+    if len(dense.rows) < FEWEST_FOR_EVIDENCE or not is_sizeable.any():
+        return np.zeros(len(spreads), dtype=bool)
+    noiseless = fit(dense.spec, [replace(each, noise=0.0) for each in dense.outputs])
+    needed = 0.0 if _is_white_noise(noiseless) else _DECISIVE_LOG_ODDS * len(spreads)
+    return np.asarray(is_sizeable & (_log_posterior(dense) - _log_posterior(noiseless) > needed))
 
 
-def _log_posterior(model: Model) -> float:
-    return model.process.log_posterior(model.inferred.thetas[0])
+def _log_posterior(dense: Fit) -> float:
+    assert dense.process is not None
+    return dense.process.log_posterior(dense.inferred.thetas[0])
 
 
-def _is_white_noise(model: Model, spec: ModelSpec) -> bool:
+def _is_white_noise(dense: Fit) -> bool:
     """Whether nine points in ten lie over two length scales from any other, so that the kernel only mimics noise."""
-    _, length_scales = model.process.prior.named(model.inferred.thetas[0])[0]
-    scaled = model.process.x / length_scales[spec.groups]
+    assert dense.process is not None
+    _, length_scales = dense.process.prior.named(dense.inferred.thetas[0])[0]
+    scaled = dense.process.x / length_scales[dense.spec.groups]
     distances, _ = KDTree(scaled).query(scaled, 2)  # the nearest neighbour of each point is itself
     return bool(np.quantile(distances[:, 1], 0.1) > 2)

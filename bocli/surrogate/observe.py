@@ -18,8 +18,8 @@ from bocli.problem.rounding import as_run
 from bocli.space.conditional import space_of
 from bocli.surrogate import stand_ins
 from bocli.surrogate.contradictions import contradiction
-from bocli.surrogate.dataset import Dataset, Progress, predictable_names
-from bocli.surrogate.derivatives import encoded_gradients
+from bocli.surrogate.dataset import Dataset, Progress, quantities_of
+from bocli.surrogate.derivatives import encoded_gradients, with_formulas
 from bocli.surrogate.level_table import LevelTable
 from bocli.trial import Grade, History, Origin, Point, Status, Trial, Value, error_bar_name
 
@@ -38,10 +38,7 @@ def observe(problem: Problem, history: History) -> Dataset:
     rows = np.flatnonzero((np.abs(x) < _FARTHEST).all(axis=1))
     trials = [everything[row] for row in rows]
     results = [_results(problem, trial) for trial in trials]
-    quantities = [
-        *map(Expression.of_name, predictable_names(problem)),
-        *(constraint.quantity for constraint in problem.constraints if constraint.on_outputs),
-    ]
+    quantities = quantities_of(problem)
 
     def having(*statuses: Status) -> Array:
         return np.array([trial.status in statuses for trial in trials], dtype=bool)
@@ -62,10 +59,12 @@ def observe(problem: Problem, history: History) -> Dataset:
         crashed=having(Status.FAILED),
         pending=having(Status.PENDING, Status.ASKED, Status.RUNNING),
         feasible=np.array([problem.is_feasible(trial) for trial in trials], dtype=bool),
+        searched=np.array([trial.origin is Origin.MODEL for trial in trials], dtype=bool),
+        coarse=np.zeros(len(trials), dtype=bool),
         repeatable=frozenset(each.id for each in trials if _lacks_a_case(problem, each)),
     )
     if any(trial.gradients for trial in trials):
-        dataset = _with_gradients(dataset, trials, quantities, results)
+        dataset = _with_gradients(dataset, trials, results)
     return dataset if all(trial.stands for trial in trials) else _with_stand_ins_corrected(dataset, trials)
 
 
@@ -82,21 +81,18 @@ def _lacks_a_case(problem: Problem, trial: Trial) -> bool:
     return bool(problem.cases) and trial.status is Status.DONE and bool(problem.lacking(problem.values(trial)))
 
 
-def _with_gradients(
-    dataset: Dataset, trials: list[Trial], quantities: list[Expression], results: list[Point]
-) -> Dataset:
+def _with_gradients(dataset: Dataset, trials: list[Trial], results: list[Point]) -> Dataset:
     """The data set with the gradients of the outputs whose values do not contradict them."""
     given, names = [trial.gradients for trial in trials], {each.name for each in dataset.problem.parameters}
-    dataset = replace(dataset, gradients=encoded_gradients(dataset, quantities, results, given))
+    dataset = replace(dataset, gradients=encoded_gradients(dataset, results, given))
     # A trial's level is no parameter of the data set, and trials of different levels or setups cannot be compared.
     others = ([each for each in trial.parameters.items() if each[0] not in names] for trial in trials)
     families = (trial.doubt.family if trial.doubt and not trial.stands else None for trial in trials)
     levels = np.array([str(each) for each in zip(others, families, strict=True)])
     found = {name: contradiction(dataset.observations(name), levels) for name in dataset.problem.outputs}
-    dataset = replace(dataset, contradictions={name: each for name, each in found.items() if each})
-    if dataset.contradictions:
-        return replace(dataset, gradients=encoded_gradients(dataset, quantities, results, given))
-    return dataset
+    contradictions = {name: each for name, each in found.items() if each}
+    trusted = {name: each * np.nan if name in contradictions else each for name, each in dataset.gradients.items()}
+    return with_formulas(replace(dataset, contradictions=contradictions), dataset.columns, trusted, dataset.coarse)
 
 
 def dropped_levels(problem: Problem, history: History) -> dict[Value, str]:

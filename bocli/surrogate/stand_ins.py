@@ -51,4 +51,4 @@ def _correct(x: Array, values: Array, error_bars: Array, rows: Array, partners: 
     bars = np.hypot(error_bars[rows], error_bars[partners])[paired]
     link = Discrepancy(coarse.select(paired), values[partners[paired]].clip(-1e100, 1e100), bars, coarse.values)
     values[rows] = link.corrected(coarse)
-    error_bars[rows] = np.hypot(error_bars[rows], link.total_deviation(coarse, coarse.select(np.arange(0))))
+    error_bars[rows] = np.hypot(error_bars[rows], np.sqrt(link.variance(coarse, coarse.select(np.arange(0)))))

@@ -35,7 +35,7 @@ def test_verdict(sample, searched, verdict):
 def test_the_gain_left_is_the_distance_to_the_true_optimum(goal, sign):
     settings = {**BOWL.settings, "objectives": {"f": goal}}
     findings = Sample(settings, lambda p: {"f": sign * BOWL.solver(p)["f"]}, 20).findings()
-    left = Prospects(findings.surrogate, findings.policy).gain_left(
+    left = Prospects(findings.surrogate, findings.config.search.acquisition).gain_left(
         findings.problem.objectives[0], findings.best.parameters
     )
     assert left == pytest.approx(abs(findings.best.outputs["f"]), rel=0.2)

@@ -2,8 +2,8 @@ import math
 
 import pytest
 
+from bocli.analysis.accuracy import trust
 from bocli.analysis.findings import Findings
-from bocli.analysis.trust import trust
 from bocli.trial import History
 from tests.report.pages import render, sections
 from tests.sample_studies import Sample, box
@@ -27,7 +27,8 @@ def in_a_strip():
     ],
 )
 def test_the_plain_answer(findings, answer):
-    assert trust(findings(), "f")[0] == answer
+    found = findings()
+    assert trust("f", found.accuracy("f"), found.sparsity("f"))[0] == answer
 
 
 @pytest.mark.slow

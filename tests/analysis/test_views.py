@@ -7,7 +7,7 @@ from tests.sample_studies import SAMPLES, WING
 
 def viewer_of(name, through, **options):
     findings = SAMPLES[name].findings(**options)
-    return Viewer(findings.surrogate, findings.policy, through)
+    return Viewer(findings.prospects, through)
 
 
 def predicted(viewer, name, point):

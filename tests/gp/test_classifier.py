@@ -23,7 +23,7 @@ def test_the_evidence_and_the_posterior_are_close_to_the_exact_ones(converged):
     latent = multivariate_normal(cov=covariance).rvs(2_000_000, random_state=rng)
     agreeing = latent[(np.sign(latent + np.sqrt(0.05) * rng.standard_normal(latent.shape)) == LABELS).all(axis=1)]
     assert converged.log_likelihood_and_gradient(THETA)[0] == pytest.approx(np.log(len(agreeing) / 2e6), abs=0.1)
-    mean, deviation = converged.posterior(THETA).predict(X)
+    mean, deviation = np.squeeze(converged.posterior(THETA).predict(X))
     np.testing.assert_allclose(mean, agreeing.mean(axis=0), atol=0.04)
     np.testing.assert_allclose(deviation, agreeing.std(axis=0), atol=0.04)
 

@@ -7,7 +7,7 @@ import pytest
 from scipy.stats import multivariate_normal
 
 from bocli.gp.gradients.kernel import SHAPE, rational_quadratic
-from bocli.gp.gradients.posterior import Conditioned, GradientPosterior
+from bocli.gp.gradients.posterior import GradientPosterior
 from bocli.gp.gradients.process import RANGES, Frame, GradientData, GradientProcess
 from bocli.gp.gradients.trend import trend_in
 
@@ -31,10 +31,12 @@ def posterior(request):
     n, m, d, others = request.param
     rng = np.random.default_rng(1)
     x, columns, weights = rng.random((n, d + others)), rng.permutation(d + others) < d, rng.normal(size=d + others)
-    data = GradientData(x, np.sin(x @ weights), np.outer(np.cos(x[:m] @ weights), weights[columns]), columns)
+    data = GradientData(
+        x, np.sin(x @ weights), np.zeros(n), np.outer(np.cos(x[:m] @ weights), weights[columns]), columns
+    )
     metric = np.eye(d) + 0.2 * rng.normal(size=(d, d))
     process = GradientProcess(data, Frame.around(x[0], data, metric, 0.1), local=True)
-    return GradientPosterior(process, process.solve(THETA))
+    return GradientPosterior.of(process, THETA)
 
 
 class Dense:
@@ -99,10 +101,10 @@ def test_the_derivative_kernels_match_finite_differences(posterior):
 
 def test_the_posterior_matches_the_dense_closed_form(posterior):
     u = points_for(posterior)
-    (mean, covariance), (means, deviations, _) = Dense(posterior).predict(u), posterior.moments(u)
+    (mean, covariance), (means, deviations) = Dense(posterior).predict(u), np.squeeze(posterior.predict(u))
     assert means == pytest.approx(mean, abs=1e-8)
     assert deviations == pytest.approx(np.sqrt(covariance.diagonal()), abs=1e-8)
-    assert posterior.covariance_with(u)(u)[0] == pytest.approx(covariance, abs=1e-8)
+    assert posterior.scale * posterior.covariance_with(u)(u)[0] == pytest.approx(covariance, abs=1e-8)
 
 
 def test_the_likelihood_matches_the_dense_closed_form(posterior):
@@ -114,7 +116,7 @@ def test_the_likelihood_matches_the_dense_closed_form(posterior):
 
 
 def test_a_trial_is_left_out_together_with_its_gradient(posterior):
-    dense, (means, deviations) = Dense(posterior), posterior.leave_one_out()
+    dense, (means, deviations) = Dense(posterior), np.squeeze(posterior.leave_one_out())
     owners = np.concatenate([np.arange(dense.n), np.repeat(np.arange(dense.m), dense.d)])
     for row, noise in enumerate(posterior.process.noise(THETA)[0]):
         mean, variance = dense.predict(dense.x[[row]], owners != row)
@@ -125,18 +127,21 @@ def test_conditioning_matches_the_closed_form(posterior):
     u, z = points_for(posterior, 5), np.array([0.3, 0.9])
     mean, covariance = Dense(posterior).predict(u)
     gain = covariance[2:, :2] @ np.linalg.inv(covariance[:2, :2] + 1e-3 * np.eye(2))
-    given, expected = Conditioned(posterior, u[:2], z, 1e-3), covariance[2:, 2:] - gain @ covariance[:2, 2:]
-    assert given.means(u[2:]) == pytest.approx(mean[2:] + gain @ (z - mean[:2]), abs=1e-8)
-    assert given.moments(u[2:])[1] ** 2 == pytest.approx(expected.diagonal(), abs=1e-8)
-    assert given.covariance_with(u[2:])(u[2:])[0] == pytest.approx(expected, abs=1e-8)
+    given, expected = (
+        posterior.given(u[:2], z[:, None], 1e-3 / posterior.scale[0]),
+        covariance[2:, 2:] - gain @ covariance[:2, 2:],
+    )
+    assert given.means(u[2:])[:, 0] == pytest.approx(mean[2:] + gain @ (z - mean[:2]), abs=1e-8)
+    assert given.moments(u[2:])[1][:, 0] ** 2 == pytest.approx(expected.diagonal(), abs=1e-8)
+    assert given.scale * given.covariance_with(u[2:])(u[2:])[0] == pytest.approx(expected, abs=1e-8)
 
 
 @pytest.mark.parametrize("conditioned", [False, True])
 def test_the_pullbacks_match_finite_differences(posterior, conditioned):
     u, others, weights = points_for(posterior), points_for(posterior, 2, 3), np.array([[1, -2, 3], [0.5, 2, -1]])
-    normal = Conditioned(posterior, others, np.array([0.3, 0.9]), 1e-3) if conditioned else posterior
-    expected = differences(lambda u: (np.array(normal.moments(u)[:2]) * weights).sum(), u)
-    assert normal.moments(u)[2](*weights).ravel() == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    normal = posterior.given(others, np.array([[0.3], [0.9]]), 1e-3) if conditioned else posterior
+    expected = differences(lambda u: (np.squeeze(normal.predict(u)) * weights).sum(), u)
+    assert normal.moments(u)[2](*weights[..., None]).ravel() == pytest.approx(expected, rel=1e-4, abs=1e-5)
     covariance = normal.covariance_with(points_for(posterior, 2, 4))
     expected = differences(lambda u: (covariance(u)[0] * weights.T).sum(), u)
     assert covariance(u)[1](weights.T).ravel() == pytest.approx(expected, rel=1e-4, abs=1e-5)

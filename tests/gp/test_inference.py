@@ -13,7 +13,7 @@ def noisy_process(count):
     rng = np.random.default_rng(0)
     x = rng.random((count, 1))
     y = np.sin(7 * x[:, 0]) + 0.1 * rng.standard_normal(count)
-    return GaussianProcess(named_kernel([["matern52"]], np.zeros(1, int), 1), x, y, Form.PLAIN)
+    return GaussianProcess(named_kernel([["matern52"]], np.zeros(1, int), 1), x, y[:, None], Form.PLAIN)
 
 
 @pytest.mark.parametrize(("sampler", "steps"), [(metropolis, 8000), (slice_sample, 800)])
@@ -73,5 +73,5 @@ def test_clustered_trials_do_not_trap_a_named_kernel(seed):
     x = np.vstack([rng.random((12, 2)), 0.75 + rng.standard_normal((25, 2)) * np.logspace(-1, -5, 25)[:, None]])
     a, b = 4 * x.T - 2
     y = 100 * (b - a * a) ** 2 + (1 - a) ** 2
-    process = GaussianProcess(named_kernel([["rbf"]], np.arange(2), 2), x, y, Form.PLAIN)
+    process = GaussianProcess(named_kernel([["rbf"]], np.arange(2), 2), x, y[:, None], Form.PLAIN)
     assert process.log_posterior(infer(process, "map", rng).thetas[0]) > -20

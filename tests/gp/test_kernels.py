@@ -3,13 +3,14 @@
 import numpy as np
 import pytest
 
-from bocli.gp.kernels.catalog import automatic_kernel, metric_kernel, named_kernel
-from bocli.gp.kernels.inputs import InputTransform
+from bocli.gp.kernels.catalog import automatic_kernel, local_kernel, metric_kernel, named_kernel
+from bocli.gp.kernels.inputs import Scales
 from bocli.gp.kernels.trends import Additive, Quadratic
 from bocli.gp.priors import Prior
 from tests.numerics import assert_gradient
 
 GROUPS = np.array([0, 1, 2, 2])
+SCALES = Scales((30.0, 100.0, 2.0, 2.0), (False, True, False, False))
 NAMES = ["rbf", "matern52", "matern32", "exponential", "periodic", "linear"]
 KERNELS = {
     **{name: named_kernel([[name]], GROUPS, 3) for name in NAMES},
@@ -19,10 +20,10 @@ KERNELS = {
     "quadratic": Quadratic(),
     "additive": Additive(),
     "auto": automatic_kernel(GROUPS, 3),
-    "input_warping": automatic_kernel(GROUPS, 3, input_warping=True),
-    "sheared metric": metric_kernel(GROUPS, 3, trend_first=False, shear=True, additive=True),
-    "diagonal metric": metric_kernel(0 * GROUPS, 3, trend_first=False, shear=False, additive=False),
-    "zoomed": InputTransform(automatic_kernel(GROUPS, 3), np.full(4, 0.4), np.array([0.9, 1.2, 2.0, 2.0])),
+    "input_warping": automatic_kernel(GROUPS, 3, SCALES),
+    "sheared metric": metric_kernel(GROUPS, 3, trend_first=False, shear=True),
+    "diagonal metric": metric_kernel(0 * GROUPS, 3, trend_first=False, shear=False),
+    "local": local_kernel(GROUPS, 3, SCALES, np.array([0.4, 0.0, 0.7, 1.0]), 1.5),
 }
 RNG = np.random.default_rng(0)
 X, U = RNG.random((9, 4)), RNG.random((5, 4))

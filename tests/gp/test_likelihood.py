@@ -10,6 +10,7 @@ from tests.numerics import assert_gradient, sample_data, sample_posterior
 
 SCALES = np.array([0.4, 0.9, 0.6])
 NOISE = 1e-3
+BARS = 0.3 * np.random.default_rng(0).random(14) * (np.arange(14) % 3 > 0)
 SAME_MODELS = {
     "rbf": (3, SCALES, oracle.RBF(SCALES)),
     "matern52": (3, SCALES, oracle.Matern(SCALES, nu=2.5)),
@@ -34,12 +35,12 @@ def test_mean_variance_and_likelihood_match_scikit_learn(formula):
     kernel = named_kernel([term.replace("*", " ").split() for term in formula.split("+")], groups, dimensions)
     process, theta = GaussianProcess(kernel, x, y, Form.PLAIN), np.log([*hyperparameters, NOISE])
     posterior, span = process.posterior(theta), np.ptp(y)
-    level, scale = y.min() + span * posterior.mean, span**2 * posterior.scale
+    level, scale = y.min() + span * posterior.mean[0], span**2 * posterior.scale[0]
 
     def reference(level, scale):
         return GaussianProcessRegressor(scale * same, alpha=scale * NOISE, optimizer=None).fit(x - 0.5, y - level)
 
-    mean, deviation = posterior.predict(u)
+    mean, deviation = np.squeeze(posterior.predict(u))
     expected_mean, expected_deviation = reference(level, scale).predict(u - 0.5, return_std=True)
     np.testing.assert_allclose(posterior.warp.inverse(mean), level + expected_mean, rtol=0, atol=1e-8)
     np.testing.assert_allclose((span * deviation) ** 2, expected_deviation**2, rtol=0, atol=1e-8)
@@ -49,10 +50,24 @@ def test_mean_variance_and_likelihood_match_scikit_learn(formula):
         assert reference(*other).log_marginal_likelihood_value_ < likelihood
 
 
-@pytest.mark.parametrize("deviation", [None, 0.05])
+def several_outputs():
+    """Three that vary, and a constant."""
+    x, y = sample_data()
+    return x, np.column_stack([y, 1e6 / y**3, x[:, 1] - x[:, 2], np.full(len(x), 7.0)])
+
+
+@pytest.mark.parametrize(
+    ("data", "error_bars", "fit_noise"),
+    [
+        (sample_data, None, True),
+        (several_outputs, None, True),
+        (sample_data, BARS, True),
+        (sample_data, BARS + 0.05, False),
+    ],
+)
 @pytest.mark.parametrize("form", Form)
-def test_the_gradients_of_the_likelihood_and_the_prior(form, deviation):
-    process = GaussianProcess(automatic_kernel(np.arange(3), 3), *sample_data(), form, deviation)
+def test_the_gradients_of_the_likelihood_and_the_prior(form, data, error_bars, fit_noise):
+    process = GaussianProcess(automatic_kernel(np.arange(3), 3), *data(), form, error_bars, fit_noise)
     theta = process.prior.start + np.linspace(-0.5, 0.5, len(process.prior.start))
     value, gradient = process.log_likelihood_and_gradient(theta)
     assert value == pytest.approx(process.log_likelihood(theta))
@@ -62,9 +77,34 @@ def test_the_gradients_of_the_likelihood_and_the_prior(form, deviation):
 
 def test_a_given_noise_is_the_models_noise():
     x, y = sample_data()
-    process = GaussianProcess(named_kernel([["rbf"]], np.arange(3), 3), x, y, Form.PLAIN, 0.05)
+    process = GaussianProcess(named_kernel([["rbf"]], np.arange(3), 3), x, y, Form.PLAIN, np.full(14, 0.05), False)
     posterior = process.posterior(process.prior.start)
     assert np.ptp(y) * np.sqrt(posterior.scale * posterior.noise) == pytest.approx(0.05)
+
+
+def test_error_bars_predict_as_scikit_learn_does_with_a_variance_per_row():
+    (x, y), u = sample_data(), np.random.default_rng(5).random((5, 3))
+    process = GaussianProcess(named_kernel([["rbf"]], np.arange(3), 3), x, y, Form.PLAIN, BARS + 0.05, False)
+    ours = process.posterior(np.log([*SCALES, 1e-11, 0.2]))
+    level, span, (mean, deviation) = ours.from_latent(ours.mean), np.ptp(y), np.squeeze(ours.predict(u))
+    theirs = GaussianProcessRegressor(0.2 * span**2 * oracle.RBF(SCALES), alpha=(BARS + 0.05) ** 2, optimizer=None)
+    expected = theirs.fit(x, y - level).predict(u, return_std=True)
+    np.testing.assert_allclose([ours.from_latent(mean) - level, span * deviation], expected, atol=1e-6)
+
+
+def test_outputs_that_share_a_fit_are_each_what_they_would_be_alone():
+    (x, y), u = several_outputs(), np.random.default_rng(5).random((5, 3))
+    kernel, own, offsets = (
+        named_kernel([["matern52"]], np.arange(3), 3),
+        np.log([*SCALES, NOISE]),
+        np.linspace(-2, 3, 8),
+    )
+    shared, theta, total = GaussianProcess(kernel, x, y, Form.WARPED), np.r_[own, offsets], 0.0
+    for index in range(4):
+        alone, its = GaussianProcess(kernel, x, y[:, [index]], Form.WARPED), np.r_[own, offsets[index::4]]
+        np.testing.assert_allclose(shared.posterior(theta).select([index]).predict(u), alone.posterior(its).predict(u))
+        total += alone.log_likelihood(its)
+    assert shared.log_likelihood(theta) == pytest.approx(total)
 
 
 def test_the_warp_has_its_inverse_and_slope_beyond_the_data_too():
@@ -92,10 +132,10 @@ def test_draws_have_the_mean_and_covariance_of_scikit_learns_process(prior):
     process = GaussianProcess(named_kernel([["matern52"]], np.arange(3), 3), x, y, Form.PLAIN)
     ours = process.posterior(np.log([*SCALES, NOISE]))
     theirs = GaussianProcessRegressor(
-        ours.scale * oracle.Matern(SCALES, nu=2.5), alpha=ours.scale * NOISE, optimizer=None
+        ours.scale[0] * oracle.Matern(SCALES, nu=2.5), alpha=ours.scale[0] * NOISE, optimizer=None
     )
     mean, covariance = (theirs if prior else theirs.fit(x, ours.z - ours.mean)).predict(u, return_cov=True)
-    draws = ours.draw(u, 200_000, np.random.default_rng(2), prior)
+    draws = (ours.draw_prior if prior else ours.draw)(u, 200_000, np.random.default_rng(2))[..., 0]
     np.testing.assert_allclose(draws.mean(axis=0), ours.mean + mean, atol=0.01 * np.sqrt(covariance.max()))
     np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.015 * covariance.max())
 

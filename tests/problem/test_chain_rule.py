@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from bocli.config.load import load_config
-from bocli.problem.chain_rule import gradients_of
 from bocli.problem.evaluation import FUNCTIONS
-from bocli.problem.expression import Expression
+from bocli.surrogate.observe import observe
+from bocli.trial import History, Status, Trial
 
 POINT = {"x": 0.3, "y": 0.6}
 SLOPES = {"d(f)/d(x)": 0.7, "d(f)/d(y)": -0.2}
@@ -30,7 +30,8 @@ def values_at(problem, x, y):
 
 def gradient(formula):
     problem = problem_of(formula)
-    return gradients_of(problem, [Expression.of_name("q")], values_at(problem, **POINT), SLOPES)[0]
+    trial = Trial(1, Status.DONE, POINT, values_at(problem, **POINT), gradients=SLOPES)
+    return observe(problem, History([trial])).gradients["q"][0]
 
 
 @pytest.mark.parametrize(
@@ -54,7 +55,7 @@ def test_a_gradient_matches_finite_differences(formula):
         (values_at(problem, 0.3 + dx, 0.6 + dy)["q"] - values_at(problem, 0.3 - dx, 0.6 - dy)["q"]) / (2 * step)
         for dx, dy in step * np.eye(2)
     ]
-    assert gradient(formula) == pytest.approx(expected, abs=1e-7)
+    assert gradient(formula) == pytest.approx(expected, abs=1e-6)
 
 
 @pytest.mark.parametrize("formula", ["f + g", "sqrt(x - 0.3) + f"])

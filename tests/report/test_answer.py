@@ -51,7 +51,7 @@ def test_a_front_shows_its_ends_and_its_most_balanced_design():
 def test_with_noise_the_headline_is_the_models_mean_beside_the_observed_value():
     findings = SAMPLES["noisy"].findings()
     headline, best = next(Answer(findings).headlines()), findings.best
-    assert headline.value == f"{findings.estimates[best.id]['f']:.4g}"
+    assert headline.value == f"{findings.estimates.means[best.id]['f']:.4g}"
     assert f"the run itself gave {best.outputs['f']:.4g}." in headline.detail
 
 

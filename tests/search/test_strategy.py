@@ -118,7 +118,7 @@ def test_an_engine_rebuilt_at_every_step_proposes_the_same_points(search):
     trials, loaded = run(optimizer(**config), solver, count), load_config(config)
     for index, trial in enumerate(trials):
         fitting._infer.cache_clear()
-        rebuilt = Strategy.of(loaded.problem, loaded.search, 1, count)
+        rebuilt = Strategy.of(loaded.problem, loaded.search, 1)
         assert (
             rebuilt.propose(observe(loaded.problem, History(trials[:index])), trial.id).parameters == trial.parameters
         )

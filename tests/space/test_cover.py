@@ -44,11 +44,11 @@ def test_a_cover_holds_every_allowed_point_and_drops_most_others(rule):
         return {tuple(point.values()) for point in map(space.decode, points) if region.allows(point)}
 
     everything = space.every_point()
-    covered = cover(region.problem, space, region.constraints, effort=10**6).points(10**6)
+    covered = cover(region, effort=10**6).points(10**6)
     assert allowed(covered) == allowed(everything) != set()
     assert len(covered) < 0.75 * len(everything)
 
 
 def test_a_cover_that_ran_out_of_effort_lists_nothing():
     region = region_of({"n": whole(0, 100, size=5)}, "sum(n) == 250")
-    assert cover(region.problem, region.space, region.constraints, effort=1000).points(10**9) is None
+    assert cover(region, effort=1000).points(10**9) is None

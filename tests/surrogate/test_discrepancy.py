@@ -4,8 +4,8 @@ import pytest
 from bocli.surrogate.discrepancy import Coarse, Discrepancy
 
 X = np.random.default_rng(0).random((60, 3))
-NONE = X[:0]
 COARSE = Coarse(X, ((X - 0.4) ** 2).sum(axis=1), np.zeros(len(X)))
+NONE = COARSE.select(np.arange(0))
 FINE = 1.2 * COARSE.values + 5 + 0.1 * X[:, 0]
 
 
@@ -24,15 +24,21 @@ def test_a_smooth_discrepancy_is_learnt_and_is_nearly_exact_at_the_pairs():
     errors = np.abs(discrepancy.corrected(COARSE) - FINE)
     assert errors[:12].max() < 1e-3
     assert errors.max() < 0.05
-    assert np.mean(errors[12:] < 3 * discrepancy.total_deviation(COARSE, COARSE.near(NONE))[12:]) > 0.8
+    assert np.mean(errors[12:] < 3 * np.sqrt(discrepancy.variance(COARSE, NONE))[12:]) > 0.8
 
 
-def test_the_uncertainties_agree_with_each_other_and_vanish_where_a_run_is_under_way():
-    discrepancy = fitted(4)
-    deviations = discrepancy.deviation(X[4:10], NONE)
-    assert np.sqrt(discrepancy.covariance(X[4:10], NONE).diagonal()) == pytest.approx(deviations)
-    assert (discrepancy.total_deviation(COARSE.near(X[4:10]), COARSE.near(NONE)) >= deviations).all()
-    assert discrepancy.deviation(X[4:5], X[4:5]) < 0.3 * deviations[0]
+def test_the_uncertainties_agree_with_each_other_and_lessen_where_the_finer_level_has_run():
+    discrepancy, others = fitted(4), COARSE.select(np.arange(4, 10))
+    variances = discrepancy.variance(others, NONE)
+    assert discrepancy.covariance(others, NONE).diagonal() == pytest.approx(variances)
+    assert discrepancy.variance(others, others.select([0]))[0] < 0.1 * variances[0]
+
+
+def test_a_pair_that_is_left_out_is_as_far_off_as_if_it_had_not_run():
+    fine = FINE + 0.2 * np.sin(9 * X[:, 1])
+    _, errors, variances = fitted(8, fine).left_out
+    assert errors[7] == pytest.approx(fitted(7, fine).corrected(COARSE)[7] - fine[7])
+    assert variances[7] == pytest.approx(fitted(7, fine).variance(COARSE, NONE)[7])
 
 
 def test_the_units_of_an_output_do_not_matter():

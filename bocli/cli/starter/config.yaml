@@ -21,4 +21,5 @@ objectives: {drag: minimize}
 # constraints: [x + y <= 12]
 
 budget: 30           # how many runs; raise it later to go on
+stop: {converged: true}   # or fewer, once more runs are unlikely to pay
 # parallel: 4

@@ -5,9 +5,9 @@ With an explicit trend, the formulas are those of Rasmussen and Williams, Gaussi
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
+from typing import Self
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -17,35 +17,22 @@ from bocli.gp.gradients.kernel import rational_quadratic
 from bocli.gp.gradients.process import GradientProcess, Solution
 from bocli.gp.gradients.system import Stacked
 from bocli.gp.kernels.base import Differentiable
-from bocli.gp.linalg import cholesky, solve_lower
-from bocli.gp.posterior import EXACT, Posterior
-
-_LEAST_VARIANCE = 1e-16
-
-Moments = tuple[Array, Array, Callable[[Array, Array], Array]]
-
-
-class Normal(Protocol):
-    """A normal distribution over functions. `Posterior` says what the methods return."""
-
-    def means(self, u: Array) -> Array: ...
-
-    def moments(self, u: Array) -> Moments: ...
-
-    def covariance_with(self, others: Array) -> Differentiable: ...
+from bocli.gp.linalg import solve_lower
+from bocli.gp.posterior import EXACT, LEAST_VARIANCE, Moments, Posterior
 
 
 @dataclass(frozen=True)
-class GradientPosterior:
-    """The posterior of a process at one θ."""
+class GradientPosterior(Posterior):
+    """The posterior of one output, at one θ."""
 
     process: GradientProcess
     solution: Solution
 
-    @cached_property
-    def z(self) -> Array:
-        """The observed values on the latent scale."""
-        return self.solution.warp.forward(self.process.data.y)
+    @classmethod
+    def of(cls, process: GradientProcess, theta: Array) -> Self:
+        solution = process.solve(theta)
+        z, noise = solution.warp.forward(process.data.y[:, None]), max(solution.noise, EXACT)
+        return cls(solution.warp, z, np.array([solution.scale]), noise, process, solution)
 
     @cached_property
     def _to_kernel(self) -> Array:
@@ -106,7 +93,7 @@ class GradientPosterior:
     def _weights(self) -> Stacked:
         return self.solution.system.transposed(self.solution.residual[:, None])
 
-    def mean_with_gradient(self, u: Array) -> tuple[Array, Array]:
+    def _mean_with_gradient(self, u: Array) -> tuple[Array, Array]:
         """μ at each point and its gradient, without the cost of the variance."""
         (cross, pull_cross), (basis, pull_basis) = self._cross(u), self._basis(u)
         weights, coefficients = self._weights, self.solution.coefficients
@@ -115,21 +102,19 @@ class GradientPosterior:
         return self.z.min() + by_kernel + coefficients @ basis, gradient
 
     def means(self, u: Array) -> Array:
-        return np.concatenate([self.mean_with_gradient(block)[0] for block in in_blocks(u)])
+        return np.concatenate([self._mean_with_gradient(block)[0] for block in in_blocks(u)])[:, None]
 
-    def moments(self, u: Array) -> Moments:
-        (mean, slope), (h, e, pull), scale = self.mean_with_gradient(u), self._projected(u), self.solution.scale
-        variance = 1 - (h * h).sum(axis=0) + (e * e).sum(axis=0)
-        deviation = np.sqrt(scale * np.maximum(variance, _LEAST_VARIANCE))
+    def unscaled(self, u: Array) -> Moments:
+        (mean, slope), (h, e, pull) = self._mean_with_gradient(u), self._projected(u)
 
-        def pullback(on_mean: Array, on_deviation: Array) -> Array:
-            weight = np.where(variance > _LEAST_VARIANCE, on_deviation * scale / deviation, 0.0)
-            return np.asarray(on_mean[:, None] * slope + pull(-weight * h, weight * e))
+        def pullback(on_mean: Array, on_variance: Array) -> Array:
+            through_variance = pull(-2 * on_variance * h, 2 * on_variance * e) if on_variance.any() else 0.0
+            return np.asarray(on_mean * slope + through_variance)
 
-        return mean, deviation, pullback
+        return mean[:, None], 1 - (h * h).sum(axis=0) + (e * e).sum(axis=0), pullback
 
     def covariance_with(self, others: Array) -> Differentiable:
-        (their_h, their_e, _), theirs, scale = self._projected(others), self._placed(others), self.solution.scale
+        (their_h, their_e, _), theirs = self._projected(others), self._placed(others)
 
         def at(u: Array) -> tuple[Array, Pullback]:
             (h, e, pull), points = self._projected(u), self._placed(u)
@@ -138,16 +123,16 @@ class GradientPosterior:
             def pullback(weights: Array) -> Array:
                 radial = 2 * prior.first * weights
                 direct = (radial.sum(axis=1, keepdims=True) * points - radial @ theirs) @ self._to_kernel.T
-                return np.asarray(scale * (direct + pull(-their_h @ weights.T, their_e @ weights.T)))
+                return np.asarray(direct + pull(-their_h @ weights.T, their_e @ weights.T))
 
-            return scale * (prior.value - h.T @ their_h + e.T @ their_e), pullback
+            return prior.value - h.T @ their_h + e.T @ their_e, pullback
 
         return at
 
     def leave_one_out(self) -> tuple[Array, Array]:
-        """Each value's μ and σ (with the noise) from the other trials. A trial's gradient is left out with it."""
+        """A trial's gradient is left out with its value."""
         solution, n, (m, d) = self.solution, len(self.z), self.process.data.gradients.shape
-        means, deviations = self.z.copy(), np.empty(n)
+        means, deviations = self.z.copy(), np.empty((n, 1))
         for row in range(n):
             size = d + 1 if row < m else 1
             picked = Stacked(np.zeros((n, size)), np.zeros((m, d, size)))
@@ -158,81 +143,5 @@ class GradientPosterior:
             e = solve_lower(solution.trend_factor, solution.basis.T @ h)
             covariance = np.linalg.pinv(h.T @ h - e.T @ e, hermitian=True)[0]
             means[row] -= covariance @ (h.T @ solution.residual)
-            deviations[row] = np.sqrt(solution.scale * max(covariance[0], _LEAST_VARIANCE))
+            deviations[row] = np.sqrt(self.scale * max(covariance[0], LEAST_VARIANCE))
         return means, deviations
-
-
-class Conditioned:
-    """A distribution after also observing the values z at `points`, with this noise variance."""
-
-    def __init__(self, before: Normal, points: Array, z: Array, noise_variance: float) -> None:
-        self._before, self._points, self._cross = before, points, before.covariance_with(points)
-        self._factor = cholesky(self._cross(points)[0] + noise_variance * np.eye(len(points)))
-        self._weights = self._solved(z - before.means(points))
-
-    def _solved(self, right: Array) -> Array:
-        return solve_lower(self._factor, solve_lower(self._factor, right), transposed=True)
-
-    def means(self, u: Array) -> Array:
-        return np.concatenate(
-            [self._before.means(each) + self._cross(each)[0] @ self._weights for each in in_blocks(u)]
-        )
-
-    def moments(self, u: Array) -> Moments:
-        (mean, before, pull), (cross, pull_cross) = self._before.moments(u), self._cross(u)
-        solved = self._solved(cross.T).T
-        variance, least = before**2 - (cross * solved).sum(axis=1), 1e-12 * before**2
-        deviation = np.sqrt(np.maximum(variance, least))
-
-        def pullback(on_mean: Array, on_deviation: Array) -> Array:
-            weight = np.where(variance > least, on_deviation / deviation, 0.0)
-            on_cross = on_mean[:, None] * self._weights - weight[:, None] * solved
-            return np.asarray(pull(on_mean, weight * before) + pull_cross(on_cross))
-
-        return mean + cross @ self._weights, deviation, pullback
-
-    def covariance_with(self, others: Array) -> Differentiable:
-        direct, solved = self._before.covariance_with(others), self._solved(self._cross(others)[0].T)
-
-        def at(u: Array) -> tuple[Array, Pullback]:
-            (before, pull), (cross, pull_cross) = direct(u), self._cross(u)
-            return before - cross @ solved, lambda weights: pull(weights) - pull_cross(weights @ solved.T)
-
-        return at
-
-
-@dataclass(frozen=True)
-class EnhancedPosterior(Posterior):
-    """A gradient-enhanced posterior, wherever a `Posterior` is expected.
-
-    `fitted` is the posterior of the trials, and `current` also has what `given` added. The trials are in another
-    order there: `order` gives the place in `x` of each. `covariance` and `factor` are those of the values alone.
-    """
-
-    fitted: GradientPosterior = field(kw_only=True)
-    current: Normal = field(kw_only=True)
-    order: Array = field(kw_only=True)
-
-    @classmethod
-    def of(cls, plain: Posterior, fitted: GradientPosterior, order: Array) -> "EnhancedPosterior":
-        solution, z = fitted.solution, fitted.z[np.argsort(order)]
-        levels = float(z.mean()), solution.scale, max(solution.value_noise, EXACT)
-        own = plain.covariance, solution.warp, plain.x, z, *levels, plain.factor
-        return cls(*own, fitted=fitted, current=fitted, order=order)
-
-    def means(self, u: Array) -> Array:
-        return self.current.means(u)
-
-    def moments(self, u: Array) -> Moments:
-        return self.current.moments(u)
-
-    def covariance_with(self, others: Array) -> Differentiable:
-        return self.current.covariance_with(others)
-
-    def given(self, u: Array, z: Array, noise: float = EXACT) -> Posterior:
-        current = Conditioned(self.current, u, z, noise * self.scale)
-        return replace(self, x=np.vstack([self.x, u]), z=np.concatenate([self.z, z]), current=current)
-
-    def leave_one_out(self) -> tuple[Array, Array]:
-        (means, deviations), back = self.fitted.leave_one_out(), np.argsort(self.order)
-        return means[back], deviations[back]

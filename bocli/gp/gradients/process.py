@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from bocli.arrays import Array
 from bocli.gp.gradients.system import Sites, Stacked, System
 from bocli.gp.gradients.trend import GROUPS, trend_in
+from bocli.gp.inference import Inferred, sample
 from bocli.gp.linalg import cholesky, solve_lower
 from bocli.gp.warp import LogitWarp, Warp
 
@@ -48,19 +50,24 @@ _MEANS, _DEVIATIONS, _LOWS, _HIGHS, _STEPS = np.array(list(RANGES.values()), dty
 _TREND = len(RANGES) - len(GROUPS) + 1
 _LEAST_GAIN = 0.02
 _CONSTANT_LOG_VARIANCE = 3.0
+_UNKNOWN = 1e12  # the noise ratio of a value that is left out
 
 
 @dataclass(frozen=True)
 class GradientData:
-    """Values `y` (n,) at the points `x` (n, width). The first m have `gradients` (m, d), by the masked `columns`."""
+    """Values `y` (n,) at the points `x` (n, width), with their known standard deviations `error_bars`, or 0.
+
+    The first m have `gradients` (m, d), by the masked `columns`.
+    """
 
     x: Array
     y: Array
+    error_bars: Array
     gradients: Array
     columns: Array
 
     def first(self, count: int) -> "GradientData":
-        return replace(self, x=self.x[:count], y=self.y[:count], gradients=self.gradients[:count])
+        return GradientData(*(each[:count] for each in (self.x, self.y, self.error_bars, self.gradients)), self.columns)
 
 
 @dataclass(frozen=True)
@@ -86,6 +93,7 @@ class _Whitened(NamedTuple):
 
     system: System
     warp: Warp
+    noise: float
     columns: Array
     gram: Array
     log_factor: float
@@ -97,7 +105,8 @@ class Solution:
     """The process at one θ. With F = `basis` and C = `trend_factor`, C Cᵀ = I + FᵀF.
 
     F is W times the basis functions, each times its prior deviation `trend_scales`. `coefficients` are their
-    posterior means, and `residual` is what they leave of W times the data. `scale` is the signal variance.
+    posterior means, and `residual` is what they leave of W times the data. `scale` is the signal variance, and
+    `noise` is the variance of a new value, as a ratio to that.
     """
 
     system: System
@@ -108,7 +117,7 @@ class Solution:
     coefficients: Array
     residual: Array
     scale: float
-    value_noise: float
+    noise: float
 
 
 class GradientProcess:
@@ -138,13 +147,13 @@ class GradientProcess:
 
     @cached_property
     def _linear_warp(self) -> Warp:
-        low, high = float(self._value_range.min()), float(self._value_range.max())
-        return Warp(low, high, high - low or math.hypot(*self._gradients[0]) or 1.0)
+        low, high = self._value_range.min(keepdims=True), self._value_range.max(keepdims=True)
+        return Warp(low, high, np.where(high > low, high - low, math.hypot(*self._gradients[0]) or 1.0))
 
     def _warp_at(self, bend: float) -> Warp:
         """A logarithm of the distance to the lowest y or, for a negative `bend`, to the highest."""
         linear = self._linear_warp
-        if abs(bend) < 1e-9:
+        if abs(bend) < 1e-9 or linear.low == linear.high:
             return linear
         offset = 1 / math.expm1(abs(bend))
         offsets = (offset, math.inf) if bend > 0 else (math.inf, offset)
@@ -164,18 +173,29 @@ class GradientProcess:
         return np.asarray(self._gradients * np.exp(warp.log_slope(self.data.y[: self.sites.m]))[:, None])
 
     def _whitened(self, theta: Array) -> _Whitened:
+        """An error bar enters as a ratio to the signal variance, which is first estimated without the values that have one."""
         if (key := theta[:_TREND].tobytes()) not in self._cache:
-            warp, (m, d) = self._warp_at(theta[2]), self._gradients.shape
-            system = System(self.sites, math.exp(theta[0]), math.exp(theta[5] + 2 * theta[0]), *self.noise(theta))
-            gradients, log_slopes = self._warped_gradients(warp), warp.log_slope(self.data.y)
-            z = warp.forward(self.data.y)
-            columns = system.whiten(
-                Stacked(np.c_[self._basis.values, z - z.min()], np.dstack([self._basis.gradients, gradients]))
-            )
-            log_factor = log_slopes.sum() + d * log_slopes[:m].sum() + self._log_volume - system.half_log_determinant
-            self._cache = dict(list(self._cache.items())[-2:])
-            self._cache[key] = _Whitened(system, warp, columns, columns.T @ columns, log_factor, (gradients**2).mean())
+            warp, has_bar = self._warp_at(theta[2]), self.data.error_bars > 0
+            whitened = self._whiten(theta, warp, _UNKNOWN * has_bar)
+            if has_bar.any():
+                scale = self._regress(theta, whitened.gram)[-1] / len(whitened.columns)
+                variances = (self.data.error_bars * np.exp(warp.log_slope(self.data.y))) ** 2
+                whitened = self._whiten(theta, warp, np.minimum(variances / scale, _UNKNOWN**2))
+            self._cache = dict(list(self._cache.items())[-2:]) | {key: whitened}
         return self._cache[key]
+
+    def _whiten(self, theta: Array, warp: Warp, bars: Array) -> _Whitened:
+        (m, d), (of_values, of_gradients) = self._gradients.shape, self.noise(theta)
+        system = System(
+            self.sites, math.exp(theta[0]), math.exp(theta[5] + 2 * theta[0]), of_values + bars, of_gradients
+        )
+        z, gradients, log_slopes = warp.forward(self.data.y), self._warped_gradients(warp), warp.log_slope(self.data.y)
+        columns = system.whiten(
+            Stacked(np.c_[self._basis.values, z - z.min()], np.dstack([self._basis.gradients, gradients]))
+        )
+        log_factor = log_slopes.sum() + d * log_slopes[:m].sum() + self._log_volume - system.half_log_determinant
+        noise = math.exp(theta[4]) + (float(np.median(bars)) if bars.all() else 0.0)
+        return _Whitened(system, warp, noise, columns, columns.T @ columns, log_factor, (gradients**2).mean())
 
     def _regress(self, theta: Array, gram: Array) -> tuple[Array, Array, Array, float]:
         """The trend's scales, the factor C, C⁻¹ Fᵀ W z, and the data's squared Mahalanobis length."""
@@ -184,7 +204,7 @@ class GradientProcess:
         half = solve_lower(factor, gram[:-1, -1] * scales)
         return scales, factor, half, max(gram[-1, -1] - half @ half, 1e-12 * gram[-1, -1], 1e-30)
 
-    def log_posterior(self, theta: Array) -> float:
+    def log_posterior(self, theta: Array, with_prior: bool = True) -> float:
         """log p(θ | data) up to a constant, at the best signal variance. It compares across metrics and warps."""
         whitened = self._whitened(theta)
         _, factor, _, square = self._regress(theta, whitened.gram)
@@ -192,26 +212,31 @@ class GradientProcess:
         likelihood = whitened.log_factor - count / 2 * math.log(square / count) - np.log(factor.diagonal()).sum()
         log_error = (math.log(square / count / (whitened.mean_square_gradient or 1.0)) + theta[1]) / 2 - theta[0]
         excess = max(log_error - math.log(USUAL_GRADIENT_ERROR), 0.0) / ERROR_DEVIATION
-        return float(likelihood - (((theta - _MEANS) / _DEVIATIONS) ** 2).sum() / 2 - excess**2 / 2)
+        return float(likelihood - with_prior * ((((theta - _MEANS) / _DEVIATIONS) ** 2).sum() + excess**2) / 2)
 
-    def fit(self, start: Array = _MEANS, names: Iterable[str] | None = None) -> tuple[Array, float]:
+    def infer(self, method: str, start: Array, rng: np.random.Generator) -> Inferred:
+        """The hyperparameters, by any method of `inference.infer`."""
+        mode = self.fit(start, with_prior=method != "ml")[0]
+        if method in ("map", "ml"):
+            return Inferred(mode[None])
+        return sample(self.log_posterior, (_LOWS, _HIGHS), mode, _STEPS / 2, method, rng)
+
+    def fit(
+        self, start: Array = _MEANS, names: Iterable[str] | None = None, with_prior: bool = True
+    ) -> tuple[Array, float]:
         """The most probable θ that a coordinate search over `names` finds, and its log posterior."""
-        theta, best = start, self.log_posterior(start)
+        theta, best = start, self.log_posterior(start, with_prior)
         indexes = [list(RANGES).index(name) for name in names or self._free()]
-        for size in _STEP_SIZES:
-            for index in indexes:
-                for direction in (size, -size):
-                    before = theta
-                    theta, best = self._walk(theta, best, direction * _STEPS * np.eye(len(theta))[index])
-                    if theta is not before:
+        for size, index in product(_STEP_SIZES, indexes):
+            before = theta
+            for direction in (size, -size):
+                step = direction * _STEPS * np.eye(len(theta))[index]
+                while _LOWS[index] <= (moved := theta + step)[index] <= _HIGHS[index]:
+                    if not (value := self.log_posterior(moved, with_prior)) > best + _LEAST_GAIN:
                         break
-        return theta, best
-
-    def _walk(self, theta: Array, best: float, step: Array) -> tuple[Array, float]:
-        while ((moved := theta + step) >= _LOWS).all() and (moved <= _HIGHS).all():
-            if not (value := self.log_posterior(moved)) > best + _LEAST_GAIN:
-                break
-            theta, best = moved, value
+                    theta, best = moved, value
+                if theta is not before:
+                    break
         return theta, best
 
     def _free(self) -> list[str]:
@@ -227,8 +252,8 @@ class GradientProcess:
         return names if n > 1 else []
 
     def solve(self, theta: Array) -> Solution:
-        system, warp, columns, gram, *_ = self._whitened(theta)
+        system, warp, noise, columns, gram, *_ = self._whitened(theta)
         scales, factor, half, square = self._regress(theta, gram)
         basis, coefficients = columns[:, :-1] * scales, solve_lower(factor, half, transposed=True)
         residual, scale = columns[:, -1] - basis @ coefficients, square / len(columns)
-        return Solution(system, warp, basis, scales, factor, coefficients, residual, scale, math.exp(theta[4]))
+        return Solution(system, warp, basis, scales, factor, coefficients, residual, scale, noise)

@@ -9,8 +9,8 @@ import numpy as np
 
 from bocli.arrays import Array
 from bocli.gp.kernels.base import Kernel, Weighted
-from bocli.gp.kernels.inputs import InputWarping
-from bocli.gp.kernels.metric import SharedMetric
+from bocli.gp.kernels.inputs import InputWarping, Scales
+from bocli.gp.kernels.metric import Polynomial, SharedMetric
 from bocli.gp.kernels.stationary import (
     Periodic,
     SmoothAndRough,
@@ -23,6 +23,7 @@ from bocli.gp.kernels.stationary import (
 )
 from bocli.gp.kernels.trends import Additive, Linear, Quadratic
 from bocli.gp.priors import Hyperparameter, Kind
+from bocli.lab import X
 
 _PROFILES = {"matern52": matern52, "matern32": matern32, "rbf": rbf, "exponential": exponential}
 
@@ -36,17 +37,20 @@ def named_kernel(formula: Sequence[Sequence[str]], groups: Array, parameters: in
     return kernel
 
 
-def automatic_kernel(groups: Array, parameters: int, input_warping: bool = False) -> Kernel:
-    """The default kernel: a smooth and a rough term, a quadratic trend, and an additive term."""
+def automatic_kernel(groups: Array, parameters: int, scales: Scales | None = None) -> Kernel:
+    """The default kernel: a smooth and a rough term, a quadratic trend, and an additive term.
+
+    With `scales`, the first three take warped inputs.
+    """
     local = SmoothAndRough(groups, length_scales("rbf", groups, _typical_length(parameters)))
     joint = local + Weighted(_weight("quadratic", 1 / np.e), Quadratic())
-    if input_warping:
-        joint = InputWarping(joint, len(groups))
+    if scales:
+        joint = InputWarping(joint, scales, np.full(len(groups), 0.5))
     return joint + Weighted(_weight("additive", 1 / np.e), Additive())
 
 
-def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: bool, additive: bool) -> Kernel:
-    """The kernel of the default search. Its length scales keep closer together, since few valleys follow the axes.
+def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: bool) -> Kernel:
+    """The kernel of the global moves. Its length scales keep closer together, since few valleys follow the axes.
 
     With `trend_first` a fit starts from dominant quadratics, a mode of the likelihood that it could otherwise miss.
     """
@@ -55,7 +59,25 @@ def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: b
     trend = _weight("quadratic", 1 / np.e, start=20.0 if trend_first else None)
     bowl = replace(_weight("bowl", 3.0, start=100.0 if trend_first else None), high=1e7)
     kernel = SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
-    return kernel + Weighted(_weight("additive", 1 / np.e), Additive()) if additive else kernel
+    return kernel + Weighted(_weight("additive", 1 / np.e), Additive())
+
+
+def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
+    """The kernel of a local model, on powers of the parameters in a window around the centre."""
+    lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=X("lspread", 0.36))
+    kind = X("lk", "polysr")
+    if kind == "poly":
+        kernel = Polynomial(Stationary(matern52, groups, replace(lengths, variance=1.0)))
+    elif kind == "polysr":
+        kernel = Polynomial(SmoothAndRough(groups, replace(lengths, variance=1.0)))
+    else:
+        kernel = SharedMetric(
+            SmoothAndRough(groups, lengths),
+            _weight("quadratic", 1 / np.e),
+            replace(_weight("bowl", 3.0), high=1e7),
+            False,
+        )
+    return InputWarping(kernel, scales, centre, width)
 
 
 def crash_kernel(groups: Array, parameters: int) -> Kernel:

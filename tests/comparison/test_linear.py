@@ -6,7 +6,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
-from bocli.analysis.linear import expand, kernel_ridges, least_squares, monomials, ridges
+from bocli.comparison.linear import expand, kernel_ridges, least_squares, monomials, ridges
 
 RNG = np.random.default_rng(0)
 X, NEW = RNG.uniform(-1, 1, (30, 3)), RNG.uniform(-1.2, 1.2, (10, 3))

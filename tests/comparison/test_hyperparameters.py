@@ -3,14 +3,14 @@ import math
 import numpy as np
 import pytest
 
-from bocli.analysis.hyperparameters import hyperparameters
+from bocli.comparison.hyperparameters import hyperparameters
 from tests.sample_studies import Sample, box
 
 
 def fitted(parameter, function, kernel, trials=40):
     settings = {"parameters": {"x": parameter}, "objectives": {"f": "maximize"}, "search": {"kernel": kernel}}
     surrogate = Sample(settings, lambda p: {"f": function(p["x"])}, trials).surrogate()
-    return {each.name: each for each in hyperparameters(surrogate.model("f"), surrogate.dataset.problem.parameters)}
+    return {each.name: each for each in hyperparameters(surrogate.fit_of("f"), surrogate.dataset.problem.parameters)}
 
 
 def test_a_period_is_in_the_parameters_units():
@@ -32,20 +32,20 @@ def test_the_mean_and_the_noise_are_in_the_outputs_units():
     assert found["noise sd"].value == pytest.approx(10, rel=0.25)
 
 
-def test_a_bend_belongs_to_its_parameter_and_a_choice_has_none():
+def test_a_power_belongs_to_its_parameter_and_a_choice_has_none():
     parameters = {"c": {"choices": ["a", "b", "c"]}, "x": {"min": 1, "max": 50}, "y": {"min": 0, "max": 1}}
     settings = {"parameters": parameters, "objectives": {"f": "learn"}}
     surrogate = Sample(settings, lambda p: {"f": math.sin(math.log(p["x"]) + 3 * p["y"])}, 40).surrogate()
-    values = hyperparameters(surrogate.model("f"), surrogate.dataset.problem.parameters)
-    bends = {each.parameter: each.value for each in values if each.name == "bend"}
-    assert list(bends) == ["x", "y"]
-    assert bends["x"] > 3 and bends["y"] == pytest.approx(1, abs=0.3)
+    values = hyperparameters(surrogate.fit_of("f"), surrogate.dataset.problem.parameters)
+    powers = {each.parameter: each.value for each in values if each.name == "power"}
+    assert list(powers) == ["x", "y"]
+    assert powers == pytest.approx({"x": 0, "y": 1}, abs=0.15)
 
 
 def test_the_default_models_signal_is_that_of_all_its_terms():
     sample = Sample({"parameters": box(3)}, lambda p: {"f": sum(math.sin(6 * x) for x in p.values())}, 40)
     surrogate = sample.surrogate()
-    values = hyperparameters(surrogate.model("f"), surrogate.dataset.problem.parameters, whole=True)
+    values = hyperparameters(surrogate.fit_of("f"), surrogate.dataset.problem.parameters, whole=True)
     found = {each.name: each.value for each in values}
     assert found["additive weight"] > 1000
     assert 0.5 < found["signal sd"] / surrogate.dataset.observations("f").y.std() < 10

@@ -7,9 +7,9 @@ from functools import partial
 
 import numpy as np
 
-from bocli.analysis.hyperparameters import OF_EACH_RANGE, Fitted, extent
-from bocli.analysis.linear import KernelRidge, Ridge, expand, kernel_ridges, least_squares, monomials, ridges
 from bocli.arrays import Array, in_blocks, one_thread
+from bocli.comparison.hyperparameters import OF_EACH_RANGE, Fitted, extent
+from bocli.comparison.linear import KernelRidge, Ridge, expand, kernel_ridges, least_squares, monomials, ridges
 from bocli.errors import BocliError
 from bocli.problem.expression import Expression
 from bocli.problem.parameters import Choice, value_text
@@ -42,14 +42,10 @@ class Regression:
     """One of REGRESSIONS. It is fitted to the same trials as the Gaussian process, so that their errors compare."""
 
     def __init__(self, kind: str, surrogate: Surrogate, quantity: str | Expression) -> None:
-        data, self._space, self._parameters = (
-            surrogate.dataset.observations(quantity),
-            surrogate.dataset.space,
-            surrogate.dataset.problem.parameters,
-        )
-        _require(LEAST_TRIALS, data.y)
         rows = surrogate.model(quantity).rows
-        self._x, self.observed = data.x[rows], data.y[rows]
+        self._space, self._parameters = surrogate.dataset.space, surrogate.dataset.problem.parameters
+        _require(LEAST_TRIALS, rows)
+        self._x, self.observed = surrogate.dataset.x[rows], surrogate.model(quantity).observed
         # Fitted on a unit scale, so that no square overflows.
         self._span = float(np.ptp(self.observed)) or 1.0
         self._level = float(self.observed.mean())

@@ -5,7 +5,7 @@ import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from bocli.analysis.regressions import REGRESSIONS, Regression, TooFewTrialsError
+from bocli.comparison.regressions import REGRESSIONS, Regression, TooFewTrialsError
 from tests.sample_studies import PLANE, SAMPLES, WING, Sample
 
 

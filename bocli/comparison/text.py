@@ -6,10 +6,9 @@ from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from bocli.analysis.comparison import Candidate, Comparison, Crashes, QuantityComparison
-from bocli.analysis.hyperparameters import Fitted
 from bocli.analysis.wording import counted, figure
-from bocli.surrogate.model import Mixing
+from bocli.comparison.hyperparameters import Fitted, Mixing
+from bocli.comparison.ranking import Candidate, Comparison, Crashes, QuantityComparison
 
 _KINDS = {
     "simple": "line, one parameter",
@@ -91,7 +90,12 @@ def _scores(candidate: Candidate, compared: QuantityComparison, current: str) ->
     if scores := candidate.accuracy:
         shown = ((scores.r2, ".4f"), (scores.log_density, ".2f"), (scores.coverage, ".0%"))
         cells = [figure(scores.rmse), *("" if value is None else format(value, form) for value, form in shown)]
-    return [candidate.model, _KINDS.get(candidate.model, "GP"), *cells, candidate.note or ", ".join(marks)]
+    return [
+        candidate.model,
+        _KINDS.get(candidate.model, "GP"),
+        *cells,
+        ", ".join(filter(None, [*marks, candidate.note])),
+    ]
 
 
 def _diagnostics(mixing: Mixing) -> list[str]:

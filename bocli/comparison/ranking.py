@@ -1,7 +1,7 @@
 """Model comparison: regressions and Gaussian processes, ranked by their leave-one-out error."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import get_args
@@ -9,15 +9,17 @@ from typing import get_args
 import numpy as np
 
 from bocli.analysis.accuracy import Accuracy
-from bocli.analysis.hyperparameters import Fitted, crash_hyperparameters, hyperparameters
-from bocli.analysis.regressions import LEAST_TRIALS, REGRESSIONS, Regression, TooFewTrialsError
-from bocli.analysis.wording import Say, silent
+from bocli.analysis.prediction import Regress
+from bocli.analysis.wording import Say, listed, silent
+from bocli.arrays import Array
+from bocli.comparison.hyperparameters import Fitted, Mixing, crash_hyperparameters, hyperparameters, mixing
+from bocli.comparison.regressions import LEAST_TRIALS, REGRESSIONS, Regression, TooFewTrialsError
 from bocli.config.load import parse_kernel
-from bocli.config.settings import KernelFormula, KernelName, SearchSettings
-from bocli.errors import BocliError
+from bocli.config.settings import Config, KernelFormula, KernelName, SearchSettings
+from bocli.errors import BocliError, InputError, did_you_mean
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Problem
-from bocli.surrogate.model import Mixing
+from bocli.surrogate.model import Prediction
 from bocli.surrogate.observe import observe
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History
@@ -92,10 +94,25 @@ def kernel_name(formula: KernelFormula | None) -> str:
     return "auto" if formula is None else " + ".join(" * ".join(term) for term in formula)
 
 
-def searched_quantities(surrogate: Surrogate) -> list[Expression]:
-    """The quantities that the search models: the objectives, then those of the outcome constraints."""
-    objectives = [Expression.of_name(objective.name) for objective in surrogate.dataset.problem.objectives]
-    return list(dict.fromkeys([*objectives, *(each.quantity for each in surrogate.dataset.outcome_constraints)]))
+def model_named(name: str, config: Config) -> tuple[Config, Regress | None]:
+    """What predicts with a row of the comparison: the config with that kernel, or else that regression."""
+
+    def regress(surrogate: Surrogate, quantity: str) -> Callable[[Array], Prediction]:
+        try:
+            return Regression(name.lower(), surrogate, quantity).predict
+        except TooFewTrialsError as error:
+            raise BocliError(f"the model {name.lower()} {error} with a value of each output.") from None
+
+    if name.lower() in REGRESSIONS:
+        return config, regress
+    try:
+        return replace(config, search=replace(config.search, kernel=parse_kernel(name))), None
+    except InputError:
+        names = (*REGRESSIONS, *KERNELS)
+        raise InputError(
+            f"'{name}' is not a model.{did_you_mean(name, names)} The models are {', '.join(names)}, and kernels joined "
+            "by + and *."
+        ) from None
 
 
 def compare(problem: Problem, settings: SearchSettings, history: History, seed: int, say: Say = silent) -> Comparison:
@@ -108,15 +125,19 @@ def compare(problem: Problem, settings: SearchSettings, history: History, seed: 
 
     current = kernel_name(settings.kernel)
     kernels, surrogate = list(dict.fromkeys([*KERNELS, current])), surrogate_with(current)
-    for objective in problem.objectives:
-        if (count := len(surrogate.dataset.observations(objective.name))) < LEAST_TRIALS:
-            raise BocliError(
-                f"comparing models takes {LEAST_TRIALS} done trials with a value of {objective.name}, and the study "
-                f"has {count}. Run or import more."
-            )
-    modelled = [
-        each for each in searched_quantities(surrogate) if len(surrogate.dataset.observations(each)) >= LEAST_TRIALS
-    ]
+    counts = {
+        each: int((~dataset.coarse[dataset.observations(each).rows]).sum()) for each in surrogate.searched_quantities()
+    }
+    objectives = [each for each in counts if any(each.text == objective.name for objective in problem.objectives)]
+    for objective in (each for each in objectives if counts[each] < LEAST_TRIALS):
+        raise BocliError(
+            f"comparing models takes {LEAST_TRIALS} done trials with a value of {objective.text}"
+            f"{' at the last level' if problem.fidelity else ''}, and the study has {counts[objective]}. Run or import more."
+        )
+    if not (modelled := [each for each, count in counts.items() if count >= LEAST_TRIALS]):
+        raise BocliError(
+            f"there is no model to compare: no objective or constraint has {LEAST_TRIALS} measured values."
+        )
     models, quantities = [*REGRESSIONS, *kernels], list[QuantityComparison]()
     for quantity in modelled:
         candidates: list[Candidate] = []
@@ -128,18 +149,23 @@ def compare(problem: Problem, settings: SearchSettings, history: History, seed: 
             else:
                 candidates.append(_gaussian_process(model, surrogate_with(model), quantity))
         quantities.append(QuantityComparison(quantity.text, len(surrogate.model(quantity).rows), candidates))
-    of_objectives = quantities[: len(problem.objectives)]
+    of_objectives = quantities[: len(objectives)] or quantities
     winner = min([current, *kernels], key=lambda kernel: _mean_log_error(of_objectives, kernel))
     clear = any(_clearly_better(each.accuracy(winner), each.accuracy(current)) for each in of_objectives)
     return Comparison(quantities, current, winner, clear, _crashes(surrogate))
 
 
 def _gaussian_process(kernel: str, surrogate: Surrogate, quantity: Expression) -> Candidate:
-    model, calibrated = surrogate.model(quantity), surrogate.calibrated_model(quantity)
-    fitted = hyperparameters(model, surrogate.dataset.problem.parameters, whole=kernel == "auto")
+    """A formula of several fits has no one set of fitted values to show."""
+    accuracy, formula = Accuracy.of(surrogate, quantity), surrogate.formula(quantity)
+    if not formula.is_bare:
+        return Candidate(kernel, accuracy, note=f"from {listed(formula.outputs)}")
+    (fit,), (calibrated,) = surrogate.model(quantity).fits, surrogate.model(quantity, calibrate=True).fits
+    (dense,) = surrogate.without_gradients.model(quantity).fits
+    fitted = hyperparameters(dense, surrogate.dataset.problem.parameters, whole=kernel == "auto")
     if calibrated.widening is not None:
-        fitted.append(Fitted("band widening", calibrated.widening))
-    return Candidate(kernel, Accuracy.of(surrogate, quantity), fitted, model.mixing())
+        fitted.append(Fitted("band widening", math.sqrt(calibrated.samples[0].scale[0] / fit.samples[0].scale[0])))
+    return Candidate(kernel, accuracy, fitted, mixing(fit))
 
 
 def _crashes(surrogate: Surrogate) -> Crashes | None:

@@ -1,0 +1,122 @@
+"""The global move: the best of an acquisition over the whole space."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from bocli.acquisition.acquisition import Acquisition
+from bocli.acquisition.build import Step, build_acquisition
+from bocli.arrays import Array
+from bocli.config.settings import AcquisitionSettings
+from bocli.lab import X
+from bocli.search.maximize import Maximizer
+from bocli.search.policy import EXPLORE, NEUTRAL, Move
+from bocli.space.region import Region
+from bocli.surrogate.model import Model
+from bocli.surrogate.surrogate import Surrogate
+
+BOUNDARY_TRIALS, LONE_BOUNDARY_WEIGHT = 5, 4.0
+"""The boundary penalty has a weight of 1 up to this many trials, and then fades. A lone objective's is heavier."""
+FINE_SHARE, COARSE_SHARE, SHARE_OF_NOISE = 1e-6, 1e-4, 0.7
+"""The least hope that is worth a run: as shares of what the study has gained, which take turns, and of the noise."""
+PLATEAU_RADIUS, MOST_TIES = 0.03, 3
+_FEWEST_TO_STALL, _MOST_COMPARED = 6, 100
+_RANKING_TOLERANCE = 0.05  # in Kendall's τ
+
+
+class GlobalMoves:
+    """The global moves that can be made on one surrogate."""
+
+    def __init__(self, surrogate: Surrogate, settings: AcquisitionSettings, region: Region) -> None:
+        self._surrogate, self._dataset, self._settings, self._region = surrogate, surrogate.dataset, settings, region
+        self._is_lone = len(self._dataset.problem.objectives) == len(self._dataset.problem.optimized) == 1
+
+    def neutral_acquisition(self, rng: np.random.Generator) -> Acquisition:
+        """The acquisition that stands for the search in plots and advice, on the surrogate's own models."""
+        return self._acquisition(NEUTRAL, self._own_models, rng)
+
+    def ranked(self, move: Move, is_new: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+        """Encoded points, best first. A move that would gain next to nothing gives way to an exploring one."""
+        models = [self._trend_model] if move.trend and self._is_lone else self._models
+        maximizer = Maximizer(
+            self._acquisition(move, models, rng), self._region, lambda u: is_new(u) & self._off_plateau(u)
+        )
+        ranked = maximizer.ranked(rng)
+        if move != EXPLORE and self._is_lone and len(ranked) and self._has_stalled(models[0], ranked[0]):
+            return self.ranked(EXPLORE, is_new, rng)
+        return ranked
+
+    def _acquisition(self, move: Move, models: Sequence[Model], rng: np.random.Generator) -> Acquisition:
+        step = Step(models, self._settings, move.sigma_scale, self._boundary_weight(move), move.reference_margin)
+        return build_acquisition(self._surrogate, step, self._region, rng)
+
+    def _boundary_weight(self, move: Move) -> float:
+        """A model is least sure at the faces of the box, where a run teaches least. But an optimum may lie there."""
+        if self._surrogate.spec.kernel is not None or not self._dataset.problem.optimized:
+            return 0.0
+        fading = BOUNDARY_TRIALS / max(int(self._dataset.done.sum()), BOUNDARY_TRIALS)
+        return 1.0 if move == EXPLORE else fading * (LONE_BOUNDARY_WEIGHT if self._is_lone else 1.0)
+
+    @property
+    def _own_models(self) -> list[Model]:
+        return [self._surrogate.model(each.name) for each in self._dataset.problem.optimized]
+
+    @cached_property
+    def _models(self) -> list[Model]:
+        """A lone objective gets a metric that can follow a valley across the axes."""
+        if not self._is_lone:
+            return self._own_models
+        metric = Surrogate(self._dataset, replace(self._surrogate.spec, shared_metric=True))
+        return [metric.model(self._dataset.problem.optimized[0].name)]
+
+    @cached_property
+    def _trend_model(self) -> Model:
+        """A heteroscedastic model that leans on its quadratic terms, unless the metric model ranks trials clearly better.
+
+        It finds the overall bowl of a function with ripples or plateaus. A warped model of such a function shrinks to a
+        spike at the best point.
+        """
+        (detailed,), spec = self._models, self._surrogate.spec
+        if spec.kernel is not None:
+            return detailed
+        trend = Surrogate(self._dataset, replace(spec.heteroscedastic(), shared_metric=True)).model_of(detailed.formula)
+        return trend if _rank_correlation(trend) >= _rank_correlation(detailed) - _RANKING_TOLERANCE else detailed
+
+    def _has_stalled(self, model: Model, planned: Array) -> bool:
+        """Whether the planned point would hardly beat the best trial, even if it came out one σ better than predicted.
+
+        The study's gain is how far the best trial beats the 20th percentile of the first ten. Moves take turns between
+        a coarse threshold, which also allows for the noise, and a fine one, so that half of them go on refining.
+        """
+        (points, costs), (detailed,) = self._dataset.ranking, self._models
+        if len(costs) < _FEWEST_TO_STALL or self._region.space.held:
+            return False
+        best = points[detailed.predictives[0].means(points[:_MOST_COMPARED]).argmin()]
+        current, hoped_for = model.cost_quantiles(np.array([best, planned]), sigmas=np.array([0.0, -1.0]))
+        gained = (
+            np.quantile(self._dataset.observations(self._dataset.problem.optimized[0].name).costs[:10], 0.2) - costs[0]
+        )
+        coarse = max(COARSE_SHARE * gained, SHARE_OF_NOISE * detailed.noise_at(best))
+        return bool(current - hoped_for < (coarse if self._dataset.progress.spent % 2 else FINE_SHARE * gained))
+
+    def _off_plateau(self, u: Array) -> Array:
+        """A mask of the points that are clear of distinct points that tie for the best value.
+
+        A coarse mesh or a few printed digits make flat plateaus, on which a smooth model keeps seeing a slope.
+        """
+        points, costs = self._dataset.ranking if self._is_lone and X("plateau", 1) else (u[:0], np.empty(0))
+        tied = np.unique(points[costs == costs[:1]], axis=0)[:_MOST_COMPARED]
+        if len(tied) < 2:
+            return np.ones(len(u), dtype=bool)
+        return np.asarray(cdist(u, tied).min(axis=1) > PLATEAU_RADIUS * min(len(tied) - 1, MOST_TIES))
+
+
+def _rank_correlation(model: Model) -> float:
+    """Kendall's τ between the better half of the observations and their leave-one-out predictions."""
+    costs, left_out = model.sign * model.observed, model.left_out_costs()
+    better = np.argsort(costs, kind="stable")[: min(max(len(costs) // 2, 5), 300)]
+    observed_order, predicted_order = (np.sign(each[better, None] - each[better]) for each in (costs, left_out))
+    return float((observed_order * predicted_order).sum() / max(np.abs(observed_order).sum(), 1))

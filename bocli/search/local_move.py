@@ -1,0 +1,224 @@
+"""The local move: a step that solves the user's own problem on local models, within a descent's trust region."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.spatial.distance import cdist
+
+from bocli.acquisition.boxes import non_dominated
+from bocli.arrays import Array
+from bocli.lab import X
+from bocli.search.descents import Descents
+from bocli.space.exhaustion import SAME_POINT
+from bocli.space.region import Region
+from bocli.surrogate.dataset import Dataset
+from bocli.surrogate.fitting import Ball
+from bocli.surrogate.limits import SURE_SIGMAS
+from bocli.surrogate.surrogate import Surrogate
+
+SHORT_STEP = X("short", 0.1)
+"""A step within this share of the radius teaches little, and so is taken again on hopeful models."""
+HOPEFUL_SIGMAS = X("hope", 1.0)
+"""By how many standard deviations a hopeful model is better than the mean."""
+LEAST_GAIN = X("least", 1e-6)
+"""The least hope that is worth a run, as a share of what the study has gained."""
+_SLACK_PRICE = 100.0
+_CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
+_AIMS = 5
+
+
+def local_move(
+    surrogate: Surrogate, region: Region, rng: np.random.Generator, least_gain: float | None = None
+) -> Array:
+    """The next point of the first descent that still promises a gain, as (1, width). With none, it is (0, width).
+
+    With a `least_gain` in the objective's units, only the best descent counts, and only if it promises that much.
+    """
+    dataset = surrogate.dataset
+    aim = Aim.of(dataset, rng)
+    costs, gradients = aim.costs(dataset)
+    descents = Descents(dataset, region, costs, gradients)
+    patience = 3 if np.isfinite(gradients).any() else dataset.space.width + 3
+    for descent in descents.promising(patience)[: X("follow", 2) if len(aim.units) == 1 and least_gain is None else 1]:
+        first = costs[np.isfinite(costs)][:10]
+        least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
+        step = _Subproblem(surrogate, region, aim, Ball(dataset.x[descent.centre].clip(0, 1), descent.radius))
+        points = step.next_point(least, bool(dataset.feasible[descent.centre]))
+        if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
+            return points
+    return dataset.x[:0]
+
+
+@dataclass(frozen=True)
+class Aim:
+    """The cost of a local move: the largest of (sign · objective − origin) / unit over the objectives.
+
+    On a Pareto front that is a weighted Chebyshev scalarization, whose optimum is where the front meets the diagonal
+    through the `origins`.
+    """
+
+    origins: Array
+    units: Array
+
+    @classmethod
+    def of(cls, dataset: Dataset, rng: np.random.Generator) -> Self:
+        """For a front, the one of a few random aims that lies farthest from the designs that it has."""
+        count = len(dataset.problem.optimized)
+        costs = _costs(dataset)[dataset.feasible if dataset.feasible.any() else dataset.done]
+        if count == 1 or not len(costs := costs[np.isfinite(costs).all(axis=1)]):
+            return cls(np.zeros(count), np.ones(count))
+        front = non_dominated(costs)
+        units = np.select(
+            [np.ptp(front, axis=0) > 0, np.ptp(costs, axis=0) > 0], [np.ptp(front, axis=0), np.ptp(costs, axis=0)], 1.0
+        )
+        places = (front - front.min(axis=0)) / units
+        aims = X("beyond", 1.3) * (rng.dirichlet(np.ones(count), _AIMS) - 1 / count)
+        farthest = cdist(aims, places - places.mean(axis=1, keepdims=True)).min(axis=1).argmax()
+        return cls(front.min(axis=0) + units * aims[farthest], units)
+
+    def costs(self, dataset: Dataset) -> tuple[Array, Array]:
+        """Each row's cost, and its gradient, with NaN where either is unknown."""
+        scaled, unknown = (_costs(dataset) - self.origins) / self.units, np.full(dataset.x.shape, np.nan)
+        gradients = np.array([dataset.gradients.get(each.name, unknown) for each in dataset.problem.optimized])
+        worst = scaled.argmax(axis=1)
+        return scaled.max(axis=1), gradients[worst, np.arange(len(worst))] / self.units[worst, None]
+
+
+def _costs(dataset: Dataset) -> Array:
+    return np.column_stack([each.sign * dataset.columns[each.name] for each in dataset.problem.optimized]).clip(
+        -1e300, 1e300
+    )
+
+
+class _Solution(NamedTuple):
+    """A point, how much it lowers the cost, and how much of the centre's breach of the limits it leaves."""
+
+    point: Array
+    gain: float
+    breach: float
+
+
+class _Subproblem:
+    """The least cost within a ball, under the limits. Each worst case is taken apart into its smooth branches.
+
+    A *piece* is one branch of a cost or limit, as (side · value − level) / unit. It holds a model's confidence by
+    moving the outputs the way that hurts it most, as the first-order reliability method does.
+    """
+
+    def __init__(self, surrogate: Surrogate, region: Region, aim: Aim, ball: Ball) -> None:
+        dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
+        self._region, self._ball = region, ball
+        wanted = [
+            (each.name, each.sign, origin, unit, 0.0)
+            for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
+        ]
+        for each in dataset.outcome_constraints:
+            levels = [(side, level) for side, level in ((1, each.high), (-1, -each.low)) if np.isfinite(level)]
+            wanted += [(each.quantity, side, level, 1.0, local.sigmas(each)) for side, level in levels]
+        formulas = [local.formula(quantity) for quantity, *_ in wanted]
+        branches = [formula.branches(side) for formula, (_, side, *_) in zip(formulas, wanted, strict=True)]
+        counts = list(map(len, branches))
+        self._sides, self._levels, self._units, self._sigmas = np.repeat(
+            [each[1:] for each in wanted], counts, axis=0
+        ).T
+        self._is_cost = np.repeat(np.arange(len(wanted)) < len(aim.units), counts)
+        model = local.model_of(local.together(formulas, [each for own in branches for each in own]))
+        self._sides *= model.sign
+        pending = dataset.x[dataset.pending & (cdist(dataset.x, [ball.centre])[:, 0] < 2 * ball.radius)]
+        self._is_crowded, self._composite = len(pending) > 0, model.kriging_believer(pending).composite
+        is_near = cdist(dataset.x, [ball.centre])[:, 0] < X("cnear", 4) * ball.radius
+        self._crashes = surrogate.crash_model if (dataset.crashed & is_near).sum() >= X("ccount", 2) else None
+        self._directions = self._composite.worst_directions(ball, self._sides)
+
+    def next_point(self, least_gain: float, is_feasible: bool) -> Array:
+        """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
+        hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
+        beside_others = np.where(self._is_cost, -X("crowd", 2.0), self._sigmas)
+        found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
+        is_short = np.linalg.norm(found.point - self._ball.centre) < SHORT_STEP * self._ball.radius
+        if is_feasible and (is_short or found.gain <= least_gain):
+            found = self._solve_whole(hopeful)
+        is_worthless = found.gain <= least_gain if is_feasible else found.breach > 0.99
+        return self._region.repaired(found.point[None])[: 0 if is_worthless else 1]
+
+    def _solve_whole(self, sigmas: Array) -> _Solution:
+        """Whole numbers are first taken as real. The real parameters then make up for their rounding."""
+        space, centre = self._region.space, self._ball.centre
+        found = self._solve(centre, space.ordered, sigmas)
+        if (space.ordered & ~space.real).any():
+            return self._solve(np.where(space.real, centre, space.snap(found.point[None])[0]), space.real, sigmas)
+        return found
+
+    def _pieces(self, u: Array, sigmas: Array) -> tuple[Array, Array]:
+        """The pieces' values (pieces,) at one point, and their gradients. Crashes are one more limit."""
+        copies = np.tile(u, (len(sigmas), 1))
+        outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
+        values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
+        gradients = pullback(np.diag(self._sides / self._units)[None])
+        if self._crashes:
+            mean, _, pull = self._crashes.latent.moments(u[None])
+            values, gradients = (
+                np.append(values, mean),
+                np.vstack([gradients, pull(np.ones((1, 1)), np.full((1, 1), 0.0))]),
+            )
+        return np.nan_to_num(values, nan=1e300).clip(-1e300, 1e300), gradients * self._region.space.active(u[None])
+
+    def _solve(self, start: Array, free: Array, sigmas: Array) -> _Solution:
+        """The best point that differs from `start` in the `free` columns, by SLSQP.
+
+        Its variables are the step in units of the radius, a bound on the costs, and a slack that the limits share. So
+        where they cannot all hold, the step breaks them least.
+        """
+        region, (centre, radius), count = self._region, self._ball, int(free.sum())
+        at_centre, gradients = self._pieces(centre, 0 * sigmas)
+        is_cost = np.pad(self._is_cost, (0, len(at_centre) - len(sigmas)))
+        leading = int(np.where(is_cost, at_centre, -np.inf).argmax())
+        units = radius * np.hypot.reduce(np.abs(gradients), axis=1)
+        units = np.where(units > 0, units, np.abs(at_centre) + 1e-100)
+        units, offsets = np.where(is_cost, units[leading], units), is_cost * at_centre[leading]
+        bounding = np.column_stack([is_cost, ~is_cost]).astype(float)
+
+        def point(variables: Array) -> Array:
+            u = start.copy()
+            u[free] += radius * variables[:count]
+            return u.clip(0, 1)
+
+        @lru_cache(maxsize=1)
+        def scaled(step: bytes) -> tuple[Array, Array]:
+            """Taking the arcsinh tames an output that spans decades."""
+            values, gradients = self._pieces(point(np.frombuffer(step)), sigmas)
+            values = (values - offsets) / units + _CLEARANCE * ~is_cost
+            return np.arcsinh(values), radius * gradients[:, free] / (units * np.hypot(1, values))[:, None]
+
+        def margins(variables: Array) -> Array:
+            step = variables[:count]
+            return np.append(bounding @ variables[count:] - scaled(step.tobytes())[0], 1 - step @ step)
+
+        def slopes(variables: Array) -> Array:
+            step = variables[:count]
+            return np.vstack([np.hstack([-scaled(step.tobytes())[1], bounding]), np.r_[-2 * step, 0, 0]])
+
+        prices, variables = np.r_[np.zeros(count), 1, _SLACK_PRICE], np.zeros(count + 2)
+        at_start = scaled(variables[:count].tobytes())[0]
+        variables[count:] = at_start[is_cost].max(), at_start[~is_cost].max(initial=0)
+        if count:
+            bounds = [*zip(-start[free] / radius, (1 - start[free]) / radius, strict=True), (None, None), (0, None)]
+            constraints = [
+                {"type": "ineq", "fun": margins, "jac": slopes},
+                *region.for_slsqp(point, start, free, radius, 2),
+            ]
+            solver = {
+                "method": "SLSQP",
+                "constraints": constraints,
+                "options": {"maxiter": X("iters", 50), "ftol": 1e-6},
+            }
+            variables = np.nan_to_num(minimize(prices.dot, variables, jac=lambda _: prices, bounds=bounds, **solver).x)
+        step = variables[:count] / max(1.0, float(np.linalg.norm(variables[:count])))
+        values, breach = scaled(step.tobytes())[0], np.arcsinh(at_centre / units)[~is_cost].max(initial=0)
+        gain = -np.sinh(values[is_cost].max().clip(None, 100)) * units[leading]
+        return _Solution(
+            point(step), float(gain), float(values[~is_cost].max(initial=0) / breach) if breach > 0 else 0.0
+        )

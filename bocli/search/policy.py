@@ -1,0 +1,79 @@
+"""The search policy: a cycle of local and global moves, which depends on what the study tells of its problem.
+
+A policy holds no state, so a proposal depends on the data set alone.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bocli.config.settings import SearchSettings
+from bocli.lab import X
+from bocli.surrogate.dataset import Dataset
+
+
+@dataclass(frozen=True)
+class Move:
+    """One entry of a cycle. A `local` move steps within a trust region, and gives way to the global one if it cannot.
+
+    A global move maximizes the acquisition over the whole space, with the settings that `Step` explains. With `trend`,
+    it takes a model that looks for the overall bowl.
+    """
+
+    local: bool = False
+    trend: bool = False
+    sigma_scale: float = 1.0
+    reference_margin: float = 0.25
+
+
+NEUTRAL, TREND = Move(), Move(trend=True)
+EXPLOIT, EXPLORE = Move(sigma_scale=0.15), Move(sigma_scale=3.0)
+EXTEND = Move(sigma_scale=0.15, reference_margin=1.5)
+"""It looks past the ends of a Pareto front."""
+LOCAL = Move(local=True)
+_BY = {"N": NEUTRAL, "T": TREND, "X": EXPLOIT, "E": EXPLORE, "F": EXTEND, "L": LOCAL}
+
+
+def _c(name, default):
+    return tuple(_BY[c] for c in X(name, default))
+
+
+def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
+    """The moves that take turns, one for each unit of budget."""
+    problem = dataset.problem
+    if len(problem.optimized) < len(problem.objectives):
+        return (NEUTRAL,)
+    if len(problem.optimized) > 1:
+        return (
+            _c("cfg", "LLF")
+            if has_gradients(dataset)
+            else _c("cfs", "FNXN")
+            if is_structured(dataset)
+            else _c("cf", "FNXN")
+        )
+    if has_gradients(dataset):
+        # What a descent cannot use or vary needs global moves: a choice, or a method that the config names.
+        is_default = settings == SearchSettings(settings.design, settings.design_size, noise=settings.noise)
+        is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
+        return _c("cg", "L") if is_default and is_whole else _c("cp", "LLN")
+    return _c("cs", "LLLN") if is_structured(dataset) else _c("cb", "TXL")
+
+
+def is_structured(dataset: Dataset) -> bool:
+    """Whether the solver tells more than a score: a constraint on outputs, or an objective that is a formula."""
+    formulas = (dataset.formula(each.name) for each in dataset.problem.optimized)
+    has_limits = any(each.on_outputs for each in dataset.problem.constraints)
+    return has_limits or not all(each.is_rescaling() for each in formulas)
+
+
+def has_gradients(dataset: Dataset) -> bool:
+    """Whether gradients are coming in: one of the last few values of an output that the search models has one."""
+    if not dataset.gradients:
+        return False
+    problem = dataset.problem
+    quantities = [*(each.name for each in problem.optimized)]
+    names = (
+        dataset.formula(*quantities).outputs
+        or dataset.formula(*(each.quantity for each in dataset.outcome_constraints)).outputs
+    )
+    return any(np.isfinite(dataset.observations(name).gradients[-5:]).any() for name in names)
