@@ -19,10 +19,10 @@ def in_blocks(rows: Array, size: int = 256) -> list[Array]:
     return [rows[start : start + size] for start in range(0, max(len(rows), 1), size)]
 
 
-def draw_normal(covariance: Array, shape: tuple[int, ...], rng: np.random.Generator) -> Array:
-    """Draws (*shape, m) from N(0, covariance). Near its data a posterior is singular, and has no Cholesky factor."""
+def draw_normal(covariance: Array, count: int, rng: np.random.Generator) -> Array:
+    """Draws (count, m) from N(0, covariance). Near its data a posterior is singular, and has no Cholesky factor."""
     variances, axes = np.linalg.eigh(covariance)
-    return np.asarray(rng.standard_normal((*shape, len(axes))) @ (axes * np.sqrt(variances.clip(0))).T)
+    return np.asarray(rng.standard_normal((count, len(axes))) @ (axes * np.sqrt(variances.clip(0))).T)
 
 
 @cache

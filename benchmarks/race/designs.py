@@ -1,8 +1,10 @@
 """Design problems for limits.py, on which the search was tuned. `published.py` has those on which it was not.
 
 They are small physical models and random families: with power laws, thin feasible regions, outputs that span decades,
-worst cases and several valleys. `python optima.py designs.py` finds each optimum again.
+worst cases, mesh noise and several valleys. `python optima.py designs.py` finds each optimum again.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from problems import box
@@ -214,6 +216,15 @@ def vertex(size, seed):
     return lambda x: ([-prices @ x - 0.15 * x @ x], rows @ x - 0.35 * rows.sum(axis=1) - 0.1)
 
 
+def remeshed(problem):
+    """The problem with mesh noise: each run is that of a design up to 0.3% away, which is the same at each visit."""
+
+    def model(x):
+        return problem.model(x * (1 + 0.003 * np.sin(1e4 * np.cumsum(np.log(np.abs(x) + 1e-9)))))
+
+    return replace(problem, name=f"remeshed-{problem.name}", model=model)
+
+
 def logs(*bounds):
     return {name: spec | {"log": True} for name, spec in box(*bounds).items()}
 
@@ -247,3 +258,4 @@ PROBLEMS = [
     Design("leaks-5", box(*[(0, 1)] * 5), exponentials(5, 8, 8), 2.648331, 60),
     Design("vertex-12", box(*[(0, 1)] * 12), vertex(12, 9), -7.496949, 70),
 ]
+PROBLEMS += [remeshed(PROBLEMS[index]) for index in (0, 1, 4, 7, 10, 19)]

@@ -73,12 +73,6 @@ class _Builder:
         self._pending = dataset.x[dataset.pending]
         self._believed = np.vstack([self._pending, dataset.x[dataset.crashed][-_MOST_BELIEVED_CRASHES:]])
         self._objectives = [model.for_search(self._believed) for model in step.objectives]
-        self._limits = surrogate.limits()
-
-    def _usable_probability(self, u: Array) -> Array:
-        """The probability that a trial does not crash and meets the outcome constraints."""
-        chances = [each.probability(u) for each in self._limits]
-        return np.asarray(np.prod([*chances, self.surrogate.success_probability(u)], axis=0))
 
     @cached_property
     def _feasible_points(self) -> Array:
@@ -90,9 +84,9 @@ class _Builder:
         rows = np.setdiff1d(np.flatnonzero(self.dataset.feasible), list(self.surrogate.unsure))
         points, pending = self.dataset.x[rows], self._pending
         if len(pending):
-            points = np.vstack([points, pending[self._usable_probability(pending) > 0.5]])
+            points = np.vstack([points, pending[self.surrogate.usable_probability(pending) > 0.5]])
         if self.region.space.held and len(points := self.region.repaired(points)):
-            points = points[self._usable_probability(points) > 0.5]
+            points = points[self.surrogate.usable_probability(points) > 0.5]
         return np.asarray(points)
 
     @property
@@ -121,7 +115,7 @@ class _Builder:
     def feasibility_terms(self) -> list[Term]:
         """The log probability that the outcome constraints hold."""
         terms = []
-        for limits in self._limits:
+        for limits in self.surrogate.all_limits:
             model = limits.model.for_search(self._pending)
             bounds = partial(model.latent_bounds, low=limits.low, high=limits.high)
             terms.append(averaged([within(each, *bounds(each)) for each in model.predictives]))
@@ -150,13 +144,15 @@ class _Builder:
         terms = []
         for name in (each.name for each in self.dataset.problem.objectives if each.goal is Goal.LEARN):
             points, model = self.region.sample(_REFERENCE_POINTS, self.rng), self.surrogate.model(name)
-            if parts := learning(model.for_search(self._believed), points, self._usable_probability(points) + 1e-9):
+            if parts := learning(
+                model.for_search(self._believed), points, self.surrogate.usable_probability(points) + 1e-9
+            ):
                 terms.append(averaged(parts))
         return terms
 
     def improvement_terms(self) -> list[Term]:
         """The gain in the optimized objectives. It is left out until the outcome constraints have been met once."""
-        if not self._objectives or (self._limits and not len(self._feasible_points)):
+        if not self._objectives or (self.dataset.outcome_constraints and not len(self._feasible_points)):
             return []
         models = self._objectives
         if len(self._feasible_points):

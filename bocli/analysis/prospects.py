@@ -41,8 +41,7 @@ class Prospects:
     @cached_property
     def _probabilities(self) -> Array:
         """The probability that each candidate does not crash and is feasible."""
-        u = self._candidates
-        return np.asarray(self.surrogate.feasible_probability(u) * self.surrogate.success_probability(u))
+        return self.surrogate.usable_probability(self._candidates)
 
     @property
     def exhausted(self) -> bool:

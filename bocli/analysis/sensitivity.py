@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import qmc, sobol_indices
 
 from bocli.arrays import Array, one_thread
 from bocli.surrogate.model import Model
@@ -25,6 +24,8 @@ class Importance:
 
 def importances(model: Model) -> list[Importance]:
     """The indices over the whole box, with each parameter uniform on its own scale."""
+    from scipy.stats import qmc  # importing it takes longer than `status` otherwise does
+
     space = model.dataset.space
     uniform = qmc.Sobol(2 * len(space.axes), rng=0).random(sample_size(model, len(space.axes)))
     return importances_over(
@@ -44,6 +45,8 @@ def importances_over(model: Model, first: Array, second: Array, columns: Mapping
 
     `columns` are those of each parameter that varies. A formula counts as its median where it has no value.
     """
+    from scipy.stats import sobol_indices
+
     mixed = np.tile(first, (len(columns), 1, 1))
     for points, where in zip(mixed, columns.values(), strict=True):
         points[:, where] = second[:, where]

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bocli.arrays import Array
+from bocli.lab import X
 from bocli.gp.classifier import Classifier
 from bocli.gp.likelihood import GaussianProcess
 from bocli.gp.samplers import Chain, LogDensity, metropolis, slice_sample
@@ -59,7 +60,14 @@ def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: b
         return baseline - value, -gradient * units
 
     bounds = Bounds(prior.low / units, prior.high / units)
-    options = {"maxiter": 50, "maxfun": 70, "ftol": 3e-6, "gtol": 0.02, "maxls": 8, "maxcor": 20}
+    options = {
+        "maxiter": X("mi", 50),
+        "maxfun": X("mi", 50) * 7 // 5,
+        "ftol": 3e-6,
+        "gtol": 0.02,
+        "maxls": 8,
+        "maxcor": 20,
+    }
     result = minimize(loss, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return prior.clip(result.x * units)
 

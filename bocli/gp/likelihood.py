@@ -25,6 +25,8 @@ class Form(Enum):
     """It models y as it is."""
     WARPED = auto()
     """It models a fitted monotone function of y."""
+    LOGARITHMIC = auto()
+    """The same, with a prior that favours the logarithm for an output that keeps its sign and varies by a large factor."""
     HETEROSCEDASTIC = auto()
     """It models y as it is, with extra noise whose deviation grows as y − min y, such as a coarse mesh causes."""
 
@@ -56,7 +58,7 @@ class GaussianProcess:
 
     A single output may have `error_bars` (n,), which are its values' known standard deviations. The scale then has no
     closed form, and θ ends in its logarithm, over the squared range of z. Without `fit_noise` there is no other noise.
-    The warps span the values `also` as well as the data. `starts` are the values of θ from which a fit begins.
+    `starts` are the values of θ from which a fit begins.
     """
 
     def __init__(
@@ -67,13 +69,12 @@ class GaussianProcess:
         form: Form,
         error_bars: Array | None = None,
         fit_noise: bool = True,
-        also: Array | None = None,
     ) -> None:
         self.kernel, self.x, self.y, self._form = kernel, x, y, form
         self.varies = np.ptp(y, axis=0) > 0
-        self._warp = (LogitWarp if form is Form.WARPED else Warp).over(y if also is None else np.vstack([y, also]))
+        self._warp = (LogitWarp if form in (Form.WARPED, Form.LOGARITHMIC) else Warp).over(y)
         self._bars = None if error_bars is None else error_bars.clip(0, _LARGEST_BAR * self._warp.span[0])
-        of_form, self._excess = self._warp.hyperparameters(y), np.zeros(len(y))
+        of_form, self._excess = self._warp.hyperparameters(y, form is Form.LOGARITHMIC), np.zeros(len(y))
         if form is Form.HETEROSCEDASTIC:
             squares = (self._warp.forward(y) ** 2).sum(axis=1)
             of_form, self._excess = (_HETEROSCEDASTIC_NOISE,), squares / (squares.mean() or 1.0)

@@ -72,14 +72,15 @@ class Posterior(ABC):
         means, deviations = zip(*(self.moments(block)[:2] for block in in_blocks(u)), strict=True)
         return np.concatenate(means), np.concatenate(deviations)
 
-    def draw(self, u: Array, count: int, rng: np.random.Generator) -> Array:
-        """Joint draws of the functions at u, as (count, m, k)."""
-        return np.asarray(
-            self.means(u) + np.sqrt(self.scale) * self._deviates(self.covariance_with(u)(u)[0], count, rng)
-        )
+    def draw(self, u: Array, count: int, rng: np.random.Generator, prior: bool = False) -> Array:
+        """Joint draws of the functions at u, as (count, m, k). With `prior` they ignore the data."""
+        mean, covariance = self.prior_at(u) if prior else (self.means(u), self.covariance_with(u)(u)[0])
+        deviates = draw_normal(covariance, count * len(self.scale), rng).reshape(count, -1, len(u))
+        return np.asarray(mean + np.sqrt(self.scale) * deviates.transpose(0, 2, 1))
 
-    def _deviates(self, covariance: Array, count: int, rng: np.random.Generator) -> Array:
-        return draw_normal(covariance, (count, len(self.scale)), rng).transpose(0, 2, 1)
+    def prior_at(self, u: Array) -> tuple[Array, Array]:
+        """The prior mean, and the covariance over the scale. Only a dense process has one that can be shown."""
+        raise NotImplementedError
 
     def given(self, u: Array, z: Array, noise: float = EXACT) -> "Posterior":
         """The posterior after also observing z at u, with this noise ratio. It refits nothing."""
@@ -227,9 +228,8 @@ class DensePosterior(Posterior):
 
         return at
 
-    def draw_prior(self, u: Array, count: int, rng: np.random.Generator) -> Array:
-        """As `draw`, without the observations."""
-        return np.asarray(self.mean + np.sqrt(self.scale) * self._deviates(self.covariance.between(u, u), count, rng))
+    def prior_at(self, u: Array) -> tuple[Array, Array]:
+        return self.mean, self.covariance.between(u, u)
 
     def given(self, u: Array, z: Array, noise: float = EXACT) -> "DensePosterior":
         """It extends the Cholesky factor, so that predictions take no longer than before."""

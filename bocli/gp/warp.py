@@ -10,6 +10,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bocli.arrays import Array
+from bocli.lab import X
 from bocli.gp.priors import Hyperparameter, Kind
 
 _LARGEST_OFFSET = 1e6
@@ -42,7 +43,7 @@ class Warp:
     def select(self, outputs: Array) -> Self:
         return type(self)(*(field[outputs] for field in vars(self).values()))
 
-    def hyperparameters(self, y: Array) -> tuple[Hyperparameter, ...]:
+    def hyperparameters(self, y: Array, logarithmic: bool = False) -> tuple[Hyperparameter, ...]:
         return ()
 
     def at(self, theta: Array) -> "Warp":
@@ -76,10 +77,10 @@ class LogitWarp(Warp):
     a: Array | float = 1.0
     b: Array | float = 1.0
 
-    def hyperparameters(self, y: Array) -> tuple[Hyperparameter, ...]:
+    def hyperparameters(self, y: Array, logarithmic: bool = False) -> tuple[Hyperparameter, ...]:
         """Each output's `a`, and then each one's `b`."""
         below, above = (y - self.low) / self.span, (self.high - y) / self.span
-        return (*(_offset("warp below", each) for each in below.T), *(_offset("warp above", each) for each in above.T))
+        return (*(_offset("warp below", each, z) for each, z in zip(below.T, logarithmic * self.low / self.span)), *(_offset("warp above", each, z) for each, z in zip(above.T, logarithmic * -self.high / self.span)))
 
     def at(self, theta: Array) -> "Warp":
         return LogitWarp(self.low, self.high, self.span, *np.exp(theta).reshape(2, -1))
@@ -116,11 +117,15 @@ class LogitWarp(Warp):
         return Warped(logs[0] - logs[1], np.log(slope) - np.log(self.span), z_gradient, log_slope_gradient)
 
 
-def _offset(name: str, distances: Array) -> Hyperparameter:
+def _offset(name: str, distances: Array, zero: float) -> Hyperparameter:
     """The prior of `a` or `b`, from one output's distances to that end. Under four distinct values, there is no warp."""
     gaps = np.unique(distances)
     if len(gaps) < 4:
         return Hyperparameter(name, _LARGEST_OFFSET, 9.0, _LARGEST_OFFSET, _LARGEST_OFFSET, kind=Kind.WARP)
     # With an offset smaller than the gaps between values, the Jacobian would reward a spike at the extreme value.
     least = max(gaps[max(len(gaps) // 5, 1)], 1e-150)
-    return Hyperparameter(name, np.e * np.median(gaps), 9.0, least, _LARGEST_OFFSET, kind=Kind.WARP)
+    median, variance = np.e * np.median(gaps), 9.0
+    if 0 < zero < median:
+        median, variance = max(zero, gaps[1] if X("lfloor", 0) == 0 else least), X("log", 1)
+        least = min(least, median)
+    return Hyperparameter(name, median, variance, least, _LARGEST_OFFSET, kind=Kind.WARP)

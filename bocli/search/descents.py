@@ -43,6 +43,11 @@ class Descents:
     def __init__(self, dataset: Dataset, region: Region, costs: Array, cost_gradients: Array) -> None:
         self._dataset, self._x = dataset, dataset.x
         self._diagonal = math.sqrt(max(dataset.space.ordered.sum(), 1))
+        self._evidence = (
+            1.0
+            if np.isfinite(cost_gradients).any() or dataset.gradients
+            else min(1.0, X("ev", 100) / self._diagonal**2)
+        )
         in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
         allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
@@ -92,7 +97,8 @@ class Descents:
         if self._dataset.searched[row] and is_success:
             descent.radius = min(max(GROWTH * step, X("kept", 1.0) * descent.radius), LARGEST_RADIUS * self._diagonal)
         elif self._dataset.searched[row] and is_within and step:
-            descent.radius = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
+            shrunk = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
+            descent.radius *= (shrunk / descent.radius) ** self._evidence
 
 
 def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
@@ -111,7 +117,7 @@ def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
     if X("lead", "best") == "last":
         leader = usable[-1]
     near = usable[np.argsort(((dataset.x[usable] - dataset.x[leader]) ** 2).sum(axis=1), kind="stable")]
-    near = near[: 2 * dataset.space.width + 2]
+    near = near[: X("snear", 5)]
     gradients = [dataset.gradients[name][near] if dataset.gradients else cost_gradients[near] for name in names]
     slopes = [_slope(dataset.x[near], column[near], own) for column, own in zip(values.T, gradients, strict=True)]
     return np.asarray(

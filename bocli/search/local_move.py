@@ -112,7 +112,7 @@ class _Subproblem:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
         wanted = [
-            (each.name, each.sign, origin, unit, 0.0)
+            (each.name, each.sign, origin, unit, -X("glcb" if dataset.gradients else "lcb", 0.0))
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
         ]
         for each in dataset.outcome_constraints:

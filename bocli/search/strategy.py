@@ -28,7 +28,7 @@ MOST_FOR_A_DEFAULT_GRID = 5
 """With more parameters, a grid that varies them all is so large that the config has to ask for its size."""
 MANY_PARAMETERS = 8
 """From this many on, a point far from the start is nearly always worse and often crashes."""
-SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, X("star", 0.06), 0.7
+SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, X("star", 0.12), 0.7
 """The root mean square move of a star design: for a bare score, for local models, and the factor for each crash."""
 _SPACE_FILLING_ATTEMPTS = 3
 

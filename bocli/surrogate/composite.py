@@ -23,12 +23,10 @@ SEARCH_DRAWS = 32
 
 @lru_cache(maxsize=16)
 def fixed_normals(count: int, size: int) -> Array:
-    """Quasi-random normal deviates (count, 1, size) in opposite pairs, made as nearly uncorrelated as can be."""
-    if not size:
-        return np.zeros((count, 1, 0))
-    from scipy.stats import qmc  # importing it takes 0.3 s, which a study of bare outputs does not need
-
-    left, _, right = np.linalg.svd(ndtri(qmc.Sobol(size, rng=0).random(count // 2)), full_matrices=False)
+    """Normal deviates (count, 1, size) in opposite pairs: a Latin hypercube, made as nearly uncorrelated as can be."""
+    rng, sizes = np.random.default_rng(0), ndtri((np.arange(count // 2) + 0.5) / count)
+    half = rng.permuted(np.tile(sizes, (size, 1)), axis=1).T * rng.choice([-1, 1], (count // 2, size))
+    left, _, right = np.linalg.svd(half, full_matrices=False)
     half = left @ right
     half /= np.sqrt(np.mean(half**2, axis=0))
     return np.vstack([half, -half])[:, None]

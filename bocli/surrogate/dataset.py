@@ -27,8 +27,7 @@ class Observations:
 
     `rows` are their indexes in the data set. `error_bars` (n,) are the values' own standard deviations, or 0.
     `gradients` (n, width) are by the encoded columns, with NaN for a derivative that is unknown. `noise` is the
-    standard deviation that the config gives this quantity, if it does. `sign` is −1 for an objective that is maximized,
-    and `bounds` are those of the constraints on the quantity.
+    standard deviation that the config gives this quantity, if it does. `sign` is −1 for an objective that is maximized.
     """
 
     name: str
@@ -39,7 +38,6 @@ class Observations:
     gradients: Array
     noise: float | None = None
     sign: int = 1
-    bounds: tuple[float, ...] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -145,9 +143,7 @@ class Dataset:
         x, y, error_bars = self.x[rows], self.columns[name][rows], self.error_bars[name][rows]
         gradients = self.gradients[name][rows] if self.gradients else np.broadcast_to(np.nan, x.shape)
         sign = next((each.sign for each in self.problem.objectives if each.name == name), 1)
-        limit = self._bounds.get(name)
-        bounds = tuple(filter(np.isfinite, (limit.low, limit.high))) if limit else ()
-        return Observations(name, rows, x, y, error_bars, gradients, stated_noise(self.problem, name), sign, bounds)
+        return Observations(name, rows, x, y, error_bars, gradients, stated_noise(self.problem, name), sign)
 
     def select(self, rows: Array) -> "Dataset":
         """The data set with only these rows."""
@@ -185,19 +181,15 @@ class Dataset:
         return [name for name in predictable_names(self.problem) if self.observations(name)]
 
     @cached_property
-    def _bounds(self) -> dict[str, OutcomeConstraint]:
+    def outcome_constraints(self) -> list[OutcomeConstraint]:
+        """One for each constrained quantity that has a value, with the tightest of its bounds."""
         merged: dict[str, OutcomeConstraint] = {}
         for constraint in self.problem.constraints:
             if constraint.on_outputs:
                 earlier = merged.get(constraint.quantity.text, constraint)
                 low, high = max(earlier.low, constraint.low), min(earlier.high, constraint.high)
                 merged[constraint.quantity.text] = OutcomeConstraint(constraint.quantity, low, high)
-        return merged
-
-    @cached_property
-    def outcome_constraints(self) -> list[OutcomeConstraint]:
-        """One for each constrained quantity that has a value, with the tightest of its bounds."""
-        return [each for name, each in self._bounds.items() if np.isfinite(self.columns[name]).any()]
+        return [each for name, each in merged.items() if np.isfinite(self.columns[name]).any()]
 
     @cached_property
     def ranking(self) -> tuple[Array, Array]:

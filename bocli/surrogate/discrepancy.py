@@ -123,7 +123,10 @@ class Discrepancy:
         for held in (folds == fold for fold in np.unique(folds)):
             rest = Discrepancy(self._pairs.select(~held), self._fine[~held], self._error_bars[~held], self._first)
             pairs = self._pairs.select(held)
-            errors[held], variances[held] = rest.corrected(pairs) - self._fine[held], rest.variance(pairs, pairs.select(folds[:0]))
+            errors[held], variances[held] = (
+                rest.corrected(pairs) - self._fine[held],
+                rest.variance(pairs, pairs.select(folds[:0])),
+            )
         return self._pairs.x, errors, variances
 
     @cached_property

@@ -72,7 +72,7 @@ class ModelSpec:
         for each in (dataset.problem.parameters[index] for index in columns):
             # A range that is not all positive has no power of its own. It bends as the range from 1 to 2 would.
             is_positive = isinstance(each, Real | Stepped) and 0 < each.low < each.top
-            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else 2.0)
+            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else X("npr", 1.001))
             logarithmic.append(is_positive and each.log)
         scales = Scales(tuple(ratios), tuple(logarithmic))
         return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
@@ -168,9 +168,9 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
         width = first.x.shape[1]
         rows = _nearest(first, ball.centre, min(X("near", 4) * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width)))
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
-        window = (*ball.centre.tolist(), X("width", 5) * spread)
+        window = (*ball.centre.tolist(), X("width", 3.5) * spread)
         kept = [each.select(rows) for each in outputs]
-        return _dense(replace(spec, kernel=None, inference="map", form=Form.WARPED, window=window), kept, kept)
+        return _dense(replace(spec, kernel=None, inference="map", form=Form.LOGARITHMIC if X("log", 1) else Form.WARPED, window=window), kept, kept)
 
 
 def _nearest(data: Observations, point: Array, count: int) -> Array:
@@ -205,12 +205,9 @@ def _dense(spec: ModelSpec, outputs: Sequence[Observations], training: Sequence[
 
 
 def _process(spec: ModelSpec, outputs: Sequence[Observations], has_bars: bool) -> GaussianProcess:
-    """A local model's warps reach to the constraints' bounds, which its trials may all lie on one side of."""
     first, y = outputs[0], np.column_stack([each.costs for each in outputs])
-    reached = [each.sign * np.resize(each.bounds or each.y[0].clip(-1e300, 1e300), 2) for each in outputs]
-    also = np.transpose(reached) if spec.window and X("anchor", 1) else None
     bars = first.deviations if has_bars else None
-    return GaussianProcess(spec.build_kernel(), first.x, y, spec.form, bars, first.noise is None, also)
+    return GaussianProcess(spec.build_kernel(), first.x, y, spec.form, bars, first.noise is None)
 
 
 class _Training:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import ndtr
 
 from bocli.arrays import Array, draw_normal, in_blocks
-from bocli.gp.posterior import EXACT, DensePosterior, Posterior
+from bocli.gp.posterior import EXACT, Posterior
 from bocli.surrogate.composite import SEARCH_DRAWS, Composite, joined
 from bocli.surrogate.dataset import Dataset
 from bocli.surrogate.fitting import Fit
@@ -22,7 +22,7 @@ Z_95 = 1.959963984540054
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(21)
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 _BISECTIONS = 20
-_DRAWS, _DRAWN_AT_ONCE = 256, 2**18
+_DRAWS, _THRIFTY_VALUES, _DRAWN_AT_ONCE = 256, 2**12, 2**16
 _SEARCH_SOFTNESS, _SOFTNESS = 1e-4, 1e-12  # a formula's least deviation, as a share of its spread
 
 
@@ -56,10 +56,15 @@ class Model:
         corrections = [dataset.correction(each.name) for each in outputs] if dataset.correction else []
         values = formula.evaluate(dataset.x, {name: dataset.columns[name] for name in formula.outputs})[0]
         least = _SOFTNESS * np.array([_spread(each) for each in values.T])
+        is_thrifty = len(outputs) * _DRAWS > _THRIFTY_VALUES and all(fit.spec.thrifty for fit in fits)
         samples = []
         for index in range(max((len(fit.samples) for fit in fits), default=1)):
             posteriors = tuple(fit.samples[index % len(fit.samples)] for fit in fits)
-            samples.append(Composite(formula, sign, outputs, posteriors, least, corrections, _DRAWS))
+            samples.append(
+                Composite(
+                    formula, sign, outputs, posteriors, least, corrections, 2 * SEARCH_DRAWS if is_thrifty else _DRAWS
+                )
+            )
         return cls(dataset, fits, tuple(samples), sign)
 
     @property
@@ -170,15 +175,12 @@ class Model:
         draws = np.empty((count, len(u), len(self.formula.quantities)))
         for index, sample in enumerate(self.samples[:count]):
             share = draws[index :: len(self.samples)]
-            z = [
-                each.draw_prior(u, len(share), rng)
-                if prior and isinstance(each, DensePosterior)
-                else each.draw(u, len(share), rng)
-                for each in sample.posteriors
-            ]
-            errors = [draw_normal(each.covariance(u), (len(share),), rng) for each in sample.corrections]
-            costs = sample.costs(u, joined(z, share), np.stack(errors, axis=-1) if errors else 0.0)[0]
-            share[:] = self.sign * costs
+            z = joined([each.draw(u, len(share), rng, prior) for each in sample.posteriors], share)
+            errors = np.zeros(z.shape)
+            for output, correction in enumerate(sample.corrections):
+                errors[..., output] = draw_normal(correction.covariance(u), len(share), rng)
+            for rows in in_blocks(np.arange(len(share)), max(_DRAWN_AT_ONCE // (z[0].size + 1), 1)):
+                share[rows] = self.sign * sample.costs(u, z[rows], errors[rows])[0]
         return draws
 
     @property

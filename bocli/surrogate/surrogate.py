@@ -26,7 +26,7 @@ from bocli.surrogate.model import Model
 from bocli.surrogate.noise import evidence_favours_noise, known_noisy
 
 _DOMAIN_POINTS = 500
-_OWN_FITS, _THRIFTY_WORK = 64, 200_000
+_OWN_FITS, _THRIFTY_WORK = 64, 100_000
 _GOOD_ERROR = 0.003
 _FEWEST_TO_COMPARE, _CLEARLY_LESS = 8, 0.5
 
@@ -164,7 +164,7 @@ class Surrogate:
         """One fit for them all, and as many of their own as can be afforded for those that it predicts poorly."""
         outputs = list(map(self.observations, names))
         work = len(outputs[0]) ** 2 * (self.dataset.space.width + 10)
-        affordable = X("own", 0) if self._ball else min(_THRIFTY_WORK // work, 8) if self.spec.thrifty else _OWN_FITS
+        affordable = min(X("work", _THRIFTY_WORK) // work, X("own", 2)) if self.spec.thrifty else _OWN_FITS
         if len(outputs) <= affordable + 1:
             return [self._fit([each]) for each in outputs]
         shared = self._fit(outputs)
@@ -192,10 +192,10 @@ class Surrogate:
             return None
         return Region(problem, self.dataset.space).sample(_DOMAIN_POINTS, np.random.default_rng(self.spec.seed))
 
-    def limits(self, constraints: Sequence[OutcomeConstraint] | None = None, calibrate: bool = False) -> list[Limits]:
-        """The outcome constraints (default: all) in groups: the bare outputs of each fit, and all the other formulas."""
+    def limits(self, constraints: Sequence[OutcomeConstraint], calibrate: bool = False) -> list[Limits]:
+        """Outcome constraints in groups: the bare outputs of each fit, and all the other formulas."""
         groups: dict[int, list[OutcomeConstraint]] = defaultdict(list)
-        for each in self.dataset.outcome_constraints if constraints is None else constraints:
+        for each in constraints:
             groups[id(self.fit_of(each.quantity.text)) if self.formula(each.quantity).is_bare else 0].append(each)
         found = []
         for group in groups.values():
@@ -208,12 +208,20 @@ class Surrogate:
         return required_sigmas(self.dataset, constraint, self.is_noisy(constraint.quantity))
 
     @cached_property
+    def all_limits(self) -> list[Limits]:
+        return self.limits(self.dataset.outcome_constraints)
+
+    @cached_property
     def _calibrated_limits(self) -> list[Limits]:
-        return self.limits(calibrate=True)
+        return self.limits(self.dataset.outcome_constraints, calibrate=True)
 
     def feasible_probability(self, u: Array) -> Array:
         """The probability that all the outcome constraints hold, by the calibrated models."""
         return math.prod((each.probability(u) for each in self._calibrated_limits), start=np.ones(len(u)))
+
+    def usable_probability(self, u: Array) -> Array:
+        """The probability that a trial does not crash and meets the outcome constraints, as the search sees it."""
+        return math.prod((each.probability(u) for each in self.all_limits), start=self.success_probability(u))
 
     @cached_property
     def crash_model(self) -> CrashModel | None:

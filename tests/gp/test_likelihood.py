@@ -135,7 +135,7 @@ def test_draws_have_the_mean_and_covariance_of_scikit_learns_process(prior):
         ours.scale[0] * oracle.Matern(SCALES, nu=2.5), alpha=ours.scale[0] * NOISE, optimizer=None
     )
     mean, covariance = (theirs if prior else theirs.fit(x, ours.z - ours.mean)).predict(u, return_cov=True)
-    draws = (ours.draw_prior if prior else ours.draw)(u, 200_000, np.random.default_rng(2))[..., 0]
+    draws = ours.draw(u, 200_000, np.random.default_rng(2), prior)[..., 0]
     np.testing.assert_allclose(draws.mean(axis=0), ours.mean + mean, atol=0.01 * np.sqrt(covariance.max()))
     np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.015 * covariance.max())
 

@@ -36,6 +36,11 @@ class Kernel(ABC):
     def cross(self, theta: Array, x: Array) -> Differentiable:
         """The function from u to k(u, x) as (m, n), and its pullback to u."""
 
+    def movable_gram(self, theta: Array, x: Array) -> tuple[Array, Callable[[Array], tuple[Array, Array]]]:
+        """k(x, x), and its pullback both to theta and to x, for symmetric weights."""
+        values, to_theta = self.gram(x)(theta)
+        return values, lambda weights: (to_theta(weights), 2 * self.cross(theta, x)(x)[1](weights))
+
     def diagonal(self, theta: Array, u: Array) -> tuple[Array | float, Array | float]:
         """k(u, u) for each point, and its gradient by u. Either is a plain number if it is the same everywhere."""
         return 1.0, 0.0

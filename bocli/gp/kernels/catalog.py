@@ -10,7 +10,7 @@ import numpy as np
 from bocli.arrays import Array
 from bocli.gp.kernels.base import Kernel, Weighted
 from bocli.gp.kernels.inputs import InputWarping, Scales
-from bocli.gp.kernels.metric import Polynomial, SharedMetric
+from bocli.gp.kernels.metric import SharedMetric
 from bocli.gp.kernels.stationary import (
     Periodic,
     SmoothAndRough,
@@ -50,7 +50,17 @@ def automatic_kernel(groups: Array, parameters: int, scales: Scales | None = Non
 
 
 def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: bool) -> Kernel:
-    """The kernel of the global moves. Its length scales keep closer together, since few valleys follow the axes.
+    """The kernel of the global moves."""
+    return _shared_metric(groups, parameters, trend_first, shear) + Weighted(_weight("additive", 1 / np.e), Additive())
+
+
+def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
+    """The kernel of a local model, on powers of the parameters in a window around the centre."""
+    return InputWarping(_shared_metric(groups, parameters, False, bool(X("lshear", 0)), True), scales, centre, width)
+
+
+def _shared_metric(groups: Array, parameters: int, trend_first: bool, shear: bool, local=False) -> Kernel:
+    """Its length scales keep closer together than the default kernel's, since few valleys follow the axes.
 
     With `trend_first` a fit starts from dominant quadratics, a mode of the likelihood that it could otherwise miss.
     """
@@ -58,26 +68,9 @@ def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: b
     scales = replace(length_scales("rbf", groups, length, start=2 * length if trend_first else None), spread=0.12)
     trend = _weight("quadratic", 1 / np.e, start=20.0 if trend_first else None)
     bowl = replace(_weight("bowl", 3.0, start=100.0 if trend_first else None), high=1e7)
-    kernel = SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
-    return kernel + Weighted(_weight("additive", 1 / np.e), Additive())
-
-
-def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
-    """The kernel of a local model, on powers of the parameters in a window around the centre."""
-    lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=X("lspread", 0.36))
-    kind = X("lk", "polysr")
-    if kind == "poly":
-        kernel = Polynomial(Stationary(matern52, groups, replace(lengths, variance=1.0)))
-    elif kind == "polysr":
-        kernel = Polynomial(SmoothAndRough(groups, replace(lengths, variance=1.0)))
-    else:
-        kernel = SharedMetric(
-            SmoothAndRough(groups, lengths),
-            _weight("quadratic", 1 / np.e),
-            replace(_weight("bowl", 3.0), high=1e7),
-            False,
-        )
-    return InputWarping(kernel, scales, centre, width)
+    if local:
+        trend, bowl, scales = replace(trend, variance=2.0), replace(bowl, variance=2.0), replace(scales, variance=0.5)
+    return SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
 
 
 def crash_kernel(groups: Array, parameters: int) -> Kernel:

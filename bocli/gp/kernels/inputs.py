@@ -3,13 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import exprel
 
 from bocli.arrays import Array, Pullback
 from bocli.gp.kernels.base import Differentiable, Kernel
 from bocli.gp.priors import Hyperparameter, Kind
 
-_NUDGE = 1e-5
+_NUDGE, _NEARLY_ZERO = 1e-7, 1e-12
 
 
 @dataclass(frozen=True)
@@ -35,48 +34,49 @@ class InputWarping(Kernel):
         self.kernel, self._split, self._centre, self._width = kernel, kernel.size, centre.clip(0, 1), width
         ratios, self._is_log = np.array(scales.ratios), np.array(scales.logarithmic)
         self._rates = np.where(self._is_log, np.log(ratios), 1 / (self._centre + 1 / (ratios - 1)))  # d log x / du
-        self.own_powers: Array = np.where(self._is_log, 0.0, 1.0)
         # θ is stored as it is, with no logarithm.
         powers = Hyperparameter("power", 1.0, 1.0, np.exp(-4), np.exp(2), len(ratios), kind=Kind.POWER, spread=0.16)
         self.hyperparameters = (*kernel.hyperparameters, powers)
 
-    def _logs(self, u: Array) -> Array:
-        """log(x / x₀), within the cube."""
-        steps = (u.clip(0, 1) - self._centre) * self._rates
-        return np.log1p(steps, out=steps, where=~self._is_log)
+    def _logs(self, u: Array) -> tuple[Array, Array]:
+        """log(x / x₀) within the cube, and how far u lies beyond it."""
+        inside = np.minimum(np.maximum(u, 0), 1)
+        steps = (inside - self._centre) * self._rates
+        return np.log1p(steps, out=steps, where=~self._is_log), u - inside
 
-    def _warp(self, theta: Array, u: Array) -> tuple[Array, Array]:
+    def _warp(self, theta: Array, logs: Array, beyond: Array) -> tuple[Array, Array]:
         """v and dv/du."""
-        logs, powers = self._logs(u), theta[self._split :]
-        slope = np.exp(powers * logs) / self._width
-        inside = logs * exprel((self.own_powers + powers) * logs) / (self._rates * self._width)
-        return 0.5 + inside + slope * (u - u.clip(0, 1)), slope
+        exponents = theta[self._split :] + ~self._is_log
+        exponents = np.where(np.abs(exponents) < _NEARLY_ZERO, _NEARLY_ZERO, exponents)  # at 0 the formula is 0 / 0
+        slope = np.exp(theta[self._split :] * logs) / self._width
+        return 0.5 + np.expm1(exponents * logs) / (exponents * self._rates * self._width) + slope * beyond, slope
 
     def gram(self, x: Array) -> Differentiable:
+        logs = self._logs(x)
+
         def at(theta: Array) -> tuple[Array, Pullback]:
-            inner, v = theta[: self._split], self._warp(theta, x)[0]
-            values, to_theta = self.kernel.gram(v)(inner)
+            v = self._warp(theta, *logs)[0]
+            values, pull = self.kernel.movable_gram(theta[: self._split], v)
 
             def pullback(weights: Array) -> Array:
-                on_v = 2 * self.kernel.cross(inner, v)(v)[1](weights)
-                by_power = (self._warp(theta + _NUDGE, x)[0] - self._warp(theta - _NUDGE, x)[0]) / (2 * _NUDGE)
-                return np.concatenate([to_theta(weights), (on_v * by_power).sum(axis=0)])
+                (by_inner, on_v), by_power = pull(weights), (self._warp(theta + _NUDGE, *logs)[0] - v) / _NUDGE
+                return np.concatenate([by_inner, (on_v * by_power).sum(axis=0)])
 
             return values, pullback
 
         return at
 
     def cross(self, theta: Array, x: Array) -> Differentiable:
-        inner = self.kernel.cross(theta[: self._split], self._warp(theta, x)[0])
+        inner = self.kernel.cross(theta[: self._split], self._warp(theta, *self._logs(x))[0])
 
         def at(u: Array) -> tuple[Array, Pullback]:
-            v, slope = self._warp(theta, u)
+            v, slope = self._warp(theta, *self._logs(u))
             values, pullback = inner(v)
             return values, lambda weights: pullback(weights) * slope
 
         return at
 
     def diagonal(self, theta: Array, u: Array) -> tuple[Array | float, Array | float]:
-        v, slope = self._warp(theta, u)
+        v, slope = self._warp(theta, *self._logs(u))
         values, by_v = self.kernel.diagonal(theta[: self._split], v)
         return values, by_v * slope
