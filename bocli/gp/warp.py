@@ -80,7 +80,10 @@ class LogitWarp(Warp):
     def hyperparameters(self, y: Array, logarithmic: bool = False) -> tuple[Hyperparameter, ...]:
         """Each output's `a`, and then each one's `b`."""
         below, above = (y - self.low) / self.span, (self.high - y) / self.span
-        return (*(_offset("warp below", each, z) for each, z in zip(below.T, logarithmic * self.low / self.span)), *(_offset("warp above", each, z) for each, z in zip(above.T, logarithmic * -self.high / self.span)))
+        return (
+            *(_offset("warp below", each, z) for each, z in zip(below.T, logarithmic * self.low / self.span)),
+            *(_offset("warp above", each, z) for each, z in zip(above.T, logarithmic * -self.high / self.span)),
+        )
 
     def at(self, theta: Array) -> "Warp":
         return LogitWarp(self.low, self.high, self.span, *np.exp(theta).reshape(2, -1))

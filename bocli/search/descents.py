@@ -96,7 +96,12 @@ class Descents:
         descent.centres.append(row if is_success else centre)
         if self._dataset.searched[row] and is_success:
             descent.radius = min(max(GROWTH * step, X("kept", 1.0) * descent.radius), LARGEST_RADIUS * self._diagonal)
-        elif self._dataset.searched[row] and is_within and step:
+        elif (
+            self._dataset.searched[row]
+            and is_within
+            and step
+            and (self._dataset.gradients or X("early", "n1")[0] == "n" or row > self._diagonal**2)
+        ):
             shrunk = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
             descent.radius *= (shrunk / descent.radius) ** self._evidence
 

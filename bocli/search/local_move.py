@@ -111,6 +111,8 @@ class _Subproblem:
     def __init__(self, surrogate: Surrogate, region: Region, aim: Aim, ball: Ball) -> None:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
+        self._x = dataset.x
+        self._count = 10**6 if dataset.gradients else len(dataset.x)
         wanted = [
             (each.name, each.sign, origin, unit, -X("glcb" if dataset.gradients else "lcb", 0.0))
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
@@ -137,6 +139,22 @@ class _Subproblem:
         """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
         hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
         beside_others = np.where(self._is_cost, -X("crowd", 2.0), self._sigmas)
+        mode = X("early", "n1")
+        if self._count <= self._region.space.continuous.sum() and mode[0] in "hq":
+            if mode[0] == "h":
+                return self._region.repaired(self._solve_whole(np.where(self._is_cost, -1.5, -0.5)).point[None])
+            from scipy.linalg import null_space
+
+            free = self._region.space.continuous
+            q = null_space((self._x - self._ball.centre)[:, free])
+            found = self._solve_whole(self._sigmas).point
+            if q.size:
+                q = q @ np.random.default_rng(self._count).standard_normal(q.shape[1])
+                q *= float(mode[1:]) * np.sqrt(free.sum()) / np.linalg.norm(q)
+                both = np.tile(found, (2, 1))
+                both[:, free] += np.outer([1, -1], q)
+                found = both[np.abs(both - both.clip(0, 1)).sum(axis=1).argmin()]
+            return self._region.repaired(found[None])
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
         is_short = np.linalg.norm(found.point - self._ball.centre) < SHORT_STEP * self._ball.radius
         if is_feasible and (is_short or found.gain <= least_gain):

@@ -56,7 +56,7 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
         is_default = settings == SearchSettings(settings.design, settings.design_size, noise=settings.noise)
         is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
         return _c("cg", "L") if is_default and is_whole else _c("cp", "LLN")
-    return _c("cs", "LXLT") if is_structured(dataset) else _c("cb", "TXL")
+    return _c("cs", "LLLX") if is_structured(dataset) else _c("cb", "TXL")
 
 
 def is_structured(dataset: Dataset) -> bool:

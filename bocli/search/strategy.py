@@ -93,6 +93,12 @@ class Strategy:
             moves = cycle(dataset, self.settings)
             # A trust region round the best trial may not reach the held values.
             move = NEUTRAL if region.space.held else EXPLORE if explore else moves[dataset.progress.spent % len(moves)]
+            if (
+                X("early", "n1")[0] in "hq"
+                and is_structured(dataset)
+                and len(dataset.x) <= dataset.space.continuous.sum()
+            ):
+                move = moves[0]
             with suppress(np.linalg.LinAlgError):
                 if move.local:
                     yield local_move(surrogate, region, rng), True
@@ -136,7 +142,11 @@ class Strategy:
         if self._chooses_design and has_gradients(dataset):
             return False
         if self._chooses_design and is_structured(dataset):
-            size = max(size, round(X("n0", 1.0) * int(dataset.space.continuous.sum())) + (not dataset.progress.starts))
+            size = max(
+                size,
+                round((1.0 if X("early", "n1") == "n1" else 0.0) * int(dataset.space.continuous.sum()))
+                + (not dataset.progress.starts),
+            )
         return designed + others // 2 < size
 
     def _star_points(self, dataset: Dataset, region: Region) -> Array:

@@ -170,7 +170,13 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
         window = (*ball.centre.tolist(), X("width", 3.5) * spread)
         kept = [each.select(rows) for each in outputs]
-        return _dense(replace(spec, kernel=None, inference="map", form=Form.LOGARITHMIC if X("log", 1) else Form.WARPED, window=window), kept, kept)
+        return _dense(
+            replace(
+                spec, kernel=None, inference="map", form=Form.LOGARITHMIC if X("log", 1) else Form.WARPED, window=window
+            ),
+            kept,
+            kept,
+        )
 
 
 def _nearest(data: Observations, point: Array, count: int) -> Array:
