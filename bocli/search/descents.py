@@ -11,6 +11,7 @@ import numpy as np
 
 from bocli.arrays import Array
 from bocli.lab import X
+from bocli.search.policy import is_structured
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
 
@@ -18,6 +19,7 @@ FIRST_RADIUS, LARGEST_RADIUS, LEAST_RADIUS = X("r0", 0.15), 0.5, X("rmin", 1e-4)
 """As shares of the cube's diagonal."""
 GROWTH, SHRINKAGE = X("grow", 2.0), X("shrink", 0.6)
 """The radius after a success and after a failure, in lengths of the step."""
+REACH = X("reach", 1e9)
 PENALTY = X("pen", 2.0)
 """A broken constraint's weight in the merit, where it and the cost are each measured by their slopes."""
 
@@ -28,6 +30,7 @@ class Descent:
 
     radius: float
     centres: list[int]
+    is_blind: bool = False
 
     @property
     def centre(self) -> int:
@@ -48,6 +51,7 @@ class Descents:
             if np.isfinite(cost_gradients).any() or dataset.gradients
             else min(1.0, X("ev", 100) / self._diagonal**2)
         )
+        self._has_values_only = not dataset.gradients and (bool(X("bare", 0)) or is_structured(dataset))
         in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
         allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
@@ -96,14 +100,15 @@ class Descents:
         descent.centres.append(row if is_success else centre)
         if self._dataset.searched[row] and is_success:
             descent.radius = min(max(GROWTH * step, X("kept", 1.0) * descent.radius), LARGEST_RADIUS * self._diagonal)
-        elif (
-            self._dataset.searched[row]
-            and is_within
-            and step
-            and (self._dataset.gradients or X("early", "n1")[0] == "n" or row > self._diagonal**2)
-        ):
+        elif self._dataset.searched[row] and is_within and step and not descent.is_blind:
             shrunk = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
             descent.radius *= (shrunk / descent.radius) ** self._evidence
+
+        near = np.linalg.norm(self._x[: row + 1] - self._x[descent.centre], axis=1) <= REACH * descent.radius
+        descent.is_blind = (
+            self._has_values_only
+            and (near.sum() if not is_success else row + 1) <= self._dataset.space.continuous.sum()
+        )
 
 
 def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:

@@ -5,13 +5,14 @@ from functools import lru_cache
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.optimize import minimize
 from scipy.spatial.distance import cdist
 
 from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
 from bocli.lab import X
-from bocli.search.descents import Descents
+from bocli.search.descents import REACH, Descents
 from bocli.space.exhaustion import SAME_POINT
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
@@ -45,11 +46,33 @@ def local_move(
     for descent in descents.promising(patience)[: X("follow", 2) if len(aim.units) == 1 and least_gain is None else 1]:
         first = costs[np.isfinite(costs)][:10]
         least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
-        step = _Subproblem(surrogate, region, aim, Ball(dataset.x[descent.centre].clip(0, 1), descent.radius))
-        points = step.next_point(least, bool(dataset.feasible[descent.centre]))
+        ball = Ball(dataset.x[descent.centre].clip(0, 1), descent.radius)
+        points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
+        if descent.is_blind and len(points):
+            points = _sidestep(points[0], ball, dataset, region, rng)
         if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
             return points
     return dataset.x[:0]
+
+
+def _sidestep(point: Array, ball: Ball, dataset: Dataset, region: Region, rng: np.random.Generator) -> Array:
+    """The point, moved at right angles to the trials near the centre, so that its run also shows a new slope."""
+    free = region.space.continuous
+    offsets = (dataset.x[~dataset.crashed] - ball.centre)[:, free]
+    unseen = null_space(
+        offsets[np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")[: free.sum()]][
+            : max(1, int((np.linalg.norm(offsets, axis=1) <= REACH * ball.radius).sum()))
+        ]
+    )
+    direction = unseen @ rng.standard_normal(unseen.shape[1])
+    both = np.tile(point, (2, 1))
+    both[:, free] += np.outer(
+        [1, -1],
+        direction
+        * min(X("side", 0.1) * np.sqrt(free.sum()), X("sider", 0.67) * ball.radius)
+        / np.linalg.norm(direction),
+    )
+    return region.repaired(both[[np.abs(both - both.clip(0, 1)).sum(axis=1).argmin()]])
 
 
 @dataclass(frozen=True)
@@ -111,8 +134,6 @@ class _Subproblem:
     def __init__(self, surrogate: Surrogate, region: Region, aim: Aim, ball: Ball) -> None:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
-        self._x = dataset.x
-        self._count = 10**6 if dataset.gradients else len(dataset.x)
         wanted = [
             (each.name, each.sign, origin, unit, -X("glcb" if dataset.gradients else "lcb", 0.0))
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
@@ -139,22 +160,6 @@ class _Subproblem:
         """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
         hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
         beside_others = np.where(self._is_cost, -X("crowd", 2.0), self._sigmas)
-        mode = X("early", "n1")
-        if self._count <= self._region.space.continuous.sum() and mode[0] in "hq":
-            if mode[0] == "h":
-                return self._region.repaired(self._solve_whole(np.where(self._is_cost, -1.5, -0.5)).point[None])
-            from scipy.linalg import null_space
-
-            free = self._region.space.continuous
-            q = null_space((self._x - self._ball.centre)[:, free])
-            found = self._solve_whole(self._sigmas).point
-            if q.size:
-                q = q @ np.random.default_rng(self._count).standard_normal(q.shape[1])
-                q *= float(mode[1:]) * np.sqrt(free.sum()) / np.linalg.norm(q)
-                both = np.tile(found, (2, 1))
-                both[:, free] += np.outer([1, -1], q)
-                found = both[np.abs(both - both.clip(0, 1)).sum(axis=1).argmin()]
-            return self._region.repaired(found[None])
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
         is_short = np.linalg.norm(found.point - self._ball.centre) < SHORT_STEP * self._ball.radius
         if is_feasible and (is_short or found.gain <= least_gain):

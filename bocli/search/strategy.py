@@ -93,11 +93,7 @@ class Strategy:
             moves = cycle(dataset, self.settings)
             # A trust region round the best trial may not reach the held values.
             move = NEUTRAL if region.space.held else EXPLORE if explore else moves[dataset.progress.spent % len(moves)]
-            if (
-                X("early", "n1")[0] in "hq"
-                and is_structured(dataset)
-                and len(dataset.x) <= dataset.space.continuous.sum()
-            ):
+            if is_structured(dataset) and len(dataset.x) <= dataset.space.continuous.sum() and not region.space.held:
                 move = moves[0]
             with suppress(np.linalg.LinAlgError):
                 if move.local:
@@ -142,11 +138,7 @@ class Strategy:
         if self._chooses_design and has_gradients(dataset):
             return False
         if self._chooses_design and is_structured(dataset):
-            size = max(
-                size,
-                round((1.0 if X("early", "n1") == "n1" else 0.0) * int(dataset.space.continuous.sum()))
-                + (not dataset.progress.starts),
-            )
+            size = max(size, round(X("n0", 0) * int(dataset.space.continuous.sum())) + 1)
         return designed + others // 2 < size
 
     def _star_points(self, dataset: Dataset, region: Region) -> Array:
