@@ -6,7 +6,6 @@ import numpy as np
 from scipy.optimize import Bounds, minimize
 
 from bocli.arrays import Array
-from bocli.lab import X
 from bocli.gp.classifier import Classifier
 from bocli.gp.likelihood import GaussianProcess
 from bocli.gp.samplers import Chain, LogDensity, metropolis, slice_sample
@@ -61,8 +60,8 @@ def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: b
 
     bounds = Bounds(prior.low / units, prior.high / units)
     options = {
-        "maxiter": X("mi", 50),
-        "maxfun": X("mi", 50) * 7 // 5,
+        "maxiter": 30,
+        "maxfun": 42,
         "ftol": 3e-6,
         "gtol": 0.02,
         "maxls": 8,

@@ -10,7 +10,6 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.lab import X
 from bocli.gp.priors import Hyperparameter, Kind
 
 _LARGEST_OFFSET = 1e6
@@ -129,6 +128,6 @@ def _offset(name: str, distances: Array, zero: float) -> Hyperparameter:
     least = max(gaps[max(len(gaps) // 5, 1)], 1e-150)
     median, variance = np.e * np.median(gaps), 9.0
     if 0 < zero < median:
-        median, variance = max(zero, gaps[1] if X("lfloor", 0) == 0 else least), X("log", 1)
+        median, variance = max(zero, gaps[1]), 1.0
         least = min(least, median)
     return Hyperparameter(name, median, variance, least, _LARGEST_OFFSET, kind=Kind.WARP)

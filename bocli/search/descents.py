@@ -10,27 +10,25 @@ from dataclasses import dataclass
 import numpy as np
 
 from bocli.arrays import Array
-from bocli.lab import X
-from bocli.search.policy import is_structured
+from bocli.search.policy import lacks_slopes
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
 
-FIRST_RADIUS, LARGEST_RADIUS, LEAST_RADIUS = X("r0", 0.15), 0.5, X("rmin", 1e-4)
+FIRST_RADIUS, LARGEST_RADIUS, LEAST_RADIUS = 0.15, 0.5, 1e-4
 """As shares of the cube's diagonal."""
-GROWTH, SHRINKAGE = X("grow", 2.0), X("shrink", 0.6)
+GROWTH, SHRINKAGE = 2.0, 0.6
 """The radius after a success and after a failure, in lengths of the step."""
-REACH = X("reach", 1e9)
-PENALTY = X("pen", 2.0)
+PENALTY = 2.0
 """A broken constraint's weight in the merit, where it and the cost are each measured by their slopes."""
+_FOR_SLOPES = 5
 
 
 @dataclass
 class Descent:
-    """A run of trials from the row `first`. `centres` has its best row after each of them."""
+    """A run of trials that follow each other downhill. `centres` has its best row after each of them."""
 
     radius: float
     centres: list[int]
-    is_blind: bool = False
 
     @property
     def centre(self) -> int:
@@ -46,12 +44,6 @@ class Descents:
     def __init__(self, dataset: Dataset, region: Region, costs: Array, cost_gradients: Array) -> None:
         self._dataset, self._x = dataset, dataset.x
         self._diagonal = math.sqrt(max(dataset.space.ordered.sum(), 1))
-        self._evidence = (
-            1.0
-            if np.isfinite(cost_gradients).any() or dataset.gradients
-            else min(1.0, X("ev", 100) / self._diagonal**2)
-        )
-        self._has_values_only = not dataset.gradients and (bool(X("bare", 0)) or is_structured(dataset))
         in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
         allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
@@ -95,20 +87,13 @@ class Descents:
         step, centre = self._distance(row, descent.centre), descent.centre
         is_within = step <= 1.05 * descent.radius
         # If the penalty is too light, the way back from an infeasible centre never lowers the merit.
-        is_restoring = X("restore", 1) and is_within and self._penalties[row] < 0.5 * self._penalties[centre]
+        is_restoring = is_within and self._penalties[row] < 0.5 * self._penalties[centre]
         is_success = self.merits[row] < self.merits[centre] or (is_restoring and np.isfinite(self.merits[row]))
         descent.centres.append(row if is_success else centre)
         if self._dataset.searched[row] and is_success:
-            descent.radius = min(max(GROWTH * step, X("kept", 1.0) * descent.radius), LARGEST_RADIUS * self._diagonal)
-        elif self._dataset.searched[row] and is_within and step and not descent.is_blind:
-            shrunk = max(SHRINKAGE * step, X("keep", 0.5) * descent.radius)
-            descent.radius *= (shrunk / descent.radius) ** self._evidence
-
-        near = np.linalg.norm(self._x[: row + 1] - self._x[descent.centre], axis=1) <= REACH * descent.radius
-        descent.is_blind = (
-            self._has_values_only
-            and (near.sum() if not is_success else row + 1) <= self._dataset.space.continuous.sum()
-        )
+            descent.radius = min(max(GROWTH * step, descent.radius), LARGEST_RADIUS * self._diagonal)
+        elif self._dataset.searched[row] and is_within and step and not lacks_slopes(self._dataset, row):
+            descent.radius = max(SHRINKAGE * step, descent.radius / 2)
 
 
 def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
@@ -121,13 +106,11 @@ def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
     low, high = np.transpose([(each.low, each.high) for each in dataset.outcome_constraints])
     excess = np.maximum(low - values, values - high).clip(0)
     # The slopes are those near the best feasible trial or, if there is none, near the one that breaks the fewest limits.
-    leader = usable[
-        np.lexsort([-usable, np.where(excess.any(axis=1), np.inf, costs)[usable], (excess != 0).sum(axis=1)[usable]])[0]
-    ]
-    if X("lead", "best") == "last":
-        leader = usable[-1]
-    near = usable[np.argsort(((dataset.x[usable] - dataset.x[leader]) ** 2).sum(axis=1), kind="stable")]
-    near = near[: X("snear", 5)]
+    order = np.lexsort(
+        [-usable, np.where(excess.any(axis=1), np.inf, costs)[usable], (excess != 0).sum(axis=1)[usable]]
+    )
+    distances = np.linalg.norm(dataset.x[usable] - dataset.x[usable[order[0]]], axis=1)
+    near = usable[np.argsort(distances, kind="stable")[:_FOR_SLOPES]]
     gradients = [dataset.gradients[name][near] if dataset.gradients else cost_gradients[near] for name in names]
     slopes = [_slope(dataset.x[near], column[near], own) for column, own in zip(values.T, gradients, strict=True)]
     return np.asarray(

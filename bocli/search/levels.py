@@ -89,13 +89,13 @@ class _Choice:
     def _repeats(self) -> Iterator[tuple[int, int]]:
         """Finer runs that are due: to test a level that seems unrelated or crashes, and then of the best designs."""
         table = self.table
-        for level in self.affordable[1:] if self.left >= MOST_BETWEEN else ():
+        for level in self.affordable[1:] if self.left >= 3 else ():
             if X("doubt", 1) and table.is_in_doubt(
                 level
             ):  # the best designs are too alike to tell, so the earliest are taken
                 yield from self._one_level_up(np.flatnonzero(self._candidates(level)))
         if (level := self._due_level()) is not None:
-            yield from self._second_opinion() if self.left >= MOST_BETWEEN else ()
+            yield from self._second_opinion() if self.left >= 3 else ()
             yield from self._promotions(level)
 
     def _due_level(self) -> int | None:

@@ -12,7 +12,8 @@ from scipy.spatial.distance import cdist
 from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
 from bocli.lab import X
-from bocli.search.descents import REACH, Descents
+from bocli.search.descents import FIRST_RADIUS, Descents
+from bocli.search.policy import lacks_slopes
 from bocli.space.exhaustion import SAME_POINT
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
@@ -20,11 +21,11 @@ from bocli.surrogate.fitting import Ball
 from bocli.surrogate.limits import SURE_SIGMAS
 from bocli.surrogate.surrogate import Surrogate
 
-SHORT_STEP = X("short", 0.1)
+SHORT_STEP = 0.1
 """A step within this share of the radius teaches little, and so is taken again on hopeful models."""
-HOPEFUL_SIGMAS = X("hope", 1.0)
+HOPEFUL_SIGMAS = 1.0
 """By how many standard deviations a hopeful model is better than the mean."""
-LEAST_GAIN = X("least", 1e-6)
+LEAST_GAIN = 1e-6
 """The least hope that is worth a run, as a share of what the study has gained."""
 _SLACK_PRICE = 100.0
 _CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
@@ -43,12 +44,12 @@ def local_move(
     costs, gradients = aim.costs(dataset)
     descents = Descents(dataset, region, costs, gradients)
     patience = 3 if np.isfinite(gradients).any() else dataset.space.width + 3
-    for descent in descents.promising(patience)[: X("follow", 2) if len(aim.units) == 1 and least_gain is None else 1]:
+    for descent in descents.promising(patience)[: None if len(aim.units) == 1 and least_gain is None else 1]:
         first = costs[np.isfinite(costs)][:10]
         least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
         ball = Ball(dataset.x[descent.centre].clip(0, 1), descent.radius)
         points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
-        if descent.is_blind and len(points):
+        if len(points) and lacks_slopes(dataset, len(dataset.x)):
             points = _sidestep(points[0], ball, dataset, region, rng)
         if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
             return points
@@ -56,22 +57,12 @@ def local_move(
 
 
 def _sidestep(point: Array, ball: Ball, dataset: Dataset, region: Region, rng: np.random.Generator) -> Array:
-    """The point, moved at right angles to the trials near the centre, so that its run also shows a new slope."""
-    free = region.space.continuous
-    offsets = (dataset.x[~dataset.crashed] - ball.centre)[:, free]
-    unseen = null_space(
-        offsets[np.argsort(np.linalg.norm(offsets, axis=1), kind="stable")[: free.sum()]][
-            : max(1, int((np.linalg.norm(offsets, axis=1) <= REACH * ball.radius).sum()))
-        ]
-    )
+    """The point, moved at right angles to all the trials so far, so that its run also shows a new slope."""
+    free, both = region.space.continuous, np.tile(point, (2, 1))
+    unseen = null_space((dataset.x[~dataset.crashed] - ball.centre)[:, free])
     direction = unseen @ rng.standard_normal(unseen.shape[1])
-    both = np.tile(point, (2, 1))
-    both[:, free] += np.outer(
-        [1, -1],
-        direction
-        * min(X("side", 0.1) * np.sqrt(free.sum()), X("sider", 0.67) * ball.radius)
-        / np.linalg.norm(direction),
-    )
+    length = 2 / 3 * min(FIRST_RADIUS * np.sqrt(free.sum()), ball.radius)
+    both[:, free] += np.outer([1, -1], length * direction / np.linalg.norm(direction))
     return region.repaired(both[[np.abs(both - both.clip(0, 1)).sum(axis=1).argmin()]])
 
 
@@ -135,7 +126,7 @@ class _Subproblem:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
         wanted = [
-            (each.name, each.sign, origin, unit, -X("glcb" if dataset.gradients else "lcb", 0.0))
+            (each.name, each.sign, origin, unit, 0.0)
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
         ]
         for each in dataset.outcome_constraints:
@@ -183,10 +174,7 @@ class _Subproblem:
         gradients = pullback(np.diag(self._sides / self._units)[None])
         if self._crashes:
             mean, _, pull = self._crashes.latent.moments(u[None])
-            values, gradients = (
-                np.append(values, mean),
-                np.vstack([gradients, pull(np.ones((1, 1)), np.full((1, 1), 0.0))]),
-            )
+            values, gradients = np.append(values, mean), np.vstack([gradients, pull(np.ones((1, 1)), np.zeros((1, 1)))])
         return np.nan_to_num(values, nan=1e300).clip(-1e300, 1e300), gradients * self._region.space.active(u[None])
 
     def _solve(self, start: Array, free: Array, sigmas: Array) -> _Solution:
@@ -233,11 +221,7 @@ class _Subproblem:
                 {"type": "ineq", "fun": margins, "jac": slopes},
                 *region.for_slsqp(point, start, free, radius, 2),
             ]
-            solver = {
-                "method": "SLSQP",
-                "constraints": constraints,
-                "options": {"maxiter": X("iters", 50), "ftol": 1e-6},
-            }
+            solver = {"method": "SLSQP", "constraints": constraints, "options": {"maxiter": 50, "ftol": 1e-6}}
             variables = np.nan_to_num(minimize(prices.dot, variables, jac=lambda _: prices, bounds=bounds, **solver).x)
         step = variables[:count] / max(1.0, float(np.linalg.norm(variables[:count])))
         values, breach = scaled(step.tobytes())[0], np.arcsinh(at_centre / units)[~is_cost].max(initial=0)

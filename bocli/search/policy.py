@@ -51,6 +51,8 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
             if is_structured(dataset)
             else _c("cf", "FNXN")
         )
+    if lacks_slopes(dataset, len(dataset.x)):
+        return (LOCAL,)
     if has_gradients(dataset):
         # What a descent cannot use or vary needs global moves: a choice, or a method that the config names.
         is_default = settings == SearchSettings(settings.design, settings.design_size, noise=settings.noise)
@@ -64,6 +66,11 @@ def is_structured(dataset: Dataset) -> bool:
     formulas = (dataset.formula(each.name) for each in dataset.problem.optimized)
     has_limits = any(each.on_outputs for each in dataset.problem.constraints)
     return has_limits or not all(each.is_rescaling() for each in formulas)
+
+
+def lacks_slopes(dataset: Dataset, trials: int) -> bool:
+    """Whether so many trials are too few for the local models of a structured study to know every slope."""
+    return trials <= dataset.space.continuous.sum() and not dataset.gradients and is_structured(dataset)
 
 
 def has_gradients(dataset: Dataset) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 
 from bocli.arrays import Array, one_thread
 from bocli.config.settings import SearchSettings
-from bocli.lab import X
 from bocli.problem.problem import Problem
 from bocli.search.global_move import GlobalMoves
 from bocli.search.local_move import local_move
@@ -28,7 +27,7 @@ MOST_FOR_A_DEFAULT_GRID = 5
 """With more parameters, a grid that varies them all is so large that the config has to ask for its size."""
 MANY_PARAMETERS = 8
 """From this many on, a point far from the start is nearly always worse and often crashes."""
-SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, X("star", 0.12), 0.7
+SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, 0.12, 0.7
 """The root mean square move of a star design: for a bare score, for local models, and the factor for each crash."""
 _SPACE_FILLING_ATTEMPTS = 3
 
@@ -93,13 +92,9 @@ class Strategy:
             moves = cycle(dataset, self.settings)
             # A trust region round the best trial may not reach the held values.
             move = NEUTRAL if region.space.held else EXPLORE if explore else moves[dataset.progress.spent % len(moves)]
-            if is_structured(dataset) and len(dataset.x) <= dataset.space.continuous.sum() and not region.space.held:
-                move = moves[0]
             with suppress(np.linalg.LinAlgError):
                 if move.local:
                     yield local_move(surrogate, region, rng), True
-                    if X("restart", 0) and len(dataset.problem.optimized) == 1:
-                        move = EXPLORE
             with suppress(np.linalg.LinAlgError):
                 global_moves = GlobalMoves(surrogate, self.settings.acquisition, region)
                 yield global_moves.ranked(move, partial(is_new, taken=taken), rng), True
@@ -129,7 +124,7 @@ class Strategy:
     def _in_initial_design(self, dataset: Dataset) -> bool:
         """Whether the design is unfinished. Other trials count as half a design point each, as they tend to cluster.
 
-        Local models need a slope in every direction. Gradients give that at once.
+        A descent that has gradients needs no design.
         """
         designed, size = dataset.progress.designed, self.design.size
         others = len(dataset.x) - designed
@@ -137,8 +132,6 @@ class Strategy:
             return designed < len(self._design_points) and others < 2 * size
         if self._chooses_design and has_gradients(dataset):
             return False
-        if self._chooses_design and is_structured(dataset):
-            size = max(size, round(X("n0", 0) * int(dataset.space.continuous.sum())) + 1)
         return designed + others // 2 < size
 
     def _star_points(self, dataset: Dataset, region: Region) -> Array:

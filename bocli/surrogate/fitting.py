@@ -16,7 +16,6 @@ from bocli.gp.kernels.catalog import automatic_kernel, local_kernel, metric_kern
 from bocli.gp.kernels.inputs import Scales
 from bocli.gp.likelihood import Form, GaussianProcess
 from bocli.gp.posterior import Posterior
-from bocli.lab import X
 from bocli.problem.parameters import Real, Stepped
 from bocli.surrogate.dataset import Dataset, Observations
 from bocli.surrogate.gradient_models import local_posterior, whole_space_posteriors
@@ -30,6 +29,8 @@ LONG_HISTORY = 500
 _THRIFTY_FOR_OBJECTIVE, _THRIFTY_FOR_OTHERS, _THRIFTY_FOR_HYPERPARAMETERS = 1000, 400, 96
 _TELLING_ROWS = 64
 _LARGEST_RATIO = 1e4
+_NEAR_PER_COLUMN = 4
+_WINDOW = 3.5  # the width of uniformly spread points, in their standard deviations
 
 
 class Ball(NamedTuple):
@@ -70,9 +71,9 @@ class ModelSpec:
         columns = tuple(dataset.space.parameter_of.tolist())
         ratios, logarithmic = [], []
         for each in (dataset.problem.parameters[index] for index in columns):
-            # A range that is not all positive has no power of its own. It bends as the range from 1 to 2 would.
+            # A range that is not all positive has no power of its own. It is taken to be too narrow to bend.
             is_positive = isinstance(each, Real | Stepped) and 0 < each.low < each.top
-            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else X("npr", 1.001))
+            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else 1.001)
             logarithmic.append(is_positive and each.log)
         scales = Scales(tuple(ratios), tuple(logarithmic))
         return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
@@ -166,17 +167,11 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
             data, posterior, inferred = local_posterior(first, ball.centre, ball.radius)
             return Fit(spec, [data], (posterior,), inferred)
         width = first.x.shape[1]
-        rows = _nearest(first, ball.centre, min(X("near", 4) * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width)))
+        count = min(_NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
+        rows = _nearest(first, ball.centre, count)
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
-        window = (*ball.centre.tolist(), X("width", 3.5) * spread)
-        kept = [each.select(rows) for each in outputs]
-        return _dense(
-            replace(
-                spec, kernel=None, inference="map", form=Form.LOGARITHMIC if X("log", 1) else Form.WARPED, window=window
-            ),
-            kept,
-            kept,
-        )
+        window, kept = (*ball.centre.tolist(), _WINDOW * spread), [each.select(rows) for each in outputs]
+        return _dense(replace(spec, kernel=None, inference="map", form=Form.LOGARITHMIC, window=window), kept, kept)
 
 
 def _nearest(data: Observations, point: Array, count: int) -> Array:

@@ -12,7 +12,6 @@ import numpy as np
 from bocli.arrays import Array, one_thread
 from bocli.config.settings import SearchSettings
 from bocli.errors import BocliError
-from bocli.lab import X
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Estimates, Goal
 from bocli.space.region import Region
@@ -26,7 +25,7 @@ from bocli.surrogate.model import Model
 from bocli.surrogate.noise import evidence_favours_noise, known_noisy
 
 _DOMAIN_POINTS = 500
-_OWN_FITS, _THRIFTY_WORK = 64, 100_000
+_OWN_FITS, _THRIFTY_OWN_FITS, _THRIFTY_WORK = 64, 2, 100_000
 _GOOD_ERROR = 0.003
 _FEWEST_TO_COMPARE, _CLEARLY_LESS = 8, 0.5
 
@@ -164,7 +163,7 @@ class Surrogate:
         """One fit for them all, and as many of their own as can be afforded for those that it predicts poorly."""
         outputs = list(map(self.observations, names))
         work = len(outputs[0]) ** 2 * (self.dataset.space.width + 10)
-        affordable = min(X("work", _THRIFTY_WORK) // work, X("own", 2)) if self.spec.thrifty else _OWN_FITS
+        affordable = min(_THRIFTY_WORK // work, _THRIFTY_OWN_FITS) if self.spec.thrifty else _OWN_FITS
         if len(outputs) <= affordable + 1:
             return [self._fit([each]) for each in outputs]
         shared = self._fit(outputs)

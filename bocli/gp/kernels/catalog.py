@@ -23,9 +23,9 @@ from bocli.gp.kernels.stationary import (
 )
 from bocli.gp.kernels.trends import Additive, Linear, Quadratic
 from bocli.gp.priors import Hyperparameter, Kind
-from bocli.lab import X
 
 _PROFILES = {"matern52": matern52, "matern32": matern32, "rbf": rbf, "exponential": exponential}
+_BOWL = Hyperparameter("bowl weight", 3.0, 9.0, 1e-6, 1e7)
 
 
 def named_kernel(formula: Sequence[Sequence[str]], groups: Array, parameters: int) -> Kernel:
@@ -50,27 +50,23 @@ def automatic_kernel(groups: Array, parameters: int, scales: Scales | None = Non
 
 
 def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: bool) -> Kernel:
-    """The kernel of the global moves."""
-    return _shared_metric(groups, parameters, trend_first, shear) + Weighted(_weight("additive", 1 / np.e), Additive())
-
-
-def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
-    """The kernel of a local model, on powers of the parameters in a window around the centre."""
-    return InputWarping(_shared_metric(groups, parameters, False, bool(X("lshear", 0)), True), scales, centre, width)
-
-
-def _shared_metric(groups: Array, parameters: int, trend_first: bool, shear: bool, local=False) -> Kernel:
-    """Its length scales keep closer together than the default kernel's, since few valleys follow the axes.
+    """The kernel of the global moves. Its length scales keep close together, since few valleys follow the axes.
 
     With `trend_first` a fit starts from dominant quadratics, a mode of the likelihood that it could otherwise miss.
     """
     length = _typical_length(parameters)
     scales = replace(length_scales("rbf", groups, length, start=2 * length if trend_first else None), spread=0.12)
     trend = _weight("quadratic", 1 / np.e, start=20.0 if trend_first else None)
-    bowl = replace(_weight("bowl", 3.0, start=100.0 if trend_first else None), high=1e7)
-    if local:
-        trend, bowl, scales = replace(trend, variance=2.0), replace(bowl, variance=2.0), replace(scales, variance=0.5)
-    return SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
+    bowl = replace(_BOWL, start=100.0 if trend_first else None)
+    joint = SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
+    return joint + Weighted(_weight("additive", 1 / np.e), Additive())
+
+
+def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
+    """The kernel of a local model, on powers of the parameters in a window. Its trials are few, so its priors are narrow."""
+    lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=0.12, variance=0.5)
+    trend, bowl = (replace(each, variance=2.0) for each in (_weight("quadratic", 1 / np.e), _BOWL))
+    return InputWarping(SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, False), scales, centre, width)
 
 
 def crash_kernel(groups: Array, parameters: int) -> Kernel:
