@@ -28,7 +28,6 @@ _FIRST_PAIRS, _FRUITLESS_PAIRS = 3, 3
 _LEAST_GAIN = 0.1  # of the lead of the best pair over the median one
 _ENOUGH_PER_PARAMETER = 3
 _RESOLVED_BEYOND = 4.0  # standard deviations of the correction
-_CARRIED, _NEAREST = 10, 0.005  # nearer trials than this share of the diagonal show nothing of the curvature
 _DOOMED_BELOW = 0.35  # the probability that a finer run succeeds
 
 
@@ -54,13 +53,11 @@ class _Link(NamedTuple):
 class _Chain:
     """One quantity, corrected from each level to the next. It is that quantity's `Correction`.
 
-    `values` and `gradients` are those expected at the last level, for each design. `foreseen` are the gradients
-    that its coarsest run alone gives. `links` are by their upper levels.
+    `values` and `gradients` are those expected at the last level, for each design. `links` are by their upper levels.
     """
 
     values: Array
     gradients: Array
-    foreseen: Array
     links: dict[int, _Link]
 
     def deviation(self, u: Array) -> Array:
@@ -281,34 +278,8 @@ class LevelTable:
         error_bars = {
             name: np.hypot(each, bars[name]) if name in outputs else each for name, each in data.error_bars.items()
         }
-        if data.gradients:
-            data, carried = self._with_carried_gradients(data, outputs, base)
-            is_kept = (is_kept & bool(X("gkeep", 0))) | carried | ~coarse
-            error_bars = error_bars if X("gbars", 0) else data.error_bars
-        return replace(data, error_bars=error_bars).select(np.flatnonzero(is_kept))
-
-    def _with_carried_gradients(self, data: Dataset, outputs: Sequence[str], base: int) -> tuple[Dataset, Array]:
-        """The data set in which only a few coarse rows have gradients, for the curvature that they show, and those rows.
-
-        They are the nearest to where the descent moved up, tilted so that both levels agree in their gradients there.
-        Each finer trial replaces one.
-        """
-        entry = int(np.flatnonzero(self.done[:, :base].any(axis=1) & self.tried[:, base:].any(axis=1))[-1])
-        offsets = data.x - self.x[entry]
-        distances = np.linalg.norm(offsets, axis=1)
-        row = int(distances.argmin())
-        distances[~(data.coarse & data.done) | (distances < _NEAREST * np.sqrt(data.x.shape[1]))] = np.inf
-        carried = np.isfinite(distances) & (
-            np.argsort(np.argsort(distances, kind="stable")) < X("carried", _CARRIED) - np.sum(~data.coarse)
-        )
-        columns, gradients = dict(data.columns), dict(data.gradients)
-        for name in outputs:
-            tilt = np.nan_to_num(gradients[name][row] - self._chain(name, self.used).foreseen[entry])
-            columns[name] = columns[name] + carried * (offsets @ tilt)
-            gradients[name] = np.where(
-                carried[:, None], gradients[name] + tilt, np.where(data.coarse[:, None], np.nan, gradients[name])
-            )
-        return with_formulas(data, columns, gradients, carried), carried
+        gradients = {name: np.where(coarse[:, None] & bool(X("gnan", 1)), np.nan, each) for name, each in data.gradients.items()}
+        return replace(data, error_bars=error_bars, gradients=gradients).select(np.flatnonzero(is_kept))
 
     def _is_doomed(self, rows: Array) -> Array:
         """A mask of the rows whose designs would probably crash at a finer level, where others have run."""
@@ -329,7 +300,7 @@ class LevelTable:
         measured, bars = self._by_design(self.trials.columns[name]), self._by_design(self.trials.error_bars[name])
         values, change, first = measured[:, levels[0]], np.zeros(len(self.x)), np.empty(0)
         slopes = self._gradients_by_design(name)
-        gradients = foreseen = slopes[:, levels[0]]
+        gradients = slopes[:, levels[0]]
         links = {}
         for lower, upper in pairwise(levels):
             coarse = Coarse(self.x, values, change)
@@ -340,13 +311,12 @@ class LevelTable:
                 link = Discrepancy(coarse.select(pairs), measured[pairs, upper], error_bars, first)
                 links[upper] = _Link(link, coarse.select(np.isfinite(values)), self.x[self.done[:, upper] & ~pairs])
                 values, gradients = link.corrected(coarse), link.corrected_gradients(coarse, gradients)
-                foreseen = np.where(np.isfinite(measured[:, [lower]]), gradients, foreseen)
             values = np.where(np.isfinite(measured[:, upper]), measured[:, upper], values)
             gradients = np.where(np.isfinite(measured[:, [upper]]), slopes[:, upper], gradients)
             change = values - coarse.values
             known = np.isfinite(change)  # a design that skipped the lower level is taken to be a typical one
             change = np.where(known, change, np.median(change[known]) if known.any() else 0.0)
-        return _Chain(values, gradients, foreseen, links)
+        return _Chain(values, gradients, links)
 
     def _gradients_by_design(self, name: str) -> Array:
         """The gradients as (designs, levels, width), with NaN where there is none."""
