@@ -49,7 +49,10 @@ def commands():
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "config.yaml")).write_text(json.dumps(config))
         optimizer, rng = Optimizer(path), np.random.default_rng(0)
-        centres, bends = rng.uniform(0.2, 0.8, (5, 1, 6)) + 0.1 * rng.normal(size=(5, 50, 6)), rng.normal(size=(5, 50, 6))
+        centres, bends = (
+            rng.uniform(0.2, 0.8, (5, 1, 6)) + 0.1 * rng.normal(size=(5, 50, 6)),
+            rng.normal(size=(5, 50, 6)),
+        )
         for u in rng.random((100, 6)):
             outputs = ((u - centres) ** 2).sum(axis=2) + 0.2 * np.sin(bends @ u)
             optimizer.add({"u": u}, dict(zip("opqrs", outputs, strict=True)))

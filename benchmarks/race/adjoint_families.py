@@ -11,7 +11,9 @@ def with_gradients(families):
     """Each family in twice its dimensions, as gradients allow."""
     problems = []
     for index, family in enumerate(each for each in families if not each.noise):
-        plain = replace(family, dims=family.dims if family.dims < 3 or family.name in ("powell", "wood") else 2 * family.dims).problem()
+        plain = replace(
+            family, dims=family.dims if family.dims < 3 or family.name in ("powell", "wood") else 2 * family.dims
+        ).problem()
 
         def model(x, _, plain=plain):
             return plain.function(dict(enumerate(x)))

@@ -42,9 +42,9 @@ class Step:
 
     objectives: Sequence[Model]
     acquisition: AcquisitionSettings
-    sigma_scale: float
-    boundary_weight: float
-    reference_margin: float
+    sigma_scale: float = 1.0
+    boundary_weight: float = 0.0
+    reference_margin: float = 0.25
 
 
 def build_acquisition(surrogate: Surrogate, step: Step, region: Region, rng: np.random.Generator) -> Acquisition:

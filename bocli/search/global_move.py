@@ -11,7 +11,6 @@ from bocli.acquisition.acquisition import Acquisition
 from bocli.acquisition.build import Step, build_acquisition
 from bocli.arrays import Array
 from bocli.config.settings import AcquisitionSettings
-from bocli.lab import X
 from bocli.search.maximize import Maximizer
 from bocli.search.policy import EXPLORE, NEUTRAL, Move
 from bocli.space.region import Region
@@ -107,7 +106,7 @@ class GlobalMoves:
 
         A coarse mesh or a few printed digits make flat plateaus, on which a smooth model keeps seeing a slope.
         """
-        points, costs = self._dataset.ranking if self._is_lone and X("plateau", 1) else (u[:0], np.empty(0))
+        points, costs = self._dataset.ranking if self._is_lone else (u[:0], np.empty(0))
         tied = np.unique(points[costs == costs[:1]], axis=0)[:_MOST_COMPARED]
         if len(tied) < 2:
             return np.ones(len(u), dtype=bool)

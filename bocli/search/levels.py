@@ -13,24 +13,24 @@ import numpy as np
 from bocli.acquisition.build import Step, build_acquisition
 from bocli.arrays import Array, one_thread
 from bocli.errors import SpaceExhaustedError
-from bocli.lab import X
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Goal, Problem
 from bocli.search.descents import Descents
 from bocli.search.local_move import Aim
-from bocli.search.policy import NEUTRAL, has_gradients
+from bocli.search.policy import has_gradients
 from bocli.search.strategy import Proposal, Strategy
 from bocli.space.encoding import Decoded
 from bocli.surrogate.level_table import LevelTable, Unhelpful
 from bocli.surrogate.surrogate import Surrogate
 
-OPENING_PER_PARAMETER, OPENING_SHARE = X("open", 4), X("openshare", 0.3)
+OPENING_PER_PARAMETER, OPENING_SHARE = 4, 0.3
 """The first promotion waits for at most this many designs for each parameter, or for this share of the budget."""
-LEAST_GAIN = X("lgain", 0.03)
-"""A search has stalled when its last few designs gained less than this share of what it has since the last promotion."""
-LEAST_BETWEEN, MOST_BETWEEN = X("lmin", 0.5), X("lmax", 3.0)
+LEAST_GAIN = 0.03
+"""A search has stalled when its last few designs gained under this share of what it has since the last promotion."""
+LEAST_BETWEEN, MOST_BETWEEN = 0.5, 3.0
 """What is spent on coarser levels between two runs at a level, in the costs of one of those."""
 _RECENT, _RECENT_CRASHES = 10, 3
+_LEAST_FOR_TESTS = 3  # runs at the last level that are left to pay for a test of a level
 _ROUNDING = 1e-9
 
 
@@ -89,13 +89,13 @@ class _Choice:
     def _repeats(self) -> Iterator[tuple[int, int]]:
         """Finer runs that are due: to test a level that seems unrelated or crashes, and then of the best designs."""
         table = self.table
-        for level in self.affordable[1:] if self.left >= 3 else ():
-            if X("doubt", 1) and table.is_in_doubt(
-                level
-            ):  # the best designs are too alike to tell, so the earliest are taken
+        can_test = self.left >= _LEAST_FOR_TESTS
+        for level in self.affordable[1:]:
+            # The best designs are too alike to tell, so the earliest are taken.
+            if can_test and table.is_in_doubt(level):
                 yield from self._one_level_up(np.flatnonzero(self._candidates(level)))
         if (level := self._due_level()) is not None:
-            yield from self._second_opinion() if self.left >= 3 else ()
+            yield from self._second_opinion() if can_test else ()
             yield from self._promotions(level)
 
     def _due_level(self) -> int | None:
@@ -104,24 +104,24 @@ class _Choice:
         if self.base not in self.affordable or self.base == table.last:
             return table.last
         designs = table.tried[:, self.base].sum()
-        is_opening = designs < min(
-            OPENING_PER_PARAMETER * (self.dimensions + 1), OPENING_SHARE * (designs + self.left / cost)
-        )
-        has_stalled = self._has_stalled()
-        if is_opening and not (has_stalled and (has_gradients(self.data) or X("early", 0))):
+        opening = min(OPENING_PER_PARAMETER * (self.dimensions + 1), OPENING_SHARE * (designs + self.left / cost))
+        has_stalled, has_slopes = self._has_stalled(), has_gradients(self.data)
+        if designs < opening and not (has_stalled and has_slopes):
             return None
         for level in reversed(self.affordable[1:]):
             since = np.flatnonzero(table.levels >= level).max(initial=-1) + 1
             spent = np.array(table.costs)[table.levels[since:]].sum() / table.costs[level]
-            is_next = level == self.affordable[1]
-            if spent + _ROUNDING >= (MOST_BETWEEN if not has_stalled else LEAST_BETWEEN if is_next else X("lmid", 1.0)):
+            # Without gradients, a search needs a few runs for each parameter to make use of a correction.
+            most = max(MOST_BETWEEN, 0 if has_slopes else 2 * (self.dimensions + 2) * cost / table.costs[level])
+            least = LEAST_BETWEEN if level == self.affordable[1] else 1
+            if spent + _ROUNDING >= (least if has_stalled else most):
                 return level
         return None
 
     def _has_stalled(self) -> bool:
         """Whether the last few new designs have gained little. A front or a model that is learnt goes on gaining."""
         table, data = self.table, self.data
-        window = 3 if has_gradients(data) else max(2, int(X("window", 0.5) * (self.dimensions + 2)))
+        window = 3 if has_gradients(data) else max(2, self.dimensions // 2 + 1)
         since = table.trials.ids[table.levels > self.base].max(initial=-1)
         newer = np.flatnonzero(data.searched & ~data.pending & (data.ids > since))
         if len(self.problem.objectives) > 1 or not self.problem.optimized or len(newer) < window:
@@ -148,22 +148,12 @@ class _Choice:
             return
         u, scores = table.x[designs], 2 * np.log(table.success_probability(level)[designs] + 1e-100)
         rivals = data.feasible & np.isin(data.ids, table.trials.ids[table.tried[table.design_of, level:].any(axis=1)])
-        data = replace(
-            data,
-            feasible=rivals if rivals.any() else data.feasible,
-            problem=replace(data.problem, objectives=data.problem.optimized),
-        )
-        surrogate = Surrogate.of(data, self.search.settings, self.search.seed, thrifty=True)
-        step = Step(
-            [surrogate.model(each.name) for each in data.problem.optimized],
-            self.search.settings.acquisition,
-            X("psig", 1.0),
-            0.0,
-            NEUTRAL.reference_margin,
-        )
-        scores += build_acquisition(
-            surrogate, step, self.search.region, np.random.default_rng([self.search.seed, self.number])
-        ).values(u)
+        problem = replace(data.problem, objectives=data.problem.optimized)
+        data = replace(data, feasible=rivals if rivals.any() else data.feasible, problem=problem)
+        search, rng = self.search, np.random.default_rng([self.search.seed, self.number])
+        surrogate = Surrogate.of(data, search.settings, search.seed, thrifty=True)
+        step = Step([surrogate.model(each.name) for each in problem.optimized], search.settings.acquisition)
+        scores += build_acquisition(surrogate, step, search.region, rng).values(u)
         for name in (each.name for each in self.problem.objectives if each.goal is Goal.LEARN):
             scores += np.log(surrogate.model(name).predict(u).sd + 1e-300)
         yield from self._one_level_up(designs[np.argsort(-scores, kind="stable")])

@@ -11,7 +11,6 @@ from scipy.spatial.distance import cdist
 
 from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
-from bocli.lab import X
 from bocli.search.descents import FIRST_RADIUS, Descents
 from bocli.search.policy import lacks_slopes
 from bocli.space.exhaustion import SAME_POINT
@@ -23,13 +22,14 @@ from bocli.surrogate.surrogate import Surrogate
 
 SHORT_STEP = 0.1
 """A step within this share of the radius teaches little, and so is taken again on hopeful models."""
-HOPEFUL_SIGMAS = 1.0
-"""By how many standard deviations a hopeful model is better than the mean."""
+HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
+"""By how many standard deviations a hopeful model is better than the mean: usually, and beside running trials."""
 LEAST_GAIN = 1e-6
 """The least hope that is worth a run, as a share of what the study has gained."""
 _SLACK_PRICE = 100.0
 _CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
-_AIMS = 5
+_CRASH_RADII = 4
+_AIMS, _BEYOND_THE_ENDS = 5, 1.3
 
 
 def local_move(
@@ -89,7 +89,7 @@ class Aim:
             [np.ptp(front, axis=0) > 0, np.ptp(costs, axis=0) > 0], [np.ptp(front, axis=0), np.ptp(costs, axis=0)], 1.0
         )
         places = (front - front.min(axis=0)) / units
-        aims = X("beyond", 1.3) * (rng.dirichlet(np.ones(count), _AIMS) - 1 / count)
+        aims = _BEYOND_THE_ENDS * (rng.dirichlet(np.ones(count), _AIMS) - 1 / count)
         farthest = cdist(aims, places - places.mean(axis=1, keepdims=True)).min(axis=1).argmax()
         return cls(front.min(axis=0) + units * aims[farthest], units)
 
@@ -143,14 +143,14 @@ class _Subproblem:
         self._sides *= model.sign
         pending = dataset.x[dataset.pending & (cdist(dataset.x, [ball.centre])[:, 0] < 2 * ball.radius)]
         self._is_crowded, self._composite = len(pending) > 0, model.kriging_believer(pending).composite
-        is_near = cdist(dataset.x, [ball.centre])[:, 0] < X("cnear", 4) * ball.radius
-        self._crashes = surrogate.crash_model if (dataset.crashed & is_near).sum() >= X("ccount", 2) else None
+        is_near = cdist(dataset.x, [ball.centre])[:, 0] < _CRASH_RADII * ball.radius
+        self._crashes = surrogate.crash_model if (dataset.crashed & is_near).sum() >= 2 else None
         self._directions = self._composite.worst_directions(ball, self._sides)
 
     def next_point(self, least_gain: float, is_feasible: bool) -> Array:
         """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
         hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
-        beside_others = np.where(self._is_cost, -X("crowd", 2.0), self._sigmas)
+        beside_others = np.where(self._is_cost, -CROWDED_SIGMAS, self._sigmas)
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
         is_short = np.linalg.norm(found.point - self._ball.centre) < SHORT_STEP * self._ball.radius
         if is_feasible and (is_short or found.gain <= least_gain):

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from bocli.config.settings import SearchSettings
-from bocli.lab import X
 from bocli.surrogate.dataset import Dataset
 
 
@@ -31,11 +30,6 @@ EXPLOIT, EXPLORE = Move(sigma_scale=0.15), Move(sigma_scale=3.0)
 EXTEND = Move(sigma_scale=0.15, reference_margin=1.5)
 """It looks past the ends of a Pareto front."""
 LOCAL = Move(local=True)
-_BY = {"N": NEUTRAL, "T": TREND, "X": EXPLOIT, "E": EXPLORE, "F": EXTEND, "L": LOCAL}
-
-
-def _c(name, default):
-    return tuple(_BY[c] for c in X(name, default))
 
 
 def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
@@ -44,21 +38,15 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
     if len(problem.optimized) < len(problem.objectives):
         return (NEUTRAL,)
     if len(problem.optimized) > 1:
-        return (
-            _c("cfg", "LLF")
-            if has_gradients(dataset)
-            else _c("cfs", "FNXN")
-            if is_structured(dataset)
-            else _c("cf", "FNXN")
-        )
+        return (LOCAL, LOCAL, EXTEND) if has_gradients(dataset) else (EXTEND, NEUTRAL, EXPLOIT, NEUTRAL)
     if lacks_slopes(dataset, len(dataset.x)):
         return (LOCAL,)
     if has_gradients(dataset):
         # What a descent cannot use or vary needs global moves: a choice, or a method that the config names.
         is_default = settings == SearchSettings(settings.design, settings.design_size, noise=settings.noise)
         is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
-        return _c("cg", "L") if is_default and is_whole else _c("cp", "LLN")
-    return _c("cs", "LLLX") if is_structured(dataset) else _c("cb", "TXL")
+        return (LOCAL,) if is_default and is_whole else (LOCAL, LOCAL, NEUTRAL)
+    return (LOCAL, LOCAL, LOCAL, EXPLOIT) if is_structured(dataset) else (TREND, EXPLOIT, LOCAL)
 
 
 def is_structured(dataset: Dataset) -> bool:

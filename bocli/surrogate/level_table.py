@@ -11,7 +11,6 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from bocli.arrays import Array
-from bocli.lab import X
 from bocli.problem.expression import Expression
 from bocli.surrogate.crashes import CrashModel
 from bocli.surrogate.dataset import Dataset, quantities_of
@@ -132,7 +131,7 @@ class LevelTable:
         """The lowest level that is fine enough to resolve what is left to gain. It is 0 with several objectives.
 
         It is the last level once promotions to that have stopped gaining. Otherwise it is the highest level to which
-        enough designs have been promoted for a search of its own.
+        enough designs have been promoted for a search of its own. With its gradient, one is enough.
         """
         problem = self.trials.problem
         if len(problem.objectives) > 1 or not problem.optimized:
@@ -140,13 +139,11 @@ class LevelTable:
         first_levels = self.levels[np.unique(self.design_of, return_index=True)[1]]
         promoted = (self.levels > first_levels[self.design_of]) & (self.trials.done | self.trials.crashed)
         costs = problem.optimized[0].sign * self.trials.columns[problem.optimized[0].name]
-        if X("lstall", 1) and _has_stalled(
-            np.where(self.trials.feasible, costs, np.inf)[promoted & (self.levels == self.last)]
-        ):
+        if _has_stalled(np.where(self.trials.feasible, costs, np.inf)[promoted & (self.levels == self.last)]):
             return self.last
-        enough = X("enough", _ENOUGH_PER_PARAMETER) * (len(problem.parameters) + 2)
+        enough = _ENOUGH_PER_PARAMETER * (len(problem.parameters) + 2)
         has_gradient = np.any([np.isfinite(each).any(axis=1) for each in self.trials.gradients.values()], axis=0)
-        counts = np.bincount(self.levels, promoted * np.where(has_gradient, X("gcount", 1.0) * enough, 1), minlength=1)
+        counts = np.bincount(self.levels, promoted * np.where(has_gradient, enough, 1), minlength=1)
         return int(np.flatnonzero(counts >= enough).max(initial=0))
 
     def _crashes_of(self, level: int) -> Unhelpful | None:
@@ -278,7 +275,7 @@ class LevelTable:
         error_bars = {
             name: np.hypot(each, bars[name]) if name in outputs else each for name, each in data.error_bars.items()
         }
-        gradients = {name: np.where(coarse[:, None] & bool(X("gnan", 1)), np.nan, each) for name, each in data.gradients.items()}
+        gradients = {name: np.where(coarse[:, None], np.nan, each) for name, each in data.gradients.items()}
         return replace(data, error_bars=error_bars, gradients=gradients).select(np.flatnonzero(is_kept))
 
     def _is_doomed(self, rows: Array) -> Array:
