@@ -1,4 +1,4 @@
-"""The problems of meshes.py with a gradient at every level, for hours.py. It costs as much as a run there, for each output."""
+"""The problems of meshes.py for hours.py, with gradients. Each costs as much as a run at its level."""
 
 from dataclasses import replace
 

@@ -7,7 +7,7 @@ python limits_with_gradients.py score results.jsonl
 
 import functools
 
-import fits
+import arrival
 import limits
 import numpy as np
 from entrants import from_unit
@@ -36,7 +36,7 @@ def bocli(problem, seed, run):
 
 
 def slsqp(problem, seed, run):
-    """It starts near the centre, and then at random. Outputs are scaled by their first slopes, and the costs get a bound."""
+    """It starts near the centre, and then at random. Outputs are scaled by their slopes, and costs get a bound."""
     from scipy.optimize import minimize
 
     rng, d = np.random.default_rng(seed), len(problem.parameters)
@@ -65,4 +65,4 @@ def slsqp(problem, seed, run):
 
 
 if __name__ == "__main__":
-    fits.main({"bocli": bocli, "slsqp": slsqp}, limits.race, "structures.py")
+    arrival.main({"bocli": bocli, "slsqp": slsqp}, limits.race, "structures.py", __doc__)

@@ -176,7 +176,7 @@ class _Builder:
         return [averaged(terms)]
 
     def _improvement(self, fitted: Sequence[Predictive], followed: Sequence[Predictive]) -> Term:
-        """The gain of the `followed` distributions over the best fitted values, which are exact unless there is noise."""
+        """The gain of the `followed` distributions over the best fitted values, which are exact without noise."""
         observed = [
             each.to_latent(self.dataset.observations(objective.name).costs).clip(-1e100, 1e100)
             for each, objective in zip(fitted, self.dataset.problem.optimized, strict=True)

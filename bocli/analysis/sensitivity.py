@@ -28,9 +28,8 @@ def importances(model: Model) -> list[Importance]:
 
     space = model.dataset.space
     uniform = qmc.Sobol(2 * len(space.axes), rng=0).random(sample_size(model, len(space.axes)))
-    return importances_over(
-        model, *map(space.spread, np.hsplit(uniform, 2)), {axis.name: where for axis, where in space.columns}
-    )
+    first, second = map(space.spread, np.hsplit(uniform, 2))
+    return importances_over(model, first, second, {axis.name: where for axis, where in space.columns})
 
 
 def sample_size(model: Model, parameters: int) -> int:

@@ -59,7 +59,7 @@ def extent(parameter: Parameter) -> tuple[float, str]:
 
 
 def hyperparameters(fit: Fit, parameters: Sequence[Parameter], whole: bool = False) -> list[Fitted]:
-    """The values of one output's dense fit: first those that belong to a parameter, and last its mean, signal and noise.
+    """The values of one output's dense fit: first those of the parameters, and last its mean, signal and noise.
 
     Under a sampler they are geometric means. The signal is the factor before the kernel, as in a textbook. With `whole`
     it is that of all the kernel's terms together, since the first term of the default kernel may be negligible.
@@ -83,9 +83,9 @@ def hyperparameters(fit: Fit, parameters: Sequence[Parameter], whole: bool = Fal
 def _levels(posterior: DensePosterior, whole: bool) -> Array:
     """The prior mean, and the deviations of the signal and the noise, by the warp's slope at the median observation."""
     kernel, theta = posterior.covariance.kernel, posterior.covariance.theta
-    variance = np.mean(kernel.diagonal(theta, posterior.x)[0]) if whole else 1.0
+    variance = float(np.mean(kernel.diagonal(theta, posterior.x)[0])) if whole else 1.0
     unit = np.sqrt(posterior.scale) / np.exp(posterior.log_slope_at(np.median(posterior.z, axis=0)))
-    return np.r_[posterior.from_latent(posterior.mean), unit * np.sqrt([variance, posterior.noise])]
+    return np.append(posterior.from_latent(posterior.mean), unit * np.sqrt([variance, posterior.noise]))
 
 
 def crash_hyperparameters(model: CrashModel, parameters: Sequence[Parameter]) -> list[Fitted]:
@@ -97,10 +97,10 @@ def crash_hyperparameters(model: CrashModel, parameters: Sequence[Parameter]) ->
 
 
 def _powers(by_column: Array, parameters: Sequence[Parameter]) -> Iterator[Fitted]:
-    """The power of each ordered parameter. An unordered choice's columns take two values, so their warp has no shape."""
-    space = Space(parameters)
-    for index, power in zip(space.parameter_of[space.ordered].tolist(), by_column[space.ordered].tolist(), strict=True):
-        yield Fitted("power", power, parameters[index].name)
+    """The power of each parameter that has one, which takes a range of positive numbers."""
+    for index, power in zip(Space(parameters).parameter_of.tolist(), by_column.tolist(), strict=True):
+        if not isinstance(parameter := parameters[index], Choice) and parameter.low > 0:
+            yield Fitted("power", power, parameter.name)
 
 
 def _in_units(hyperparameter: Hyperparameter, values: Sequence[float], parameters: Sequence[Parameter]) -> list[Fitted]:

@@ -110,8 +110,8 @@ def model_named(name: str, config: Config) -> tuple[Config, Regress | None]:
     except InputError:
         names = (*REGRESSIONS, *KERNELS)
         raise InputError(
-            f"'{name}' is not a model.{did_you_mean(name, names)} The models are {', '.join(names)}, and kernels joined "
-            "by + and *."
+            f"'{name}' is not a model.{did_you_mean(name, names)} The models are {', '.join(names)}, and kernels "
+            "joined by + and *."
         ) from None
 
 
@@ -130,9 +130,10 @@ def compare(problem: Problem, settings: SearchSettings, history: History, seed: 
     }
     objectives = [each for each in counts if any(each.text == objective.name for objective in problem.objectives)]
     for objective in (each for each in objectives if counts[each] < LEAST_TRIALS):
+        where = " at the last level" if problem.fidelity else ""
         raise BocliError(
-            f"comparing models takes {LEAST_TRIALS} done trials with a value of {objective.text}"
-            f"{' at the last level' if problem.fidelity else ''}, and the study has {counts[objective]}. Run or import more."
+            f"comparing models takes {LEAST_TRIALS} done trials with a value of {objective.text}{where}, and the study "
+            f"has {counts[objective]}. Run or import more."
         )
     if not (modelled := [each for each, count in counts.items() if count >= LEAST_TRIALS]):
         raise BocliError(

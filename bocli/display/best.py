@@ -54,7 +54,8 @@ def top_lines(study: Study, history: History, top: Sequence[Trial], estimates: E
         order = ", the most balanced of the front first"
         for trial, row in zip(top, rows, strict=True):
             row.insert(1, ("front", "yes" if trial.id in front else "no"))
-    yield f"The best {len(top)} of {sum(problem.is_feasible(each) for each in history if each.id not in estimates.unsure)} feasible trials{order}:"
+    feasible = sum(problem.is_feasible(each) for each in history if each.id not in estimates.unsure)
+    yield f"The best {len(top)} of {feasible} feasible trials{order}:"
     yield from table(rows)
     yield from _closing_lines(study, history, top, estimates)
 
@@ -111,7 +112,8 @@ def _passed_over(problem: Problem, history: History, estimates: Estimates) -> st
     lucky = [each for each in problem.best(history, Estimates(estimates.means)) if each.id in estimates.unsure]
     if not lucky:
         return ""
-    return f"Trial {lucky[0].id} meets the limit on {estimates.unsure[lucky[0].id]} only within its noise, so it cannot be best."
+    number = lucky[0].id
+    return f"Trial {number} meets the limit on {estimates.unsure[number]} only within its noise, so it cannot be best."
 
 
 def _doubt_lines(trials: Sequence[Trial], is_front: bool) -> Iterator[str]:

@@ -26,7 +26,7 @@ class Form(Enum):
     WARPED = auto()
     """It models a fitted monotone function of y."""
     LOGARITHMIC = auto()
-    """The same, with a prior that favours the logarithm for an output that keeps its sign and varies by a large factor."""
+    """The same, with a prior that favours the logarithm if y keeps its sign and varies by a large factor."""
     HETEROSCEDASTIC = auto()
     """It models y as it is, with extra noise whose deviation grows as y − min y, such as a coarse mesh causes."""
 

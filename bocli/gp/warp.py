@@ -5,6 +5,7 @@ The warp is fitted together with the kernel, as in Snelson, Rasmussen and Ghahra
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -80,8 +81,8 @@ class LogitWarp(Warp):
         """Each output's `a`, and then each one's `b`."""
         below, above = (y - self.low) / self.span, (self.high - y) / self.span
         return (
-            *(_offset("warp below", each, z) for each, z in zip(below.T, logarithmic * self.low / self.span)),
-            *(_offset("warp above", each, z) for each, z in zip(above.T, logarithmic * -self.high / self.span)),
+            *map(partial(_offset, "warp below"), below.T, logarithmic * self.low / self.span),
+            *map(partial(_offset, "warp above"), above.T, logarithmic * -self.high / self.span),
         )
 
     def at(self, theta: Array) -> "Warp":
@@ -120,7 +121,7 @@ class LogitWarp(Warp):
 
 
 def _offset(name: str, distances: Array, zero: float) -> Hyperparameter:
-    """The prior of `a` or `b`, from one output's distances to that end. Under four distinct values, there is no warp."""
+    """The prior of `a` or `b`, from one output's distances to that end. A warp needs four distinct values."""
     gaps = np.unique(distances)
     if len(gaps) < 4:
         return Hyperparameter(name, _LARGEST_OFFSET, 9.0, _LARGEST_OFFSET, _LARGEST_OFFSET, kind=Kind.WARP)

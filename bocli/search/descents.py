@@ -105,7 +105,7 @@ def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
     values = np.column_stack([dataset.columns[name] for name in names]).clip(-1e300, 1e300)
     low, high = np.transpose([(each.low, each.high) for each in dataset.outcome_constraints])
     excess = np.maximum(low - values, values - high).clip(0)
-    # The slopes are those near the best feasible trial or, if there is none, near the one that breaks the fewest limits.
+    # The slopes are those near the best feasible trial or else near the one that breaks the fewest limits.
     order = np.lexsort(
         [-usable, np.where(excess.any(axis=1), np.inf, costs)[usable], (excess != 0).sum(axis=1)[usable]]
     )
@@ -119,7 +119,7 @@ def _penalties(dataset: Dataset, costs: Array, cost_gradients: Array) -> Array:
 
 
 def _slope(x: Array, values: Array, gradients: Array) -> float:
-    """The typical length of a quantity's gradient at some points, nearest first. With none, the values' spread tells."""
+    """The typical length of a quantity's gradient at some points, nearest first. Without one, the values tell."""
     lengths = np.hypot.reduce(np.abs(np.nan_to_num(gradients)), axis=1)
     if lengths.any():
         return float(np.median(lengths[lengths > 0][:3]))

@@ -73,7 +73,7 @@ class GlobalMoves:
 
     @cached_property
     def _trend_model(self) -> Model:
-        """A heteroscedastic model that leans on its quadratic terms, unless the metric model ranks trials clearly better.
+        """A heteroscedastic model that leans on its quadratic terms, unless the metric model ranks clearly better.
 
         It finds the overall bowl of a function with ripples or plateaus. A warped model of such a function shrinks to a
         spike at the best point.

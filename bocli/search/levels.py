@@ -78,7 +78,7 @@ class _Choice:
         return next((Proposal(point, from_model) for point in points if self.problem.allows(point)), None)
 
     def _pairings(self) -> Iterator[tuple[int, int]]:
-        """Coarse runs of the best designs that have run only at a finer level, such as start points or imported ones."""
+        """Coarse runs of the best designs that have run only at a finer level, such as starts or imported ones."""
         table, objective = self.table, self.problem.objectives[0]
         order = table.design_of[np.argsort(objective.sign * table.trials.columns[objective.name], kind="stable")]
         for lower, upper in pairwise(self.affordable):
@@ -90,13 +90,13 @@ class _Choice:
         """Finer runs that are due: to test a level that seems unrelated or crashes, and then of the best designs."""
         table = self.table
         can_test = self.left >= _LEAST_FOR_TESTS
-        for level in self.affordable[1:]:
-            # The best designs are too alike to tell, so the earliest are taken.
-            if can_test and table.is_in_doubt(level):
+        # A descent with gradients leaves a level at its first promotion, and so makes no tests.
+        for level in self.affordable[1:] if can_test and not has_gradients(self.data) else ():
+            if table.is_in_doubt(level):  # the best designs are too alike to tell, so the earliest are taken
                 yield from self._one_level_up(np.flatnonzero(self._candidates(level)))
-        if (level := self._due_level()) is not None:
+        if (due := self._due_level()) is not None:
             yield from self._second_opinion() if can_test else ()
-            yield from self._promotions(level)
+            yield from self._promotions(due)
 
     def _due_level(self) -> int | None:
         """The finest level at which a run is due: since the search below it has stalled, or has gone on for long."""

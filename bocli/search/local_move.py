@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 
 from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
+from bocli.problem.expression import Expression
 from bocli.search.descents import FIRST_RADIUS, Descents
 from bocli.search.policy import lacks_slopes
 from bocli.space.exhaustion import SAME_POINT
@@ -126,7 +127,7 @@ class _Subproblem:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
         wanted = [
-            (each.name, each.sign, origin, unit, 0.0)
+            (Expression.of_name(each.name), each.sign, origin, unit, 0.0)
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
         ]
         for each in dataset.outcome_constraints:

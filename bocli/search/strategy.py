@@ -103,7 +103,7 @@ class Strategy:
 
     @property
     def _chooses_design(self) -> bool:
-        """Whether the config leaves the design of a lone objective's search to bocli. Any other covers the whole box."""
+        """Whether the config leaves a lone objective's design to bocli. Any other design covers the whole box."""
         problem, settings = self.region.problem, self.settings
         is_lone = len(problem.objectives) == len(problem.optimized) == 1
         return is_lone and settings.design == "sobol" and settings.design_size is None

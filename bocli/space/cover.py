@@ -129,7 +129,8 @@ def _pruned(region: Projector, names: set[str], low: Array, high: Array) -> tupl
     for index, (comparison, spread) in enumerate(zip(region.rules.comparisons, region.spreads, strict=True)):
         least, greatest = (np.asarray(each, dtype=float) for each in arithmetic.bounds(comparison.quantity, values))
         slack = _SLACK * max(spread, abs(comparison.low) if comparison.equality else 0)
-        gap = np.maximum(comparison.low - greatest, least - comparison.high)
+        with np.errstate(invalid="ignore"):  # an infinite value against a missing bound
+            gap = np.maximum(comparison.low - greatest, least - comparison.high)
         is_false[:, index] = gap >= 0 if comparison.strict else gap > slack
     kept = ~(region.rules.cheapest_branch(is_false) & (is_false > 0)).any(axis=1)
     return low[kept], high[kept]

@@ -291,8 +291,8 @@ class Space:
     """The encoding of all the parameters, in `width` columns.
 
     `parameter_of` gives the index of each column's parameter. The masks `real` and `ordered` mark the columns of such
-    parameters, and `continuous` also those with many steps. `count` is the number of points in the space, which is infinite if a parameter is real. `held`
-    gives the values of the parameters that do not vary: see `holding`.
+    parameters, and `continuous` also those with many steps. `count` is the number of points in the space, which is
+    infinite if a parameter is real. `held` gives the values of the parameters that do not vary: see `holding`.
     """
 
     def __init__(self, parameters: Sequence[Parameter], exact: Mapping[str, Collection[float]] | None = None) -> None:

@@ -110,7 +110,7 @@ class Composite:
     def outcomes(self, u: Array, normals: Array, errors: Array | float = 0.0) -> tuple[Array, Pullback]:
         """The costs (draws, m, q) if each output comes out `normals` (draws, m or 1, k) deviations from its mean."""
         moments = [each.moments(u) for each in self.posteriors]
-        mean, deviation = (joined([each[index] for each in moments], u) for index in (0, 1))
+        mean, deviation = joined([each[0] for each in moments], u), joined([each[1] for each in moments], u)
         costs, pull = self.costs(u, mean + deviation * normals, errors)
 
         def pullback(weights: Array) -> Array:

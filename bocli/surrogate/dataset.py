@@ -78,7 +78,7 @@ class Correction(Protocol):
         """Its covariance among the points."""
 
     def left_out(self, u: Array) -> tuple[Array, Array]:
-        """For designs that have run: how the correction would change without their last-level run, and its deviation."""
+        """How the correction would change without each design's own last-level run, and its deviation then."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,7 @@ from bocli.gp.kernels.catalog import automatic_kernel, local_kernel, metric_kern
 from bocli.gp.kernels.inputs import Scales
 from bocli.gp.likelihood import Form, GaussianProcess
 from bocli.gp.posterior import Posterior
-from bocli.problem.parameters import Real, Stepped
+from bocli.problem.parameters import Choice, Parameter
 from bocli.surrogate.dataset import Dataset, Observations
 from bocli.surrogate.gradient_models import local_posterior, whole_space_posteriors
 
@@ -69,13 +69,8 @@ class ModelSpec:
         """The model that a config asks for. A named kernel gives the textbook model, with no output warp."""
         form = Form.WARPED if settings.kernel is None else Form.PLAIN
         columns = tuple(dataset.space.parameter_of.tolist())
-        ratios, logarithmic = [], []
-        for each in (dataset.problem.parameters[index] for index in columns):
-            # A range that is not all positive has no power of its own. It is taken to be too narrow to bend.
-            is_positive = isinstance(each, Real | Stepped) and 0 < each.low < each.top
-            ratios.append(min(each.top / each.low, _LARGEST_RATIO) if is_positive else 1.001)
-            logarithmic.append(is_positive and each.log)
-        scales = Scales(tuple(ratios), tuple(logarithmic))
+        ratios, logarithmic = zip(*(_scale(dataset.problem.parameters[index]) for index in columns), strict=True)
+        scales = Scales(ratios, logarithmic)
         return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
 
     def heteroscedastic(self) -> Self:
@@ -97,6 +92,13 @@ class ModelSpec:
             shear, trend_first = self.ard and self.inference == "map", self.form is Form.HETEROSCEDASTIC
             return metric_kernel(self.groups, parameters, trend_first=trend_first, shear=shear)
         return automatic_kernel(self.groups, parameters, self.scales if self.input_warping else None)
+
+
+def _scale(parameter: Parameter) -> tuple[float, bool]:
+    """A parameter's entries in `Scales`. A range that is not all positive is taken to be too narrow to bend."""
+    if isinstance(parameter, Choice) or not 0 < parameter.low < parameter.top:
+        return 1.001, False
+    return min(parameter.top / parameter.low, _LARGEST_RATIO), parameter.log
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class Fit:
 def fit(spec: ModelSpec, outputs: Sequence[Observations], best: Array | None = None, is_optimized: bool = False) -> Fit:
     """A fit to the whole space. A long history is thinned, which spares the lowest costs of an optimized output.
 
-    A thrifty fit also keeps the rows that the next step depends on most: the latest, and those nearest the `best` point.
+    A thrifty fit also keeps the rows that the next step depends on most: the latest, and those nearest the `best`.
     """
     first, y = outputs[0], outputs[0].costs
     most = MOST_FOR_HETEROSCEDASTIC if spec.form is Form.HETEROSCEDASTIC else MOST_FOR_HYPERPARAMETERS
@@ -160,7 +162,7 @@ def fit(spec: ModelSpec, outputs: Sequence[Observations], best: Array | None = N
 
 
 def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) -> Fit:
-    """A fit to the trials nearest a trust region's centre, with hyperparameters of its own. Far ones cannot distort it."""
+    """A fit to the trials nearest a trust region's centre, whose hyperparameters far trials cannot distort."""
     first = outputs[0]
     with one_thread():
         if first.known_derivatives[0].any():

@@ -119,7 +119,7 @@ class Model:
         return self._changed(lambda each: each.given(u, each.draw(u, 1, rng)[0], noise=1e-9))
 
     def influences(self, u: Array) -> list[tuple[Correlated, Array]]:
-        """Each posterior, and the variance at each point that a unit of its covariance causes, over the spread squared."""
+        """Each posterior, and the relative variance that a unit of its covariance causes at each point."""
         found: list[tuple[Correlated, Array]] = []
         for sample in self.samples:
             slopes = sample.sensitivities(u, np.ones((len(u), 1))) * _SOFTNESS / self.samples[0].least_deviations

@@ -85,7 +85,7 @@ class Surrogate:
         return self._formulas[name]
 
     def _predicts_better(self, whole: Formula, parts: Formula) -> bool:
-        """Whether a smooth formula of several outputs is clearly better modelled whole, as a small difference may be."""
+        """Whether a smooth formula of several outputs is clearly better modelled whole, as a difference may be."""
         (quantity,) = parts.quantities
         is_smooth = len(parts.branches(1)) == len(parts.branches(-1)) == 1
         if len(parts.outputs) < 2 or not is_smooth or len(self.observations(quantity)) < _FEWEST_TO_COMPARE:
@@ -140,7 +140,7 @@ class Surrogate:
         return [set(each) for each in (*sets, self.dataset.problem.derived)]
 
     def _kind(self, name: str) -> Hashable:
-        """What outputs must have in common to share a fit: their rows and their role, and no gradient or known noise."""
+        """What outputs need to share a fit: the same rows and role, and no gradient or known noise."""
         dataset = self.dataset
         has_gradient = dataset.gradients and np.isfinite(dataset.gradients[name]).any()
         is_objective = any(each.name == name for each in dataset.problem.objectives)
@@ -260,7 +260,7 @@ class Surrogate:
     @cached_property
     def unsure(self) -> dict[int, str]:
         """The feasible rows that may meet a noisy constraint only by luck, each with that constraint's quantity."""
-        rows, unsure = np.flatnonzero(self.dataset.feasible), {}
+        rows, unsure = np.flatnonzero(self.dataset.feasible), dict[int, str]()
         for constraint in self.dataset.outcome_constraints if len(rows) else ():
             if self.is_noisy(constraint.quantity):
                 holds = self.limits([constraint])[0].hold(self.dataset.x[rows], SURE_SIGMAS)

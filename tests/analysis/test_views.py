@@ -11,7 +11,7 @@ def viewer_of(name, through, **options):
 
 
 def predicted(viewer, name, point):
-    return viewer.surrogate.calibrated_model(name).predict(viewer.surrogate.dataset.space.encode([point]))
+    return viewer.surrogate.model(name, calibrate=True).predict(viewer.surrogate.dataset.space.encode([point]))
 
 
 def test_a_plane_holds_the_predictions_at_its_positions():

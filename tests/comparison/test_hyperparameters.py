@@ -32,8 +32,9 @@ def test_the_mean_and_the_noise_are_in_the_outputs_units():
     assert found["noise sd"].value == pytest.approx(10, rel=0.25)
 
 
-def test_a_power_belongs_to_its_parameter_and_a_choice_has_none():
-    parameters = {"c": {"choices": ["a", "b", "c"]}, "x": {"min": 1, "max": 50}, "y": {"min": 0, "max": 1}}
+def test_a_power_belongs_to_its_parameter_and_takes_a_positive_range():
+    parameters = {"c": {"choices": ["a", "b", "c"]}, "x": {"min": 1, "max": 50}, "y": {"min": 0.1, "max": 1}}
+    parameters["z"] = {"min": 0, "max": 1}
     settings = {"parameters": parameters, "objectives": {"f": "learn"}}
     surrogate = Sample(settings, lambda p: {"f": math.sin(math.log(p["x"]) + 3 * p["y"])}, 40).surrogate()
     values = hyperparameters(surrogate.fit_of("f"), surrogate.dataset.problem.parameters)

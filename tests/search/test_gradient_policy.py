@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from bocli import Optimizer
+from bocli.search.descents import FIRST_RADIUS
 
 WEIGHTS, OPTIMUM = np.geomspace(1, 30, 8), 0.6 * np.cos(2.4 * np.arange(8))
 TURN = np.linalg.qr(np.random.default_rng(0).normal(size=(8, 8)))[0]
@@ -86,7 +87,7 @@ def test_steps_slide_along_a_parameter_constraint(relation):
     keys = config(constraints=[f"sum(u) {relation} 0"], start=[{"u": 0}])
     values = [trial.outputs["f"] for trial in run(Optimizer(keys), solver, 4)]
     steepest = np.linalg.norm(slopes - slopes.mean())
-    assert values[1] == pytest.approx(-steepest * 0.2 * math.sqrt(8), rel=1e-3)
+    assert values[1] == pytest.approx(-steepest * 2 * FIRST_RADIUS * math.sqrt(8), rel=1e-3)
     assert values == sorted(values, reverse=True)
 
 

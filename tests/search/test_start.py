@@ -39,9 +39,9 @@ def test_in_few_parameters_it_does_so_once_a_trial_has_crashed_and_closer_after_
     assert later == pytest.approx([0.16 * 0.7, 0.16 * 0.7**2, 0.16 * 0.7**3])
 
 
-def test_a_broken_constraint_also_brings_the_design_to_the_start():
-    first, *later = distances(4, lambda point: {"f": bowl(point), "g": point["x1"]}, 5, constraints=["g >= 0.6"])
-    assert first > 0.25 > max(later)
+def test_under_a_constraint_on_outputs_the_design_lies_around_the_start():
+    found = distances(4, lambda point: {"f": bowl(point), "g": point["x1"]}, 5, constraints=["g >= 0.6"])
+    assert found == pytest.approx([0.12] * 4, abs=0.02)
 
 
 def test_a_start_that_crashed_is_not_trusted():

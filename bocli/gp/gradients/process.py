@@ -67,7 +67,8 @@ class GradientData:
     columns: Array
 
     def first(self, count: int) -> "GradientData":
-        return GradientData(*(each[:count] for each in (self.x, self.y, self.error_bars, self.gradients)), self.columns)
+        x, y, error_bars, gradients = (each[:count] for each in (self.x, self.y, self.error_bars, self.gradients))
+        return GradientData(x, y, error_bars, gradients, self.columns)
 
 
 @dataclass(frozen=True)
@@ -173,7 +174,7 @@ class GradientProcess:
         return np.asarray(self._gradients * np.exp(warp.log_slope(self.data.y[: self.sites.m]))[:, None])
 
     def _whitened(self, theta: Array) -> _Whitened:
-        """An error bar enters as a ratio to the signal variance, which is first estimated without the values that have one."""
+        """An error bar enters as a ratio to the signal variance, which is first estimated from the exact values."""
         if (key := theta[:_TREND].tobytes()) not in self._cache:
             warp, has_bar = self._warp_at(theta[2]), self.data.error_bars > 0
             whitened = self._whiten(theta, warp, _UNKNOWN * has_bar)

@@ -63,7 +63,7 @@ def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: b
 
 
 def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
-    """The kernel of a local model, on powers of the parameters in a window. Its trials are few, so its priors are narrow."""
+    """The kernel of a local model, on powers of the parameters in a window. Few trials need narrow priors."""
     lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=0.12, variance=0.5)
     trend, bowl = (replace(each, variance=2.0) for each in (_weight("quadratic", 1 / np.e), _BOWL))
     return InputWarping(SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, False), scales, centre, width)
