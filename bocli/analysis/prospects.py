@@ -15,7 +15,7 @@ from bocli.space.region import Region
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import Point
 
-_CANDIDATES, _DRAWS = 300, 400
+_CANDIDATES, _DRAWS = 300, 200
 
 
 class Prospects:

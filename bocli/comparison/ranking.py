@@ -89,6 +89,11 @@ class Comparison:
     clear: bool
     crashes: Crashes | None
 
+    @property
+    def advised(self) -> str:
+        """The kernel to select. A named one has no warp and no calibration, so only a clear lead is worth a change."""
+        return self.winner if self.clear or self.winner == "auto" else self.current
+
 
 def kernel_name(formula: KernelFormula | None) -> str:
     return "auto" if formula is None else " + ".join(" * ".join(term) for term in formula)

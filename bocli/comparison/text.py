@@ -37,7 +37,7 @@ def as_data(comparison: Comparison) -> dict[str, Any]:
     return {
         "outputs": outputs,
         "crashes": asdict(comparison.crashes) if comparison.crashes else None,
-        "search": {"kernel": comparison.winner},
+        "search": {"kernel": comparison.advised},
         "clearly_better": comparison.clear,
     }
 
@@ -144,5 +144,5 @@ def _advice(comparison: Comparison) -> Iterator[str]:
     elif comparison.clear:
         yield f"The best kernel is {winner}, clearly ahead of {current}. To select it:"
     else:
-        yield f"The best kernel is {winner}, but its lead over {current} could be chance. To select it:"
-    yield from ("", "search:", f"  kernel: {winner}")
+        yield f"The best kernel is {winner}, but its lead over {current} could be chance. The safe choice is:"
+    yield from ("", "search:", f"  kernel: {comparison.advised}")

@@ -180,7 +180,8 @@ class Rules:
             least = f" of {stop.min_gain} or more" if stop.min_gain.size else ""
             unit = "units of budget" if problem.fidelity else "trials"
             return Ending(Rule.PATIENCE, f"the last {stop.patience} {unit} brought no improvement{least}")
-        last_tries = EXPLORING_TRIALS + self._config.parallel - 1  # the others had started before
+        # With several workers, as many more had been proposed before the verdict.
+        last_tries = EXPLORING_TRIALS + (self._config.parallel if self._config.parallel > 1 else 0)
         if all(self.seems_converged(history, before) for before in range(last_tries + 1)):
             return Ending(Rule.CONVERGED, "the search has converged, and its exploring runs found nothing better")
         return None

@@ -10,6 +10,8 @@ from bocli.gp.classifier import Classifier
 from bocli.gp.likelihood import GaussianProcess
 from bocli.gp.samplers import Chain, LogDensity, metropolis, slice_sample
 
+STEPS = 50
+"""The most steps of L-BFGS in a fit."""
 _RANDOM_STARTS = 4
 _SAMPLES = 8
 _SAMPLERS = {"metropolis": (metropolis, 800), "slice": (slice_sample, 16)}
@@ -23,8 +25,8 @@ class Inferred:
     chain: Chain | None = None
 
 
-def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> Inferred:
-    """The hyperparameters of a process, by the method `map`, `ml`, `metropolis` or `slice`."""
+def infer(process: GaussianProcess, method: str, rng: np.random.Generator, steps: int = STEPS) -> Inferred:
+    """The hyperparameters of a process, by `map`, `ml`, `metropolis` or `slice`. `steps` limits a MAP fit."""
     prior = process.prior
     if not process.varies.any():
         return Inferred(prior.start[None])
@@ -33,14 +35,14 @@ def infer(process: GaussianProcess, method: str, rng: np.random.Generator) -> In
         scattered = prior.start + jumps
         peaks = [find_mode(process, prior.clip(start), with_prior=False) for start in [*process.starts, *scattered]]
         return Inferred(max(peaks, key=process.log_likelihood)[None])
-    modes = [find_mode(process, start, with_prior=True) for start in process.starts]
+    modes = [find_mode(process, start, with_prior=True, steps=steps) for start in process.starts]
     mode = max(modes, key=process.log_posterior) if len(modes) > 1 else modes[0]
     if method == "map":
         return Inferred(mode[None])
     return sample(process.log_posterior, (prior.low, prior.high), mode, _widths(process, mode), method, rng)
 
 
-def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: bool) -> Array:
+def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: bool, steps: int = STEPS) -> Array:
     """The local maximum of the posterior (a MAP fit), or of the likelihood alone, uphill from `start`."""
     prior = process.prior
     # In these units a step moves a hyperparameter further if its prior is wide, which halves the number of steps.
@@ -59,14 +61,7 @@ def find_mode(process: GaussianProcess | Classifier, start: Array, with_prior: b
         return baseline - value, -gradient * units
 
     bounds = Bounds(prior.low / units, prior.high / units)
-    options = {
-        "maxiter": 30,
-        "maxfun": 42,
-        "ftol": 3e-6,
-        "gtol": 0.02,
-        "maxls": 8,
-        "maxcor": 20,
-    }
+    options = {"maxiter": steps, "maxfun": 7 * steps // 5, "ftol": 3e-6, "gtol": 0.02, "maxls": 8, "maxcor": 20}
     result = minimize(loss, start / units, jac=True, method="L-BFGS-B", bounds=bounds, options=options)
     return prior.clip(result.x * units)
 

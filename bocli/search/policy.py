@@ -41,12 +41,15 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
         return (LOCAL, LOCAL, EXTEND) if has_gradients(dataset) else (EXTEND, NEUTRAL, EXPLOIT, NEUTRAL)
     if lacks_slopes(dataset, len(dataset.x)):
         return (LOCAL,)
-    if has_gradients(dataset):
-        # What a descent cannot use or vary needs global moves: a choice, or a method that the config names.
-        is_default = settings == SearchSettings(settings.design, settings.design_size, noise=settings.noise)
-        is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
-        return (LOCAL,) if is_default and is_whole else (LOCAL, LOCAL, NEUTRAL)
-    return (LOCAL, LOCAL, LOCAL, EXPLOIT) if is_structured(dataset) else (TREND, EXPLOIT, LOCAL)
+    if not has_gradients(dataset) and not is_structured(dataset):
+        return TREND, EXPLOIT, LOCAL
+    # What a descent cannot use or vary needs global moves: a method that the config names, or a choice.
+    if settings != SearchSettings(settings.design, settings.design_size, noise=settings.noise):
+        return LOCAL, LOCAL, NEUTRAL
+    if not has_gradients(dataset):
+        return LOCAL, LOCAL, LOCAL, EXPLOIT
+    is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
+    return (LOCAL,) if is_whole else (LOCAL, LOCAL, NEUTRAL)
 
 
 def is_structured(dataset: Dataset) -> bool:

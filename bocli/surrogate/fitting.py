@@ -10,7 +10,7 @@ import numpy as np
 
 from bocli.arrays import Array, one_thread
 from bocli.config.settings import Inference, KernelFormula, SearchSettings
-from bocli.gp.inference import Inferred, infer
+from bocli.gp.inference import STEPS, Inferred, infer
 from bocli.gp.kernels.base import Kernel
 from bocli.gp.kernels.catalog import automatic_kernel, local_kernel, metric_kernel, named_kernel
 from bocli.gp.kernels.inputs import Scales
@@ -30,6 +30,7 @@ _THRIFTY_FOR_OBJECTIVE, _THRIFTY_FOR_OTHERS, _THRIFTY_FOR_HYPERPARAMETERS = 1000
 _TELLING_ROWS = 64
 _LARGEST_RATIO = 1e4
 _NEAR_PER_COLUMN = 4
+_FEW_STEPS = 30  # for a local or shared fit, where more gain nothing
 _WINDOW = 3.5  # the width of uniformly spread points, in their standard deviations
 
 
@@ -229,6 +230,7 @@ class _Training:
 @lru_cache(maxsize=32)
 def _infer(training: _Training) -> Inferred:
     spec, process = training.spec, training.process
-    inferred = infer(process, spec.inference, np.random.default_rng([spec.seed, len(process.y)]))
+    steps = _FEW_STEPS if spec.window or process.y.shape[1] > 1 else STEPS
+    inferred = infer(process, spec.inference, np.random.default_rng([spec.seed, len(process.y)]), steps)
     del training.process  # the cache keeps its keys, and a process holds large matrices
     return inferred

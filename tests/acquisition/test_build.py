@@ -141,7 +141,7 @@ FEATURES = ["known limit", "learnt limit", "crashes", "discrete", "noise", "two 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("pair", list(itertools.combinations(FEATURES, 2)), ids=" and ".join)
-def test_every_pair_of_features(pair):
+def test_the_optimum_is_found_with_any_two_features(pair):
     rng = np.random.default_rng(0)
 
     def cost(point):

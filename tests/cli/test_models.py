@@ -49,6 +49,13 @@ def test_a_clear_lead_is_told_from_a_doubtful_one(tmp_path):
     assert "clearly ahead of linear" in run("models", sample.save(tmp_path)).stdout
 
 
+def test_a_lead_that_could_be_chance_leaves_the_default_kernel_in_place(tmp_path):
+    rng = np.random.default_rng(0)
+    config = Sample({"parameters": box(2)}, lambda p: {"f": p["x1"] + 0.3 * rng.normal()}, 12).save(tmp_path)
+    assert run("models", config).stdout.endswith("could be chance. The safe choice is:\n\nsearch:\n  kernel: auto\n")
+    assert compared(config)["search"] == {"kernel": "auto"}
+
+
 def test_every_row_can_predict_and_constrained_outputs_are_compared_too(tmp_path):
     config = SAMPLES["infeasible"].save(tmp_path)
     assert list(compared(config)["outputs"]) == ["f", "g"]
