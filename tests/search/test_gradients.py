@@ -121,10 +121,12 @@ def test_log_and_discrete_parameters_are_optimized_too():
     assert best.outputs["f"] < 1e-3
 
 
+@pytest.mark.slow
 def test_parallel_workers_get_different_points_and_converge():
     assert best_of(config(), bowl, 28, workers=4).outputs["f"] < 0.01
 
 
+@pytest.mark.slow
 def test_another_basin_is_found_once_the_first_is_done():
     def solver(point):
         u = np.array(point["u"])

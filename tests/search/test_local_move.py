@@ -31,6 +31,7 @@ def test_a_mass_that_is_a_formula_is_minimized_at_a_vertex_of_many_limits():
     assert best(study) == pytest.approx(np.sqrt(loads).sum(), rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_sliver_is_reached_although_the_outputs_span_decades():
     def solver(point):
         x, y, z = point.values()

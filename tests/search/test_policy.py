@@ -12,8 +12,7 @@ from bocli.search.global_move import GlobalMoves
 from bocli.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, TREND, cycle
 from bocli.space.exhaustion import is_new
 from bocli.space.region import Region
-from bocli.surrogate.dataset import Progress
-from bocli.surrogate.surrogate import Surrogate
+from bocli.trial import Origin, Status, Trial
 from tests.sample_studies import Sample, box
 from tests.search.studies import best, bowl, optimizer, run
 
@@ -52,16 +51,17 @@ def test_the_boundary_penalty_fades_except_in_an_exploring_move():
     assert (early(NEUTRAL), late(NEUTRAL), late(EXPLORE)) == pytest.approx((4, 0.8, 1))
 
 
-def test_a_move_that_would_gain_nothing_gives_way_to_an_exploring_one():
-    def distance_of_the_next(surrogate):
-        dataset = replace(surrogate.dataset, progress=Progress(spent=31, designed=0))
-        moves = moves_of(Surrogate(dataset, surrogate.spec))
-        return math.dist(moves.ranked(EXPLOIT, partial(is_new, taken=dataset.x), np.random.default_rng(0))[0], optimum)
+def test_a_move_that_would_gain_nothing_gives_way_to_an_exploring_one(monkeypatch):
+    def moves_made(sample):
+        made, surrogate = [], sample.surrogate(trials=12)
+        moves, is_untried = moves_of(surrogate), partial(is_new, taken=surrogate.dataset.x)
+        monkeypatch.setattr(moves, "_boundary_weight", lambda move: made.append(move) or 0.0)
+        moves.ranked(EXPLOIT, is_untried, np.random.default_rng(0))
+        return made
 
-    optimum, history = (0.8, 0.2), BOWL.history(trials=12)
-    found = replace(next(iter(history)), id=13, parameters={"x1": 0.8, "x2": 0.2}, outputs={"f": 0.0})
-    assert distance_of_the_next(BOWL.surrogate(trials=12)) < 0.03
-    assert distance_of_the_next(replace(BOWL, extra=[found]).surrogate(trials=12)) > 0.05
+    optimum = Trial(13, Status.DONE, {"x1": 0.8, "x2": 0.2}, {"f": 0.0}, Origin.MODEL)
+    assert moves_made(BOWL) == [EXPLOIT]
+    assert moves_made(replace(BOWL, extra=[optimum])) == [EXPLOIT, EXPLORE]
 
 
 @pytest.mark.parametrize(("ties", "allowed"), [(1, [True, True]), (2, [False, True]), (3, [False, False])])
