@@ -21,7 +21,7 @@ import numpy as np
 
 from bocli.analysis.advice import FURTHER, WORTHWHILE, Forecast, advise, least_gain
 from bocli.analysis.findings import Findings
-from bocli.analysis.outlook import Recommendation
+from bocli.analysis.verdict import Recommendation
 from bocli.config.load import load_config
 from bocli.study import Study
 from bocli.trial import History, Origin, Status, Trial

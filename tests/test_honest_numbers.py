@@ -8,8 +8,8 @@ import pytest
 
 from bocli import Optimizer
 from bocli.analysis.accuracy import trust
-from bocli.analysis.scatter import Scatter
 from bocli.analysis.tolerance import analyse
+from bocli.problem.scatter import Scatter
 from bocli.trial import Origin, Status, Trial
 from tests.commands import bocli, configure
 from tests.sample_studies import Sample, box

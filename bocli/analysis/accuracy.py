@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bocli.analysis.wording import figure, percent
 from bocli.arrays import Array, in_blocks, one_thread
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset, Quantity
 from bocli.surrogate.surrogate import Surrogate, root_mean_square
+from bocli.wording import figure, percent
 
 _BEYOND = 0.15  # of a parameter's range
 _SAMPLES = 500

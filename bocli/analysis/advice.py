@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from bocli.analysis.findings import Findings
-from bocli.analysis.outlook import Advice, Recommendation
 from bocli.analysis.prospects import Prospects
-from bocli.analysis.wording import counted, figure, percent
+from bocli.analysis.verdict import Advice, Recommendation
 from bocli.arrays import one_thread
 from bocli.problem.problem import Goal, Objective
 from bocli.search.local_move import local_move
 from bocli.trial import Origin
+from bocli.wording import counted, figure, percent
 
 WORTHWHILE = 0.01
 """The least gain that counts, as a share of what has been gained so far."""

@@ -1,23 +1,21 @@
 """Predictions and function draws at a user's points, as named columns."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
-from bocli.analysis.wording import Say, silent
 from bocli.arrays import Array, one_thread
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.problem.levels import up_to_level
 from bocli.problem.parameters import Fidelity, format_value
-from bocli.storage.writer import cell_text, csv_line
 from bocli.surrogate.model import Prediction
 from bocli.surrogate.observe import observe
 from bocli.surrogate.surrogate import Surrogate
-from bocli.tables.cells import format_number
 from bocli.trial import History, Point, Status, Value
+from bocli.wording import Say, silent
 
 MOST_JOINT_POINTS = 2000
 MOST_SAMPLES = 10_000
@@ -114,21 +112,3 @@ class Predictor:
             for name, own in zip(names, draws, strict=True)
             for number, each in enumerate(own, 1)
         ]
-
-
-def csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[bytes]:
-    """A CSV in pieces: the header, and then for each point its parameters and its value in each column."""
-    for index, (points, columns) in enumerate(blocks):
-        titles, values = zip(*columns, strict=True)
-        if index == 0:
-            yield csv_line(map(cell_text, (*points[0], *titles)))
-        given = zip(*(_cells([point[name] for point in points]) for name in points[0]), strict=True)
-        rows = zip(given, np.column_stack(values).tolist(), strict=True)
-        yield "".join(",".join([*cells, *map(format_number, row)]) + "\n" for cells, row in rows).encode()
-
-
-def _cells(values: Sequence[Value]) -> list[str]:
-    """The values as CSV cells. Floats skip the CSV writer, since they never need quotes."""
-    return [
-        format_number(each) if type(each) is float else csv_line([cell_text(each)])[:-1].decode() for each in values
-    ]

@@ -10,11 +10,11 @@ from scipy.stats import qmc
 
 from bocli.acquisition.acquisition import averaged
 from bocli.acquisition.build import learning
-from bocli.analysis.scatter import MOST_SIGMAS, Scatter
 from bocli.analysis.sensitivity import importances_over, sample_size
 from bocli.arrays import Array, one_thread
 from bocli.errors import BocliError
 from bocli.problem.constraints import Constraint
+from bocli.problem.scatter import MOST_SIGMAS, Scatter
 from bocli.space.exhaustion import is_new
 from bocli.space.region import Region
 from bocli.surrogate.dataset import OutcomeConstraint, Quantity, as_expression

@@ -39,8 +39,9 @@ def command(
     if prior and not samples:
         raise InputError("--prior says where --samples draws from. Add --samples N.")
     with Waiting("Reading the points") as waiting:
-        from bocli.analysis.prediction import Predictor, csv_blocks
+        from bocli.analysis.prediction import Predictor
         from bocli.comparison.ranking import model_named
+        from bocli.display.predictions import csv_blocks
 
         points = _points(study.config.problem, words, sheet)
         waiting.say("Fitting the models")

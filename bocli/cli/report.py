@@ -41,10 +41,10 @@ def command(study: "Study", output: Path | None, figures: Path | None) -> None:
             raise InputError(message, str(path))
     with Waiting("Reading the study") as waiting:
         from bocli.analysis.findings import Findings
-        from bocli.analysis.wording import counted
         from bocli.report.folders import Folders
         from bocli.report.page import Report
         from bocli.storage.files import mode_of
+        from bocli.wording import counted
 
         mode = mode_of(study.folder / "trials.csv")  # the page holds all of that
         findings = Findings(study.config, study.read(), study.seed)

@@ -44,11 +44,11 @@ def command(study: "Study", source: str | None, words: list[str], deviations: li
 
     It gives each output's spread, each constraint's chance of holding, and each parameter's share, with no solver run.
     """
-    from bocli.analysis.scatter import parse_scatters
     from bocli.display.waiting import Waiting
     from bocli.display.words import printable
     from bocli.importing.points import check_point, outside_warnings
     from bocli.problem.parameters import format_value
+    from bocli.problem.scatter import parse_scatters
 
     problem = study.config.problem
     if not deviations:

@@ -10,7 +10,6 @@ import numpy as np
 
 from bocli.analysis.accuracy import Accuracy
 from bocli.analysis.prediction import Regress
-from bocli.analysis.wording import Say, listed, silent
 from bocli.arrays import Array
 from bocli.comparison.hyperparameters import Fitted, Mixing, crash_hyperparameters, hyperparameters, mixing
 from bocli.comparison.regressions import LEAST_TRIALS, REGRESSIONS, Regression, TooFewTrialsError
@@ -23,6 +22,7 @@ from bocli.surrogate.model import Prediction
 from bocli.surrogate.observe import observe
 from bocli.surrogate.surrogate import Surrogate
 from bocli.trial import History
+from bocli.wording import Say, listed, silent
 
 KERNELS = (*reversed(get_args(KernelName)), "auto")
 

@@ -6,9 +6,9 @@ from itertools import groupby
 from textwrap import wrap
 from typing import Any
 
-from bocli.analysis.wording import counted, figure
 from bocli.comparison.hyperparameters import Fitted, Mixing
 from bocli.comparison.ranking import Candidate, Comparison, Crashes, QuantityComparison
+from bocli.wording import counted, figure
 
 _KINDS = {
     "simple": "line, one parameter",

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from bocli.analysis.wording import change
 from bocli.display.words import near_path, short, status_word, table, trial_numbers
 from bocli.problem.levels import at_last_level
 from bocli.problem.parameters import format_value, value_text
@@ -12,6 +11,7 @@ from bocli.problem.standing import at_bounds, nearest_miss, start_trial
 from bocli.problem.vectors import as_lists
 from bocli.study import Study
 from bocli.trial import History, Status, Trial
+from bocli.wording import change
 
 
 def trial_json(problem: Problem, trial: Trial) -> dict[str, Any]:

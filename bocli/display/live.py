@@ -12,7 +12,6 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from bocli.analysis.outlook import Adviser
 from bocli.display.words import (
     assignments,
     budget_amount,
@@ -25,6 +24,7 @@ from bocli.display.words import (
     status_word,
     trial_numbers,
 )
+from bocli.driver.outlook import Adviser
 from bocli.driver.progress import ModelErrors, seconds_left
 from bocli.driver.stopping import Ending, Rule
 from bocli.execution.executor import Phase, State

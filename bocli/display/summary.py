@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from bocli.analysis.outlook import Advice, Adviser, Recommendation, quick_advice
+from bocli.analysis.verdict import Advice, Recommendation
 from bocli.display.best import best_lines, outlier_warnings, why_none
 from bocli.display.levels import level_lines
 from bocli.display.running import running_json, running_lines
@@ -18,6 +18,7 @@ from bocli.display.words import (
     standing,
     status_word,
 )
+from bocli.driver.outlook import Adviser, quick_advice
 from bocli.driver.overview import Overview
 from bocli.driver.progress import ModelErrors, failures_by_reason
 from bocli.driver.stopping import LASTING_RULES, Ending, Rule

@@ -4,14 +4,14 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from bocli.analysis.scatter import Scatter
 from bocli.analysis.tolerance import Spread, Tolerance
-from bocli.analysis.wording import counted, extra_digits, figure, percent
 from bocli.display.words import assignments, table
 from bocli.problem.parameters import format_value
 from bocli.problem.problem import Problem
+from bocli.problem.scatter import Scatter
 from bocli.problem.vectors import as_lists
 from bocli.trial import Point
+from bocli.wording import counted, extra_digits, figure, percent
 
 _MOST_SHARES = 4
 _LEAST_SHARE = 0.005

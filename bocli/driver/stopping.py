@@ -6,8 +6,8 @@ from collections import Counter
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from bocli.analysis.outlook import FEWEST_TO_JUDGE
 from bocli.config.settings import Config, Stop
+from bocli.driver.outlook import FEWEST_TO_JUDGE
 from bocli.driver.patience import trials_without_gain
 from bocli.driver.progress import ModelErrors
 from bocli.driver.retries import KEEP_GOING_HINT

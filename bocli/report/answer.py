@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from bocli.analysis.accuracy import trust
 from bocli.analysis.findings import Findings, bound_of
-from bocli.analysis.wording import change, counted, extra_digits, figure, listed, percent
 from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Choice, Parameter, is_number
 from bocli.problem.problem import Goal, Objective
@@ -15,6 +14,7 @@ from bocli.problem.standing import at_bounds
 from bocli.problem.values import describe
 from bocli.report.table import result_names
 from bocli.trial import Origin, Status, Trial, Value
+from bocli.wording import change, counted, extra_digits, figure, listed, percent
 
 POOR_R2 = 0.5
 _MANY_FAILURES = 0.25

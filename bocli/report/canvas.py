@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FixedLocator, Formatter, LogLocator, MaxNLocator, NullLocator
 
 from bocli.analysis.views import Sweep
-from bocli.analysis.wording import figure
 from bocli.arrays import Array
+from bocli.wording import figure
 
 Size = tuple[float, float]
 """A figure's width and height in inches."""

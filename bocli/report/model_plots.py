@@ -14,7 +14,6 @@ from matplotlib.ticker import MaxNLocator
 from bocli.analysis.findings import Findings
 from bocli.analysis.sensitivity import Importance
 from bocli.analysis.views import Sweep, View
-from bocli.analysis.wording import extra_digits, figure
 from bocli.arrays import Array
 from bocli.problem.problem import Goal, Objective
 from bocli.report import canvas
@@ -22,6 +21,7 @@ from bocli.report.canvas import BEST, BLUE, GREY, INK, ORANGE, RED, START, Size,
 from bocli.report.trial_plots import observed
 from bocli.surrogate.model import Prediction
 from bocli.trial import Status, Trial
+from bocli.wording import extra_digits, figure
 
 MOST_ON_A_MAP = 400
 _BANDS = 9

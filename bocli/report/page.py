@@ -11,7 +11,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from bocli.analysis.advice import advise
 from bocli.analysis.findings import Findings
-from bocli.analysis.wording import Say, counted, figure, listed, percent, silent, time_span
 from bocli.arrays import one_thread
 from bocli.driver.progress import reason_of
 from bocli.problem.levels import summarize_levels
@@ -23,6 +22,7 @@ from bocli.report.images import Picture, pictures
 from bocli.report.sections import MOST_BARS, MOST_CHECKS, Sections
 from bocli.report.table import trial_table
 from bocli.trial import Origin, Status, Trial
+from bocli.wording import Say, counted, figure, listed, percent, silent, time_span
 
 _BEST_WITH_IMAGES = 3
 

@@ -10,7 +10,6 @@ from markupsafe import Markup
 
 from bocli.analysis.findings import Findings
 from bocli.analysis.sensitivity import Importance
-from bocli.analysis.wording import Say, figure, percent
 from bocli.problem.expression import Expression
 from bocli.problem.parameters import is_number
 from bocli.problem.problem import Goal
@@ -18,6 +17,7 @@ from bocli.report import canvas, model_plots, trial_plots
 from bocli.report.canvas import Size
 from bocli.report.drawing import Draw, inline, standalone
 from bocli.trial import Status
+from bocli.wording import Say, figure, percent
 
 MOST_SLICES = MOST_BARS = 24
 MOST_CHECKS = 12

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from bocli.analysis.findings import Findings
-from bocli.analysis.wording import extra_digits, figure, listed
 from bocli.problem.parameters import Choice, is_number
 from bocli.report.folders import Folders
 from bocli.trial import Status, Trial, Value
+from bocli.wording import extra_digits, figure, listed
 
 MOST_ROWS = 2000
 _CELL_WIDTHS = (10, 16)  # characters

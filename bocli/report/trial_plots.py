@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from bocli.analysis.accuracy import Accuracy
 from bocli.analysis.findings import Findings
 from bocli.analysis.progress import Curve
-from bocli.analysis.wording import time_unit
 from bocli.arrays import Array
 from bocli.problem.parameters import is_number
 from bocli.problem.problem import Objective
 from bocli.report import canvas
 from bocli.report.canvas import BEST, BLUE, GREY, INK, KINDS, ORANGE, START, Size, label, mark, mark_kinds, new_axes
 from bocli.trial import Origin, Trial
+from bocli.wording import time_unit
 
 _MOST_BARS = 300
 _WILD_FIRST = 5  # a first result this many times worse than the later gains is left off the scale

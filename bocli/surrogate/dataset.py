@@ -170,8 +170,7 @@ class Dataset:
             parts = [each for each in problem.derived[name].mentions if each in problem.measured]
             has_value = np.isfinite(self.columns[name])
             lacks_parts = any(np.isnan(self.columns[each][has_value]).any() for each in parts if each in self.columns)
-            has_own_bars = self.error_bars[name].any() and not any(self.error_bars[each].any() for each in parts)
-            if parts and has_value.any() and (lacks_parts or has_own_bars or problem.noise.get(name)):
+            if parts and has_value.any() and (lacks_parts or problem.noise.get(name)):
                 whole.add(name)
         return frozenset(whole)
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import NamedTuple, Self
 
@@ -204,7 +204,8 @@ def thinned_rows(y: Array, most: int, keep_best: bool = False) -> Array:
 def _dense(spec: ModelSpec, outputs: Sequence[Observations], training: Sequence[Observations]) -> Fit:
     """The dense process of the outputs, with the hyperparameters that the `training` rows give."""
     has_bars = bool(outputs[0].deviations.any())
-    process, inferred = _process(spec, outputs, has_bars), _infer(_Training(spec, _process(spec, training, has_bars)))
+    process, small = (_process(spec, each, has_bars) for each in (outputs, training))
+    inferred = _infer(_Training(spec, small.fingerprint(), small))
     return Fit(spec, outputs, tuple(map(process.posterior, process.prior.clip(inferred.thetas))), inferred, process)
 
 
@@ -214,17 +215,13 @@ def _process(spec: ModelSpec, outputs: Sequence[Observations], has_bars: bool) -
     return GaussianProcess(spec.build_kernel(), first.x, y, spec.form, bars, first.noise is None)
 
 
+@dataclass(unsafe_hash=True)
 class _Training:
     """A process whose hyperparameters are wanted. Two are equal if all that those depend on is, so a cache is safe."""
 
-    def __init__(self, spec: ModelSpec, process: GaussianProcess) -> None:
-        self.spec, self.process, self._key = spec, process, (spec, process.fingerprint())
-
-    def __hash__(self) -> int:
-        return hash(self._key)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Training) and self._key == other._key
+    spec: ModelSpec
+    fingerprint: bytes
+    process: GaussianProcess = field(compare=False)
 
 
 @lru_cache(maxsize=32)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 
@@ -12,7 +12,7 @@ from bocli.arrays import Array
 from bocli.problem.budget import budget_spent
 from bocli.problem.expression import EvaluationError, Expression
 from bocli.problem.levels import level_costs
-from bocli.problem.parameters import format_value, is_number, rounded
+from bocli.problem.parameters import format_value, rounded
 from bocli.problem.problem import Problem
 from bocli.problem.rounding import as_run
 from bocli.space.conditional import space_of
@@ -20,6 +20,7 @@ from bocli.surrogate import stand_ins
 from bocli.surrogate.contradictions import contradiction
 from bocli.surrogate.dataset import Dataset, Progress, quantities_of
 from bocli.surrogate.derivatives import encoded_gradients, with_formulas
+from bocli.surrogate.formula import Formula
 from bocli.surrogate.level_table import LevelTable
 from bocli.trial import Grade, History, Origin, Point, Status, Trial, Value, error_bar_name
 
@@ -54,7 +55,7 @@ def observe(problem: Problem, history: History) -> Dataset:
         ids=np.array([trial.id for trial in trials], dtype=int),
         x=x[rows],
         columns={each.text: np.array([_number(problem, each, values) for values in results]) for each in quantities},
-        error_bars=_error_bars(problem, quantities, results),
+        error_bars={},
         done=having(Status.DONE, Status.PARTIAL),
         crashed=having(Status.FAILED),
         pending=having(Status.PENDING, Status.ASKED, Status.RUNNING),
@@ -63,6 +64,7 @@ def observe(problem: Problem, history: History) -> Dataset:
         coarse=np.zeros(len(trials), dtype=bool),
         repeatable=frozenset(each.id for each in trials if _lacks_a_case(problem, each)),
     )
+    dataset = replace(dataset, error_bars=_error_bars(dataset, results))
     if any(trial.gradients for trial in trials):
         dataset = _with_gradients(dataset, trials, results)
     return dataset if all(trial.stands for trial in trials) else _with_stand_ins_corrected(dataset, trials)
@@ -149,17 +151,25 @@ def _without(problem: Problem, values: Point, names: Iterable[str]) -> Point:
     return {name: value for name, value in values.items() if name not in left_out}
 
 
-def _error_bars(problem: Problem, quantities: list[Expression], results: list[Point]) -> dict[str, Array]:
-    """Each quantity's standard deviation in each trial, beyond any noise that is stated for the quantity itself."""
-    stated = {name: _stated_bars(problem, source, results) for name, source in problem.noise.items()}
-    bars = {each.text: np.zeros(len(results)) for each in quantities}
-    for row, values in enumerate(results):
-        own = {name: abs(float(values[bar])) for name in problem.results if (bar := error_bar_name(name)) in values}
-        if not own and not stated:
-            continue
-        whole = own | {name: math.hypot(column[row], own.get(name, 0.0)) for name, column in stated.items()}
-        for name, size in _propagated(problem, quantities, values, whole).items():
-            bars[name][row] = own.get(name, 0.0) if isinstance(problem.noise.get(name), float) else size
+def _error_bars(dataset: Dataset, results: list[Point]) -> dict[str, Array]:
+    """Each quantity's standard deviation in each trial, beyond any noise that is stated for the quantity itself.
+
+    A formula with none of its own gets those of its inputs, to first order and added in quadrature.
+    """
+    problem, bars = dataset.problem, {name: np.zeros(len(results)) for name in dataset.columns}
+    for name in bars.keys() & problem.results:
+        bars[name] = np.abs([float(values.get(error_bar_name(name), 0.0)) for values in results])
+    known = {name: each for name, each in bars.items() if each.any()}
+    for name in bars.keys() & problem.noise.keys():
+        known[name] = np.hypot(bars[name], _stated_bars(problem, problem.noise[name], results))
+    for quantity in quantities_of(problem) if known else ():
+        if not isinstance(problem.noise.get(quantity.text), float):
+            formula = Formula(problem, dataset.space, [quantity], whole=known)
+            values, pullback = formula.evaluate(dataset.x, {name: dataset.columns[name] for name in formula.outputs})
+            effects = [slope * known.get(name, 0.0) for name, slope in pullback(np.ones(values.shape))[1].items()]
+            bars[quantity.text] = np.hypot.reduce(
+                np.nan_to_num([0 * bars[quantity.text], *effects], posinf=0, neginf=0)
+            )
     return bars
 
 
@@ -170,26 +180,6 @@ def _stated_bars(problem: Problem, source: float | str, results: list[Point]) ->
     column = np.abs([_number(problem, Expression.of_name(source), values) for values in results])
     known = np.isfinite(column)
     return np.where(known, column, np.median(column[known]) if known.any() else 0.0)
-
-
-def _propagated(
-    problem: Problem, quantities: list[Expression], values: Point, bars: Mapping[str, float]
-) -> dict[str, float]:
-    """The quantities' error bars, from those of some names: each is moved by its own, and effects add in quadrature."""
-    uncertain = [name for name, bar in bars.items() if bar and is_number(values.get(name))]
-    # A derived name with an error bar of its own loses its formula, so that it does not also move with its inputs.
-    fixed = replace(problem, derived={name: each for name, each in problem.derived.items() if name not in bars})
-    centre = fixed.derive(values)
-    moved = [
-        [fixed.derive({**values, name: float(values[name]) + step}) for step in (-bars[name], bars[name])]
-        for name in uncertain
-    ]
-    propagated = {}
-    for quantity in quantities:
-        value = _number(problem, quantity, centre)
-        effects = [[abs(_number(problem, quantity, each) - value) for each in pair] for pair in moved]
-        propagated[quantity.text] = math.hypot(*(max(filter(math.isfinite, pair), default=0.0) for pair in effects))
-    return propagated
 
 
 def _number(problem: Problem, quantity: Expression, values: Point) -> float:

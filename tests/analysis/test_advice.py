@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from bocli.analysis.advice import Forecast, advise
-from bocli.analysis.outlook import Recommendation
 from bocli.analysis.prospects import Prospects
+from bocli.analysis.verdict import Recommendation
 from bocli.trial import Origin, Status, Trial
 from tests.sample_studies import SAMPLES, Sample, box
 

@@ -87,3 +87,10 @@ def test_many_outputs_share_a_fit_and_one_that_it_does_not_suit_gets_its_own():
     assert len(surrogate.fit_of("o3").outputs) == 80
     for name, truth in ("o3", 4 * UNSEEN[:, 0] ** 2), ("o7", np.sin(6 * UNSEEN[:, 1])):
         assert surrogate.model(name).predict(UNSEEN).mean == pytest.approx(truth, abs=0.02)
+
+
+def test_stated_noise_is_carried_through_a_formula_whose_parts_keep_their_own_models():
+    surrogate = surrogate_of("sum(w * cd)", search={"noise": {"cd": 0.1}})
+    assert surrogate.dataset.error_bars["f"] == pytest.approx([np.hypot(0.1, 0.2)] * 6)
+    assert surrogate.formula("f").outputs == ["cd[a]", "cd[b]"]
+    assert surrogate.is_noisy("f")

@@ -38,7 +38,6 @@ RANGES = {
     "spherical": Range(0, 4, -16, 12, 2),
     "diagonal": Range(-3, 4, -16, 12, 2),
     "Toeplitz": Range(-3, 4, -16, 12, 2),
-    "tridiagonal": Range(-4, 4, -16, 12, 2),
 }
 """The entries of θ. The last are the variances of the trend's groups, which need no new factorization."""
 

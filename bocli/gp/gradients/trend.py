@@ -12,8 +12,8 @@ from scipy.linalg import block_diag
 
 from bocli.arrays import Array, Pullback
 
-GROUPS = ("constant", "linear", "spherical", "diagonal", "Toeplitz", "tridiagonal")
-"""The last four are forms of the Hessian. The last two couple parameters that are neighbours, as along a shape."""
+GROUPS = ("constant", "linear", "spherical", "diagonal", "Toeplitz")
+"""The last three are forms of the Hessian. The last couples parameters that are neighbours, as along a shape."""
 
 _LAGS = 3
 
@@ -60,10 +60,6 @@ def trend_in(dimensions: int) -> Trend:
     left = np.vstack([one, axes, axes, *(axes[:-lag] for lag in lags)])
     right = np.vstack([one, one.repeat(dimensions, axis=0), axes, *(axes[lag:] for lag in lags)])
     blocks = [np.eye(1), np.eye(dimensions), np.hstack([np.ones((dimensions, 1)), np.eye(dimensions)]) / 2]
-    groups = [0, *[1] * dimensions, 2, *[3] * dimensions]
-    for lag in lags:
-        count = dimensions - lag
-        separate = np.eye(count) if lag == 1 else np.empty((count, 0))
-        blocks.append(np.hstack([np.full((count, 1), 2.0 ** (1 - lag)), separate]))
-        groups += [4, *[5] * separate.shape[1]]
+    blocks += [np.full((dimensions - lag, 1), 2.0 ** (1 - lag)) for lag in lags]
+    groups = [0, *[1] * dimensions, 2, *[3] * dimensions, *[4] * len(lags)]
     return Trend(left, right, block_diag(*blocks), np.array(groups))

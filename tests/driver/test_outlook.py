@@ -4,9 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from bocli.analysis import outlook
-from bocli.analysis.outlook import Adviser, Recommendation, quick_advice
+from bocli.analysis.verdict import Recommendation
 from bocli.config.load import load_config
+from bocli.driver import outlook
+from bocli.driver.outlook import Adviser, quick_advice
 from bocli.study import Study
 from tests.commands import bocli, configure, imported
 

@@ -1,4 +1,4 @@
-"""The stored advice on further runs, which `run` and `status` print. `advice.py` computes it.
+"""The stored advice on further runs, which `run` and `status` print. `analysis/advice.py` computes it.
 
 The driver stores its latest advice in the study, so that `status` usually has only to read it. NumPy loads only when
 advice has to be computed.
@@ -8,9 +8,8 @@ import hashlib
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass
-from enum import StrEnum
 
+from bocli.analysis.verdict import Advice, Recommendation
 from bocli.errors import BocliError
 from bocli.problem.parameters import format_value
 from bocli.storage.files import write_atomically
@@ -21,24 +20,6 @@ FEWEST_TO_JUDGE = 10
 _MOST_FOR_STATUS = 200  # trials; with more, the fits would keep `status` for several seconds
 _SHARE_OF_TIME = 0.02
 _FILE = ".advice.json"
-
-
-class Recommendation(StrEnum):
-    """The answer. Where objectives disagree, the one that is listed first here wins."""
-
-    EARLY = "Too early to tell"
-    YES = "Yes"
-    PERHAPS = "Perhaps"
-    NO = "Probably not"
-    EXHAUSTED = "No"
-
-
-@dataclass(frozen=True)
-class Advice:
-    """Whether more runs are worthwhile. The `reasons` are whole sentences."""
-
-    recommendation: Recommendation
-    reasons: list[str]
 
 
 class Adviser:

@@ -1,6 +1,6 @@
 import pytest
 
-from bocli.analysis.wording import extra_digits, figure, percent
+from bocli.wording import extra_digits, figure, percent
 
 
 @pytest.mark.parametrize(
