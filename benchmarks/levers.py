@@ -4,7 +4,8 @@
     python benchmarks/levers.py sduct --seeds 3 --variants all
 
 SU2 runs until the drag is 0.0006, and the S-duct for its 30 trials. Each seed runs every variant in turn. A row gives
-the runs' CPU seconds, their wall seconds, which depend on the machine's load, and the finest mesh's iterations.
+the runs' CPU seconds, their wall seconds, which depend on the machine's load, the finest mesh's iterations, and the
+work: cells times iterations at all levels, checks included, in iterations of the finest mesh.
 """
 
 import argparse
@@ -67,8 +68,16 @@ def run(case, config, folder, seed):
     return Study(load_config(folder / "config.yaml")), float(printed.split()[-1])
 
 
+def share_of_cells(trial):
+    """Of the finest mesh. Each of SU2's three levels has four times the cells of the one below."""
+    return 4.0 ** (trial.parameters.get("level", 3) - 3)
+
+
 def measure(case, variant, seed, budget, folder):
-    """`cold` is the best design's objective when it is run again, from cold and to convergence."""
+    """`cold` is the best design's objective when it is run again, from cold and to convergence.
+
+    `after_30` is the best objective of the first 30 trials.
+    """
     build = {"su2": su2, "sduct": sduct}[case]
     study, cpu = run(case, build(LEVERS[variant]) | ({"budget": budget} if budget else {}), folder / "study", seed)
     trials, problem = list(study.read()), study.config.problem
@@ -81,6 +90,8 @@ def measure(case, variant, seed, budget, folder):
         "cpu": cpu,
         "wall": sum(trial.seconds or 0 for trial in trials),
         "iterations": sum(trial.outputs.get("iterations", 0) for trial in fine),
+        "work": sum(trial.outputs.get("iterations", 0) * share_of_cells(trial) for trial in trials),
+        "after_30": problem.best(trials[:30])[0].outputs[objective],
         "best": best.outputs[objective],
         "cold": again.outputs.get(objective, float("nan")),
         "cold_feasible": study.config.problem.without_levels.is_feasible(again),

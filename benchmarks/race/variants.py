@@ -8,9 +8,10 @@ import argparse
 import json
 import runpy
 import tempfile
-from dataclasses import replace
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 from entrants import bocli_config
@@ -18,43 +19,17 @@ from run import race
 from score import evaluations_ratio, load
 
 from bocli.config.load import load_config
-from bocli.gp.likelihood import Form
-from bocli.search.step_models import local_model, metric_model, trend_model
-from bocli.space.designs import InitialDesign, default_size
+from bocli.search import global_move, policy
 from bocli.study import Study
 
 HERE = Path(__file__).parent
-
-
-def changed(strategy, part, **fields):
-    """The strategy with other fields in its `design`, `model` or `policy`."""
-    return replace(strategy, **{part: replace(getattr(strategy, part), **fields)})
-
-
-def without_model(models, strategy):
-    return changed(strategy, "policy", cycle=tuple(move for move in strategy.policy.cycle if move.models is not models))
-
-
-def without_rule(rule, strategy):
-    """Not every policy has every rule."""
-    return changed(strategy, "policy", **{rule: None}) if hasattr(strategy.policy, rule) else strategy
-
-
-def with_wide_design(strategy):
-    return replace(strategy, design=InitialDesign("sobol", default_size(len(strategy.region.space.axes))))
-
-
+MOVES = global_move.GlobalMoves
 PARTS = {
-    "no-warp": partial(changed, part="model", form=Form.PLAIN),
-    "matern-only": partial(changed, part="model", kernel=(("matern52",),)),
-    "no-trend-model": partial(without_model, trend_model),
-    "no-metric-model": partial(without_model, metric_model),
-    "no-local-model": partial(without_model, local_model),
-    "no-stall-escape": partial(without_rule, "stall_escape"),
-    "no-plateau-avoidance": partial(without_rule, "plateau_avoidance"),
-    "no-boundary-penalty": partial(without_rule, "boundary_penalty"),
-    "no-near-start": partial(replace, near_start=None),
-    "wide-design": with_wide_design,
+    "no-local-move": patch.object(policy, "LOCAL", policy.NEUTRAL),
+    "no-trend-move": patch.object(policy, "TREND", policy.NEUTRAL),
+    "no-stall-escape": patch.object(MOVES, "_has_stalled", return_value=False),
+    "no-plateau-avoidance": patch.object(global_move, "PLATEAU_RADIUS", 0),
+    "no-boundary-penalty": patch.object(MOVES, "_boundary_weight", return_value=0),
 }
 SETTINGS = {
     "default": {},
@@ -67,12 +42,11 @@ SETTINGS = {
 def variant(name, problem, seed, evaluate):
     """An entrant, once `name` is bound."""
     study = Study(load_config(bocli_config(problem, seed, SETTINGS.get(name))))
-    if name in PARTS:
-        study.strategy = PARTS[name](study.strategy)
-    for _ in range(problem.budget):
-        trial = study.ask()
-        outputs = evaluate(trial.parameters)
-        study.tell(trial.id, outputs and {key: float(value) for key, value in outputs.items()})
+    with PARTS.get(name, nullcontext()):
+        for _ in range(problem.budget):
+            trial = study.ask()
+            outputs = evaluate(trial.parameters)
+            study.tell(trial.id, outputs and {key: float(value) for key, value in outputs.items()})
 
 
 def print_table(runs, names):

@@ -157,7 +157,7 @@ def _error_bars(dataset: Dataset, results: list[Point]) -> dict[str, Array]:
     A formula with none of its own gets those of its inputs, to first order and added in quadrature.
     """
     problem, bars = dataset.problem, {name: np.zeros(len(results)) for name in dataset.columns}
-    for name in bars.keys() & problem.results:
+    for name in bars.keys() & problem.outputs:
         bars[name] = np.abs([float(values.get(error_bar_name(name), 0.0)) for values in results])
     known = {name: each for name, each in bars.items() if each.any()}
     for name in bars.keys() & problem.noise.keys():
@@ -167,9 +167,8 @@ def _error_bars(dataset: Dataset, results: list[Point]) -> dict[str, Array]:
             formula = Formula(problem, dataset.space, [quantity], whole=known)
             values, pullback = formula.evaluate(dataset.x, {name: dataset.columns[name] for name in formula.outputs})
             effects = [slope * known.get(name, 0.0) for name, slope in pullback(np.ones(values.shape))[1].items()]
-            bars[quantity.text] = np.hypot.reduce(
-                np.nan_to_num([0 * bars[quantity.text], *effects], posinf=0, neginf=0)
-            )
+            finite = np.nan_to_num([np.zeros(len(results)), *effects], posinf=0, neginf=0)
+            bars[quantity.text] = np.hypot.reduce(finite)
     return bars
 
 

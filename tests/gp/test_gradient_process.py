@@ -11,7 +11,7 @@ from bocli.gp.gradients.posterior import GradientPosterior
 from bocli.gp.gradients.process import RANGES, Frame, GradientData, GradientProcess
 from bocli.gp.gradients.trend import trend_in
 
-THETA = np.array([-0.3, -5, 0.8, -3, -9, 0.4, -1, 0.5, -2, -1.5, -3])
+THETA = np.array([-0.3, -5, 0.8, -3, -9, 0.4, -1, 0.5, -2, -1.5])
 SHAPES = {
     "more trials than parameters": (9, 9, 3, 0),
     "more parameters than trials": (4, 4, 11, 0),
