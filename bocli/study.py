@@ -460,8 +460,7 @@ class Study:
     def estimates(self, history: History) -> Estimates:
         """What the models say of the trials where noise hides it. A coarse mesh's noise does not count."""
         problem = self.config.problem
-        is_exact = self.config.search.noise == 0 and problem.constraints == problem.parameter_constraints
-        if is_exact or not problem.optimized or len(history.having(Status.DONE)) < 2:
+        if self.config.search.noise == 0 or not problem.optimized or len(history.having(Status.DONE)) < 2:
             return AS_OBSERVED
         return self.surrogate(at_last_level(problem, history), thrifty=True).estimates()
 

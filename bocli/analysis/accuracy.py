@@ -16,7 +16,7 @@ _BEYOND = 0.15  # of a parameter's range
 _SAMPLES = 500
 _GOOD_R2, _FAIR_R2 = 0.98, 0.8
 _FAIR_COVERAGE = 0.85
-_MUCH_FAR = 0.25
+MUCH_FAR = 0.25
 
 
 @dataclass(frozen=True)
@@ -96,10 +96,10 @@ def trust(name: str, accuracy: Accuracy, sparsity: Sparsity) -> tuple[str, list[
         f"{percent(accuracy.rmse / float(np.ptp(accuracy.observed)))} of the range of {name}.",
         f"Its 95% bands hold {percent(held)} of such trials{narrow}.",
     ]
-    if far > _MUCH_FAR:
+    if far > MUCH_FAR:
         reasons.append(f"Of the allowed designs, {percent(far)} are far from every trial, and nothing tests it there.")
     if accuracy.r2 < _FAIR_R2:
         return "Not yet", reasons
-    if far > _MUCH_FAR:
+    if far > MUCH_FAR:
         return "Only near the trials", reasons
     return "Yes" if accuracy.r2 >= _GOOD_R2 and held >= _FAIR_COVERAGE else "For trends only", reasons

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from bocli.analysis.accuracy import MUCH_FAR
 from bocli.analysis.findings import Findings
 from bocli.analysis.prospects import Prospects
 from bocli.analysis.verdict import Advice, Recommendation
@@ -198,6 +199,8 @@ def _of_learning(findings: Findings, objective: Objective) -> Advice:
     accuracy = findings.accuracy(name)
     if accuracy.r2 is None:
         return Advice(Recommendation.NO, [f"No parameter has changed {name} so far."])
+    if accuracy.r2 >= _ACCURATE_R2 and (far := findings.sparsity(name).far_share()) > MUCH_FAR:
+        return Advice(Recommendation.YES, [f"Of the allowed designs, {percent(far)} are far from every trial."])
     if accuracy.r2 >= _ACCURATE_R2:
         return Advice(Recommendation.NO, [f"The model already explains over 99.9% of the variation of {name}."])
     curve = findings.progress(objective)

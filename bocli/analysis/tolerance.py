@@ -87,7 +87,7 @@ def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) ->
             spreads=spreads,
             chances={constraint.text: cloud.chance(constraint) for constraint in dataset.problem.constraints},
             feasible=float(np.mean(allowed * surrogate.feasible_probability(cloud.u))),
-            no_crash=float(np.mean(surrogate.success_probability(cloud.u))),
+            no_crash=float(np.mean(cloud.has_values * surrogate.success_probability(cloud.u))),
             outside=float(np.mean((np.abs(cloud.u - 0.5) > 0.5 + 1e-9).any(axis=1))),
             runs=cloud.settling_runs(doubtful),
         )
@@ -104,6 +104,7 @@ class _Cloud:
         uniform = qmc.Sobol(2 * len(scatters), rng=0).random(_SAMPLES)
         self._normal, other = np.hsplit(ndtri(uniform).clip(-MOST_SIGMAS, MOST_SIGMAS), 2)
         self.u, self._other = self._encoded(self._normal), self._encoded(other)
+        self.has_values = np.ones(_SAMPLES, dtype=bool)
 
     def _encoded(self, normal: Array) -> Array:
         """The designs that lie these many standard deviations from the centre, from (points, scatters)."""
@@ -119,8 +120,11 @@ class _Cloud:
     def spread(self, quantity: Quantity) -> Spread:
         model, name = self._surrogate.model(quantity, calibrate=True), as_expression(quantity).text
         nominal, *rest = model.median(self._space.canonical(np.vstack([self._centre, self.u]))).tolist()
-        if not np.isfinite(values := np.array(rest)).all():
+        values = np.array(rest)[has_value := np.isfinite(rest)]
+        # Where a formula of outputs has no value the run fails, which is one of the risks that the scatter brings.
+        if not np.isfinite(nominal) or not (has_value.any() if model.fits else has_value.all()):
             raise BocliError(f"{name} has no value for part of this scatter. Give a smaller --sd.")
+        self.has_values &= has_value
         if model.fits and np.ptp(self._surrogate.observations(quantity).y) == 0:
             return Spread(nominal, nominal, 0.0, nominal, nominal, 0.0, {})
         mean, (low, high) = float(values.mean()), np.quantile(values, [0.025, 0.975]).tolist()
@@ -128,7 +132,7 @@ class _Cloud:
         return Spread(nominal, mean, sd, low, high, self._error(model), self._shares(model) if sd else {})
 
     def _error(self, model: Model) -> float:
-        return root_mean_square(model.predict(self._near).sd)
+        return root_mean_square(np.nan_to_num(model.predict(self._near).sd))
 
     @cached_property
     def _near(self) -> Array:

@@ -182,7 +182,8 @@ class Rules:
             return Ending(Rule.PATIENCE, f"the last {stop.patience} {unit} brought no improvement{least}")
         # With several workers, as many more had been proposed before the verdict.
         last_tries = EXPLORING_TRIALS + (self._config.parallel if self._config.parallel > 1 else 0)
-        if all(self.seems_converged(history, before) for before in range(last_tries + 1)):
+        proposed = [trial.origin in (Origin.MODEL, Origin.CHECK) for trial in ended[-last_tries:]]
+        if all(proposed) and all(self.seems_converged(history, before) for before in range(last_tries + 1)):
             return Ending(Rule.CONVERGED, "the search has converged, and its exploring runs found nothing better")
         return None
 

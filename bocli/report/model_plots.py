@@ -111,7 +111,7 @@ def _shared_scale(
     """
     likely = [view.allowed & (view.feasible_probability >= 0.5) for view in views]
     masks = likely if sum(map(np.count_nonzero, likely)) > 1 else [view.allowed for view in views]
-    pairs = list(zip(masks, predictions, strict=True))
+    pairs = [(mask & np.isfinite(each.mean), each) for mask, each in zip(masks, predictions, strict=True)]
     means = np.concatenate([observed, *(each.mean[mask] for mask, each in pairs)])
     ends = np.concatenate([means, *(end[mask] for mask, each in pairs for end in (each.low, each.high))])
     if not len(means):
@@ -158,7 +158,8 @@ def _map(
     axes, (across, up) = new_axes(size), view.sweeps
     axes.grid(False)
     if levels is None:
-        levels = _levels(values[view.allowed] if view.allowed.any() else values.ravel())
+        known = view.allowed & np.isfinite(values)  # a formula may have no value in a part of the map
+        levels = _levels(values[known] if known.any() else np.nan_to_num(values).ravel())
     colours = ListedColormap(palette[np.linspace(0, len(palette) - 1, len(levels) - 1).astype(int)])
     norm, shown = BoundaryNorm(levels, colours.N), values.clip(levels[0], levels[-1])
     x, y, shown = _cells(view, shown)

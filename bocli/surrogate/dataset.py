@@ -11,7 +11,9 @@ from bocli.arrays import Array
 from bocli.problem.expression import Expression
 from bocli.problem.problem import Problem
 from bocli.space.encoding import Space
-from bocli.surrogate.formula import Formula
+from bocli.surrogate.formula import Formula, takes_as_flag
+
+_LARGEST_DRAWN = 1e30
 
 Quantity = str | Expression
 """An output or derived value by name, or the expression that a constraint bounds."""
@@ -116,7 +118,7 @@ class Dataset:
     the gradients of the outputs in `contradictions`, which says what is wrong with each. The designs of the
     `repeatable` trials may be proposed again, since their results do not stand. The `searched` rows were proposed by a
     model. In a study with levels, `coarse` marks the rows whose values have been corrected to the last level, and
-    `correction` gives the uncertainty of that by a quantity's name.
+    `correction` gives the uncertainty of that by a quantity's name. The formulas of `by_level` depend on the level.
     """
 
     problem: Problem
@@ -136,6 +138,7 @@ class Dataset:
     gradients: Mapping[str, Array] = field(default_factory=dict)
     contradictions: Mapping[str, str] = field(default_factory=dict)
     repeatable: frozenset[int] = frozenset()
+    by_level: frozenset[str] = frozenset()
 
     def observations(self, quantity: Quantity) -> Observations:
         name = as_expression(quantity).text
@@ -161,16 +164,19 @@ class Dataset:
 
     @cached_property
     def whole(self) -> frozenset[str]:
-        """The derived values that cannot be modelled from their parts.
+        """The quantities that cannot be modelled from their parts.
 
-        Either a row has the value without its parts, as in a table of ratios, or the noise is stated for the value.
+        A row may have the value without its parts, as in a table of ratios, or the noise may be stated for the value.
+        Its formula may name the level, take an output for a flag, or give values so large that draws would overflow.
         """
-        whole, problem = set[str](), self.problem
-        for name in (name for name in problem.derived if name in self.columns):
-            parts = [each for each in problem.derived[name].mentions if each in problem.measured]
-            has_value = np.isfinite(self.columns[name])
+        whole, problem = set(self.by_level), self.problem
+        for quantity in quantities_of(problem):
+            name, column = quantity.text, self.columns[quantity.text]
+            expression, has_value = problem.derived.get(name, quantity), np.isfinite(column)
+            parts = [each for each in expression.mentions if each in problem.measured and each != name]
             lacks_parts = any(np.isnan(self.columns[each][has_value]).any() for each in parts if each in self.columns)
-            if parts and has_value.any() and (lacks_parts or problem.noise.get(name)):
+            is_unfit = takes_as_flag(expression, parts) or (np.abs(column[has_value]) > _LARGEST_DRAWN).any()
+            if parts and has_value.any() and (lacks_parts or is_unfit or problem.noise.get(name)):
                 whole.add(name)
         return frozenset(whole)
 

@@ -41,12 +41,12 @@ def with_formulas(
 ) -> Dataset:
     """The data set with other values and gradients of its outputs, from which those of each formula follow.
 
-    A formula's values change only in the masked `rows`.
+    A formula's values change only in the masked `rows`. If there are any, one that is modelled whole is left as it is.
     """
     columns, gradients = dict(columns), dict(gradients)
     for quantity in quantities_of(dataset.problem):
         formula = dataset.formula(quantity)
-        if formula.is_bare:
+        if formula.is_bare and not rows.any():
             formula = Formula(dataset.problem, dataset.space, [quantity])
         if formula.outputs and not formula.is_bare:
             values, pullback = formula.evaluate(dataset.x, {name: columns[name] for name in formula.outputs})

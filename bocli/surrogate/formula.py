@@ -128,3 +128,18 @@ class Formula:
         with suppress(EvaluationError):
             return expression.number(constants) if all(name in constants for name in expression.mentions) else None
         return None
+
+
+def takes_as_flag(expression: Expression, names: Collection[str]) -> bool:
+    """Whether it tests one of the names for equality or for truth. No draw of a continuous model is exactly 0 or 1."""
+    tested: list[ast.expr] = []
+    for node in ast.walk(expression.tree):
+        match node:
+            case ast.Compare(_, relations) if any(isinstance(each, ast.Eq | ast.NotEq) for each in relations):
+                tested += [node.left, *node.comparators]
+            case ast.IfExp(test) | ast.UnaryOp(ast.Not(), test):
+                tested.append(test)
+            case ast.BoolOp(_, operands):
+                tested += operands
+    values = (each for each in tested if not isinstance(each, ast.Compare | ast.BoolOp))
+    return any(name in names for each in values for name in Expression.of_tree(each).mentions)

@@ -12,7 +12,8 @@ from bocli.surrogate.fitting import Fit, fit
 
 FEWEST_FOR_EVIDENCE = 10
 _LEAST_NOISE_SHARE = 0.005  # of the observations' standard deviation
-_DECISIVE_LOG_ODDS = 4.0
+_DECISIVE_LOG_ODDS = 2.5
+_LEAST_JITTER = 0.4  # of the fitted noise; that of white noise is 0.95
 
 
 def known_noisy(observations: Observations) -> bool | None:
@@ -38,13 +39,28 @@ def evidence_favours_noise(dense: Fit) -> Array:
     The comparison is needed because a rough but deterministic function is also fitted with some noise.
     """
     posterior = dense.samples[0]
+    if len(dense.rows) < FEWEST_FOR_EVIDENCE:
+        return np.zeros(len(dense.outputs), dtype=bool)
     spreads = posterior.z.std(axis=0)
-    is_sizeable = (spreads > 0) & (np.sqrt(posterior.scale * posterior.noise) > _LEAST_NOISE_SHARE * spreads)
-    if len(dense.rows) < FEWEST_FOR_EVIDENCE or not is_sizeable.any():
-        return np.zeros(len(spreads), dtype=bool)
+    noise = np.sqrt(posterior.scale * posterior.noise)
+    is_sizeable = (spreads > 0) & (noise > _LEAST_NOISE_SHARE * spreads) & (_jitter(dense) > _LEAST_JITTER * noise)
+    if not is_sizeable.any():
+        return np.asarray(is_sizeable)
     noiseless = fit(dense.spec, [replace(each, noise=0.0) for each in dense.outputs])
     needed = 0.0 if _is_white_noise(noiseless) else _DECISIVE_LOG_ODDS * len(spreads)
     return np.asarray(is_sizeable & (_log_posterior(dense) - _log_posterior(noiseless) > needed))
+
+
+def _jitter(dense: Fit) -> Array:
+    """The median difference between the residuals of the closest trials.
+
+    Noise differs however close two trials are. The misfit of a jump, a rounded value or a ripple does not.
+    """
+    posterior, x = dense.samples[0], dense.outputs[0].x
+    distances, neighbours = KDTree(x).query(x, [2])
+    closest = np.argsort(distances[:, 0], kind="stable")[: max(len(x) // 2, FEWEST_FOR_EVIDENCE)]
+    residuals = posterior.z - posterior.means(x)
+    return np.asarray(np.median(np.abs(residuals[closest] - residuals[neighbours[closest, 0]]), axis=0))
 
 
 def _log_posterior(dense: Fit) -> float:

@@ -114,7 +114,24 @@ def observe_levels(problem: Problem, history: History) -> LevelTable:
     unconstrained = replace(designs, constraints=designs.parameter_constraints)
     admissible = [trial.id for trial in listed if unconstrained.is_feasible(trial)]
     levels = np.array([level_of[number] for number in trials.ids.tolist()], dtype=int)
+    trials = _with_level_formulas(trials, fidelity.name, is_coarse=levels < len(fidelity.choices) - 1)
     return LevelTable(trials, levels, np.isin(trials.ids, admissible), level_costs(fidelity, history))
+
+
+def _with_level_formulas(trials: Dataset, level: str, is_coarse: Array) -> Dataset:
+    """The data set that knows which formulas bring in the level, as `total / steps` does. They are corrected whole.
+
+    Their gradients follow from the last level's formula, and so are left out at the others.
+    """
+    problem, by_level = trials.problem, set[str]()
+    for quantity in quantities_of(problem):
+        names = set(problem.derived.get(quantity.text, quantity).mentions)
+        if names & problem.measured and level in problem.with_inputs(names - problem.measured):
+            by_level.add(quantity.text)
+    gradients = {
+        name: np.where(is_coarse[:, None] & (name in by_level), np.nan, each) for name, each in trials.gradients.items()
+    }
+    return replace(trials, by_level=frozenset(by_level), gradients=gradients)
 
 
 def _as_run(problem: Problem, trial: Trial) -> Trial:

@@ -248,6 +248,8 @@ class Surrogate:
         data = self.observations(quantity)
         if (known := known_noisy(data)) is not None:
             return known
+        if self.spec.noise == 0:  # the solver is said to be deterministic
+            return False
         if not (formula := self.formula(quantity)).is_bare:
             return any(map(self.is_noisy, formula.outputs))
         if data.name not in self._evidence:
