@@ -17,7 +17,7 @@ from bocli.problem.budget import budget_spent, charged, cost_of, costs_budget, r
 from bocli.problem.problem import AS_OBSERVED, Estimates, Goal
 from bocli.simulation.attempt import Attempt, Resume, recorded_failure
 from bocli.study import Study
-from bocli.trial import History, Status, Trial
+from bocli.trial import History, Origin, Status, Trial
 
 EXPLORING_TRIALS = 3
 FALSE_START = 5

@@ -132,7 +132,7 @@ class GaussianProcess:
         residual = z - ones[:, None] * mean
         squares = np.einsum("nk,nk->k", residual, residual)
         if scale is None:
-            scale = np.where(self.varies, squares / n, (unit / n) ** 2)
+            scale = np.where(self.varies, squares / n, (~self.varies * unit / n) ** 2)
         values = warped.log_slopes.sum(axis=0) - 0.5 * (squares / scale + n * np.log(2 * np.pi * scale))
         value = (values - np.log(factor.diagonal()).sum())[self.varies].sum()
         return _Solved(warp, warped, noise, excess, bars, factor, mean, scale, residual, float(value))
