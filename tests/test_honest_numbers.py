@@ -112,3 +112,57 @@ def test_gradients_help_a_worst_case(search):
         trial = study.ask()
         study.tell(trial.id, drags(trial.parameters), gradients=with_slopes(trial.parameters))
     assert study.best()[0].outputs["f"] == pytest.approx(1.25, abs=1e-6)
+
+
+def test_an_exact_limit_with_a_jump_is_not_taken_for_a_noisy_one():
+    def solver(point):
+        x, y = point.values()
+        return {"f": (x - 0.8) ** 2 + (y - 0.7) ** 2, "g": x + y + 0.5 * (x > 0.5)}
+
+    study = optimizer(constraints=["g <= 1"])
+    closing_in = [{"x1": 0.5 + side * 0.3 / 2**power, "x2": 0.49} for power in range(9) for side in (-1, 1)]
+    trials = [study.add(point, solver(point)) for point in [*UNSEEN[:8], *closing_in]]
+    assert study.best() == [min((each for each in trials if each.outputs["g"] <= 1), key=lambda t: t.outputs["f"])]
+
+
+@pytest.mark.parametrize(("noise", "is_passed_over"), [("auto", True), (0, False)])
+def test_a_solver_that_is_said_to_be_deterministic_has_no_noisy_limit(noise, is_passed_over):
+    study, solver = optimizer(constraints=["c >= 1"], search={"noise": noise}), noisy_sum(np.random.default_rng(0))
+    for x in np.linspace(0.2, 0.8, 30).tolist():
+        study.add({"x1": x, "x2": x}, solver({"x1": x, "x2": x}))
+    lucky = study.add({"x1": 0.44, "x2": 0.44}, {"f": 2 * 0.44**2, "c": 1.001})
+    assert (study.best() != [lucky]) == is_passed_over
+
+
+@pytest.mark.parametrize("text", ["a if ok == 1 else 10", "a if ok else 10", "10 if not ok or a < -1 else a"])
+def test_a_formula_that_takes_an_output_for_a_flag_is_predicted_on_both_sides(text):
+    study = optimizer(1, derived={"f": text})
+    for x in np.linspace(0, 1, 20).tolist():
+        study.add({"x1": x}, {"a": x * x, "ok": int(x < 0.5)})
+    assert study.predict([{"x1": 0.2}, {"x1": 0.8}])["f_mean"] == pytest.approx([0.04, 10], abs=1)
+
+
+def test_a_formula_that_names_the_level_is_corrected_whole():
+    parameters = box(2) | {"n": {"fidelity": [10, 100], "cost": [1, 5]}}
+    study = optimizer(parameters, derived={"f": "total / n"})
+    for point, n in [*((each, 10) for each in UNSEEN[:25]), *((each, 100) for each in UNSEEN[:3])]:
+        study.add(point | {"n": n}, {"total": n * fine(point)})
+    assert study.predict(UNSEEN[25:35])["f_mean"] == pytest.approx(list(map(fine, UNSEEN[25:35])), abs=0.02)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_formula_that_spans_hundreds_of_decades_is_minimized():
+    study = optimizer(derived={"f": "10**a"})
+    run(study, lambda point: {"a": 300 * ((point["x1"] - 0.3) ** 2 + (point["x2"] - 0.6) ** 2)}, 20)
+    assert study.best()[0].outputs["f"] < 1.1
+
+
+def test_a_formula_with_no_value_in_a_part_of_the_box_has_a_report_and_a_tolerance(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    configure(parameters=box(2), derived={"f": "b + 0.1 * sqrt(a)"})
+    study = Optimizer("c.yaml")
+    for point in (each for each in UNSEEN[:20] if each["x1"] > 0.25):
+        study.add(point, {"a": point["x1"] - 0.2, "b": point["x2"] ** 2})
+    assert bocli("report").strip().endswith("report.html")
+    analysis = json.loads(bocli("tolerance", "x1=0.25", "x2=0.5", "--sd", "x1=0.05", "--json"))
+    assert analysis["p_no_crash"] == pytest.approx(0.841, abs=0.01)

@@ -13,7 +13,7 @@ from bocli.surrogate.fitting import Fit, fit
 FEWEST_FOR_EVIDENCE = 10
 _LEAST_NOISE_SHARE = 0.005  # of the observations' standard deviation
 _DECISIVE_LOG_ODDS = 2.5
-_LEAST_JITTER = 0.4  # of the fitted noise; that of white noise is 0.95
+_LEAST_JITTER = 0.25  # of the fitted noise; that of white noise is 0.95
 
 
 def known_noisy(observations: Observations) -> bool | None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.commands import bocli, configure, trials
+from tests.commands import bocli, configure, imported, trials
 
 PLANE = {"x": {"min": 0, "max": 1}, "y": {"min": 0, "max": 1}}
 BOWL = "echo f = {{cosh(3 * (x - 0.3)) + (y - 0.6)**2}}"
@@ -32,3 +32,12 @@ def test_a_study_that_still_gains_goes_on():
     configure(parameters={"u": {"size": 4, "min": -2, "max": 2}}, command=valley, budget=20, stop={"converged": True})
     assert "converged" not in bocli("run")
     assert len(trials()) == 20
+
+
+@pytest.mark.parametrize("goal", ["learn", "minimize"])
+def test_imported_rows_do_not_end_a_study_before_its_first_run(goal):
+    configure(parameters=PLANE, command=BOWL, objectives={"f": goal}, budget=3, stop={"converged": True})
+    corner = 0.2 * np.random.default_rng(0).random((20, 2))
+    imported("x,y,f\n" + "".join(f"{x},{y},{np.cosh(3 * (x - 0.3)) + (y - 0.6) ** 2}\n" for x, y in corner))
+    assert "converged" not in bocli("run")
+    assert len(trials()) == 23
