@@ -2,6 +2,7 @@
 
 import json
 import math
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -41,6 +42,7 @@ def test_a_trial_that_meets_a_noisy_limit_by_luck_is_passed_over_and_that_is_sai
     lucky = study.add({"x1": 0.46, "x2": 0.46}, {"f": 2 * 0.46**2, "c": 1.01})
     assert json.loads(bocli("best", "--json"))[0]["parameters"]["x1"] > 0.5
     assert f"Trial {lucky.id} meets the limit on c only within its noise" in bocli("best")
+    assert "meets the limit on c only within its noise" in Path(bocli("report").strip()).read_text()
 
 
 def fine(point):

@@ -113,5 +113,7 @@ def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:
         yield f"has no {listed(missing)}"
     elif broken := [each.text[:_LONGEST_CONSTRAINT] for each in problem.constraints if not each.holds(values)]:
         yield f"breaks {listed(broken)}"
+    elif trial.id in findings.estimates.unsure:
+        yield f"meets the limit on {findings.estimates.unsure[trial.id]} only within its noise"
     if not problem.contains(trial.parameters):
         yield "outside today's bounds, steps or choices"
