@@ -28,7 +28,7 @@ PARTS = {
     "no-local-move": patch.object(policy, "LOCAL", policy.NEUTRAL),
     "no-trend-move": patch.object(policy, "TREND", policy.NEUTRAL),
     "no-stall-escape": patch.object(MOVES, "_has_stalled", return_value=False),
-    "no-plateau-avoidance": patch.object(global_move, "PLATEAU_RADIUS", 0),
+    "no-plateau-avoidance": patch.object(policy, "PLATEAU_RADIUS", 0),
     "no-boundary-penalty": patch.object(MOVES, "_boundary_weight", return_value=0),
 }
 SETTINGS = {

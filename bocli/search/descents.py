@@ -83,16 +83,20 @@ class Descents:
         return min(claims, key=lambda claim: claim[0])[1] if claims else None
 
     def _extend(self, descent: Descent, row: int) -> None:
-        """Adds a trial. If a model chose it, the radius grows after a success, and shrinks after a failure."""
+        """Adds a trial. If a model chose it, the radius grows after a success, and shrinks after a failure.
+
+        A tie is neither: the step was too short for the solver to resolve.
+        """
         step, centre = self._distance(row, descent.centre), descent.centre
         is_within = step <= 1.05 * descent.radius
         # If the penalty is too light, the way back from an infeasible centre never lowers the merit.
         is_restoring = is_within and self._penalties[row] < 0.5 * self._penalties[centre]
         is_success = self.merits[row] < self.merits[centre] or (is_restoring and np.isfinite(self.merits[row]))
+        is_worse = step > 0 and self.merits[row] > self.merits[centre]
         descent.centres.append(row if is_success else centre)
         if self._dataset.searched[row] and is_success:
             descent.radius = min(max(GROWTH * step, descent.radius), LARGEST_RADIUS * self._diagonal)
-        elif self._dataset.searched[row] and is_within and step and not lacks_slopes(self._dataset, row):
+        elif self._dataset.searched[row] and is_within and is_worse and not lacks_slopes(self._dataset, row):
             descent.radius = max(SHRINKAGE * step, descent.radius / 2)
 
 

@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from bocli.acquisition.acquisition import Acquisition
 from bocli.acquisition.build import Step, build_acquisition
@@ -21,7 +20,6 @@ BOUNDARY_TRIALS, LONE_BOUNDARY_WEIGHT = 5, 4.0
 """The boundary penalty has a weight of 1 up to this many trials, and then fades. A lone objective's is heavier."""
 FINE_SHARE, COARSE_SHARE, SHARE_OF_NOISE = 1e-6, 1e-4, 0.7
 """The least hope that is worth a run: as shares of what the study has gained, which take turns, and of the noise."""
-PLATEAU_RADIUS, MOST_TIES = 0.03, 3
 _FEWEST_TO_STALL, _MOST_COMPARED = 6, 100
 _RANKING_TOLERANCE = 0.05  # in Kendall's τ
 
@@ -37,15 +35,12 @@ class GlobalMoves:
         """The acquisition that stands for the search in plots and advice, on the surrogate's own models."""
         return self._acquisition(NEUTRAL, self._own_models, rng)
 
-    def ranked(self, move: Move, is_new: Callable[[Array], Array], rng: np.random.Generator) -> Array:
+    def ranked(self, move: Move, is_wanted: Callable[[Array], Array], rng: np.random.Generator) -> Array:
         """Encoded points, best first. A move that would gain next to nothing gives way to an exploring one."""
         models = [self._trend_model] if move.trend and self._is_lone else self._models
-        maximizer = Maximizer(
-            self._acquisition(move, models, rng), self._region, lambda u: is_new(u) & self._off_plateau(u)
-        )
-        ranked = maximizer.ranked(rng)
+        ranked = Maximizer(self._acquisition(move, models, rng), self._region, is_wanted).ranked(rng)
         if move != EXPLORE and self._is_lone and len(ranked) and self._has_stalled(models[0], ranked[0]):
-            return self.ranked(EXPLORE, is_new, rng)
+            return self.ranked(EXPLORE, is_wanted, rng)
         return ranked
 
     def _acquisition(self, move: Move, models: Sequence[Model], rng: np.random.Generator) -> Acquisition:
@@ -100,17 +95,6 @@ class GlobalMoves:
         )
         coarse = max(COARSE_SHARE * gained, SHARE_OF_NOISE * detailed.noise_at(best))
         return bool(current - hoped_for < (coarse if self._dataset.progress.spent % 2 else FINE_SHARE * gained))
-
-    def _off_plateau(self, u: Array) -> Array:
-        """A mask of the points that are clear of distinct points that tie for the best value.
-
-        A coarse mesh or a few printed digits make flat plateaus, on which a smooth model keeps seeing a slope.
-        """
-        points, costs = self._dataset.ranking if self._is_lone else (u[:0], np.empty(0))
-        tied = np.unique(points[costs == costs[:1]], axis=0)[:_MOST_COMPARED]
-        if len(tied) < 2:
-            return np.ones(len(u), dtype=bool)
-        return np.asarray(cdist(u, tied).min(axis=1) > PLATEAU_RADIUS * min(len(tied) - 1, MOST_TIES))
 
 
 def _rank_correlation(model: Model) -> float:

@@ -6,9 +6,15 @@ A policy holds no state, so a proposal depends on the data set alone.
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
+from bocli.arrays import Array
 from bocli.config.settings import SearchSettings
 from bocli.surrogate.dataset import Dataset
+
+PLATEAU_RADIUS, MOST_TIES = 0.03, 3
+"""How far proposals keep from a plateau, for each tie up to the most."""
+_MOST_COMPARED = 100
 
 
 @dataclass(frozen=True)
@@ -75,3 +81,16 @@ def has_gradients(dataset: Dataset) -> bool:
         or dataset.formula(*(each.quantity for each in dataset.outcome_constraints)).outputs
     )
     return any(np.isfinite(dataset.observations(name).gradients[-5:]).any() for name in names)
+
+
+def off_plateau(dataset: Dataset, u: Array) -> Array:
+    """A mask of the points that are clear of distinct points that tie for a lone objective's best value.
+
+    A coarse mesh or a few printed digits make flat plateaus, on which a smooth model keeps seeing a slope.
+    """
+    is_lone = len(dataset.problem.objectives) == len(dataset.problem.optimized) == 1
+    points, costs = dataset.ranking if is_lone else (u[:0], np.empty(0))
+    tied = np.unique(points[costs == costs[:1]], axis=0)[:_MOST_COMPARED]
+    if len(tied) < 2:
+        return np.ones(len(u), dtype=bool)
+    return np.asarray(cdist(u, tied).min(axis=1) > PLATEAU_RADIUS * min(len(tied) - 1, MOST_TIES))

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,7 +13,7 @@ from bocli.config.settings import SearchSettings
 from bocli.problem.problem import Problem
 from bocli.search.global_move import GlobalMoves
 from bocli.search.local_move import local_move
-from bocli.search.policy import EXPLORE, NEUTRAL, cycle, has_gradients, is_structured
+from bocli.search.policy import EXPLORE, NEUTRAL, cycle, has_gradients, is_structured, off_plateau
 from bocli.space.conditional import space_of
 from bocli.space.designs import InitialDesign, compact_design, default_size, farthest_first, star
 from bocli.space.encoding import Decoded
@@ -92,12 +92,16 @@ class Strategy:
             moves = cycle(dataset, self.settings)
             # A trust region round the best trial may not reach the held values.
             move = NEUTRAL if region.space.held else EXPLORE if explore else moves[dataset.progress.spent % len(moves)]
+
+            def is_wanted(u: Array) -> Array:
+                return np.asarray(is_new(u, taken) & off_plateau(dataset, u))
+
             with suppress(np.linalg.LinAlgError):
                 if move.local:
-                    yield local_move(surrogate, region, rng), True
+                    points = local_move(surrogate, region, rng)
+                    yield points[is_wanted(points)], True
             with suppress(np.linalg.LinAlgError):
-                global_moves = GlobalMoves(surrogate, self.settings.acquisition, region)
-                yield global_moves.ranked(move, partial(is_new, taken=taken), rng), True
+                yield GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng), True
         for _ in range(_SPACE_FILLING_ATTEMPTS):
             yield farthest_first(region, dataset.x, rng), False
 

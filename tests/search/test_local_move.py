@@ -55,3 +55,12 @@ def test_the_first_steps_show_a_slope_in_every_direction():
 
     trials = np.array(points(run(optimizer(12, constraints=["g <= 0.9"]), solver, 13)))
     assert np.linalg.svd(trials[1:] - trials[0], compute_uv=False).min() > 0.02
+
+
+def test_a_descent_does_not_spend_its_runs_on_one_terrace_of_a_coarse_mesh():
+    def terraces(point):
+        return float(np.round(10 * (np.array(list(point.values())) - [0.2, 0.75, 0.3])) ** 2 @ [9, 3, 1])
+
+    trials = np.array(points(run(optimizer(3), terraces, 24)))
+    gaps = np.linalg.norm(trials[:, None] - trials, axis=2) + np.eye(24)
+    assert (gaps.min(axis=1) < 0.02).sum() <= 4

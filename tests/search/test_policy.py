@@ -9,7 +9,7 @@ import pytest
 
 from bocli.config.settings import AcquisitionSettings
 from bocli.search.global_move import GlobalMoves
-from bocli.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, TREND, cycle
+from bocli.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, TREND, cycle, off_plateau
 from bocli.space.exhaustion import is_new
 from bocli.space.region import Region
 from bocli.trial import Origin, Status, Trial
@@ -69,7 +69,7 @@ def test_each_tie_for_the_best_value_rules_out_a_wider_plateau(ties, allowed):
     values = iter([0.0] * ties + [1.0] * 5)
     surrogate = replace(BOWL, solver=lambda p: {"f": next(values)}).surrogate(trials=5)
     beside = surrogate.dataset.x[0] + np.array([[0.02, 0], [0.05, 0]])
-    assert moves_of(surrogate)._off_plateau(beside).tolist() == allowed
+    assert off_plateau(surrogate.dataset, beside).tolist() == allowed
 
 
 def test_copies_of_the_best_trial_are_no_plateau():
