@@ -12,16 +12,18 @@ from scipy.spatial.distance import cdist
 from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
 from bocli.problem.expression import Expression
-from bocli.search.descents import FIRST_RADIUS, Descents
+from bocli.search.descents import FIRST_RADIUS, Descent, Descents
 from bocli.search.policy import lacks_slopes
 from bocli.space.exhaustion import SAME_POINT
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
-from bocli.surrogate.fitting import Ball
+from bocli.surrogate.fitting import NEAR_PER_COLUMN, Ball
 from bocli.surrogate.limits import SURE_SIGMAS
 from bocli.surrogate.surrogate import Surrogate
 
-SHORT_STEP = 0.1
+NEAR_SHARE = 0.6
+"""The share of the trials that a trust region holds, as far as the local models do."""
+SHORT_STEP = 0.3
 """A step within this share of the radius teaches little, and so is taken again on hopeful models."""
 HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
 """By how many standard deviations a hopeful model is better than the mean: usually, and beside running trials."""
@@ -48,13 +50,24 @@ def local_move(
     for descent in descents.promising(patience)[: None if len(aim.units) == 1 and least_gain is None else 1]:
         first = costs[np.isfinite(costs)][:10]
         least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
-        ball = Ball(dataset.x[descent.centre].clip(0, 1), descent.radius)
+        ball = _trust_region(dataset, descent)
         points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
         if len(points) and lacks_slopes(dataset, len(dataset.x)):
             points = _sidestep(points[0], ball, dataset, region, rng)
         if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
             return points
     return dataset.x[:0]
+
+
+def _trust_region(dataset: Dataset, descent: Descent) -> Ball:
+    """The descent's ball. Without gradients it is widened to hold the nearer trials, up to the first radius.
+
+    On ripples or mesh noise steps fail by chance, and the radius alone would shrink until no slope could be seen.
+    """
+    centre, width = dataset.x[descent.centre].clip(0, 1), dataset.space.width
+    distances = np.sort(np.linalg.norm(dataset.x[dataset.done] - centre, axis=1))
+    reach = min(distances[min(int(NEAR_SHARE * len(distances)), NEAR_PER_COLUMN * width)], FIRST_RADIUS * width**0.5)
+    return Ball(centre, descent.radius if dataset.gradients else max(descent.radius, reach))
 
 
 def _sidestep(point: Array, ball: Ball, dataset: Dataset, region: Region, rng: np.random.Generator) -> Array:

@@ -11,6 +11,7 @@ from scipy.spatial.distance import cdist
 from bocli.arrays import Array
 from bocli.config.settings import SearchSettings
 from bocli.surrogate.dataset import Dataset
+from bocli.surrogate.surrogate import Surrogate
 
 PLATEAU_RADIUS, MOST_TIES = 0.03, 3
 """How far proposals keep from a plateau, for each tie up to the most."""
@@ -63,6 +64,12 @@ def is_structured(dataset: Dataset) -> bool:
     formulas = (dataset.formula(each.name) for each in dataset.problem.optimized)
     has_limits = any(each.on_outputs for each in dataset.problem.constraints)
     return has_limits or not all(each.is_rescaling() for each in formulas)
+
+
+def is_lost_in_noise(surrogate: Surrogate) -> bool:
+    """Whether a descent would have only noisy scores to go by. Its centre would then be a lucky trial."""
+    dataset, objective = surrogate.dataset, surrogate.dataset.problem.optimized[0]
+    return not dataset.gradients and not is_structured(dataset) and surrogate.is_noisy(objective.name)
 
 
 def lacks_slopes(dataset: Dataset, trials: int) -> bool:

@@ -13,7 +13,7 @@ from bocli.config.settings import SearchSettings
 from bocli.problem.problem import Problem
 from bocli.search.global_move import GlobalMoves
 from bocli.search.local_move import local_move
-from bocli.search.policy import EXPLORE, NEUTRAL, cycle, has_gradients, is_structured, off_plateau
+from bocli.search.policy import EXPLORE, NEUTRAL, cycle, has_gradients, is_lost_in_noise, is_structured, off_plateau
 from bocli.space.conditional import space_of
 from bocli.space.designs import InitialDesign, compact_design, default_size, farthest_first, star
 from bocli.space.encoding import Decoded
@@ -97,7 +97,7 @@ class Strategy:
                 return np.asarray(is_new(u, taken) & off_plateau(dataset, u))
 
             with suppress(np.linalg.LinAlgError):
-                if move.local:
+                if move.local and not is_lost_in_noise(surrogate):
                     points = local_move(surrogate, region, rng)
                     yield points[is_wanted(points)], True
             with suppress(np.linalg.LinAlgError):

@@ -29,7 +29,7 @@ LONG_HISTORY = 500
 _THRIFTY_FOR_OBJECTIVE, _THRIFTY_FOR_OTHERS, _THRIFTY_FOR_HYPERPARAMETERS = 1000, 400, 96
 _TELLING_ROWS = 64
 _LARGEST_RATIO = 1e4
-_NEAR_PER_COLUMN = 4
+NEAR_PER_COLUMN = 4
 _FEW_STEPS = 30  # for a local or shared fit, where more gain nothing
 _WINDOW = 3.5  # the width of uniformly spread points, in their standard deviations
 
@@ -170,7 +170,7 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
             data, posterior, inferred = local_posterior(first, ball.centre, ball.radius)
             return Fit(spec, [data], (posterior,), inferred)
         width = first.x.shape[1]
-        count = min(_NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
+        count = min(NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
         rows = _nearest(first, ball.centre, count)
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
         window, kept = (*ball.centre.tolist(), _WINDOW * spread), [each.select(rows) for each in outputs]

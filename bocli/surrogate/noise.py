@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from bocli.arrays import Array
 from bocli.surrogate.dataset import Observations
@@ -57,10 +57,10 @@ def _jitter(dense: Fit) -> Array:
     Noise differs however close two trials are. The misfit of a jump, a rounded value or a ripple does not.
     """
     posterior, x = dense.samples[0], dense.outputs[0].x
-    distances, neighbours = KDTree(x).query(x, [2])
-    closest = np.argsort(distances[:, 0], kind="stable")[: max(len(x) // 2, FEWEST_FOR_EVIDENCE)]
+    distances, neighbours = _nearest_others(x)
+    closest = np.argsort(distances, kind="stable")[: max(len(x) // 2, FEWEST_FOR_EVIDENCE)]
     residuals = posterior.z - posterior.means(x)
-    return np.asarray(np.median(np.abs(residuals[closest] - residuals[neighbours[closest, 0]]), axis=0))
+    return np.asarray(np.median(np.abs(residuals[closest] - residuals[neighbours[closest]]), axis=0))
 
 
 def _log_posterior(dense: Fit) -> float:
@@ -72,6 +72,12 @@ def _is_white_noise(dense: Fit) -> bool:
     """Whether nine points in ten lie over two length scales from any other, so that the kernel only mimics noise."""
     assert dense.process is not None
     _, length_scales = dense.process.prior.named(dense.inferred.thetas[0])[0]
-    scaled = dense.process.x / length_scales[dense.spec.groups]
-    distances, _ = KDTree(scaled).query(scaled, 2)  # the nearest neighbour of each point is itself
-    return bool(np.quantile(distances[:, 1], 0.1) > 2)
+    distances, _ = _nearest_others(dense.process.x / length_scales[dense.spec.groups])
+    return bool(np.quantile(distances, 0.1) > 2)
+
+
+def _nearest_others(x: Array) -> tuple[Array, Array]:
+    """Each point's distance to the nearest other, and its index. SciPy's KDTree has crashed on a search's trials."""
+    distances = cdist(x, x)
+    np.fill_diagonal(distances, np.inf)
+    return distances.min(axis=1), distances.argmin(axis=1)

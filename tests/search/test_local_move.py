@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.sample_studies import box
-from tests.search.studies import best, optimizer, points, run
+from tests.search.studies import best, bowl, optimizer, points, run
 
 CASES = {"cases": {"a": {"w": 1}, "b": {"w": 2}}, "outputs": {"cd": {}}}
 
@@ -57,10 +57,10 @@ def test_the_first_steps_show_a_slope_in_every_direction():
     assert np.linalg.svd(trials[1:] - trials[0], compute_uv=False).min() > 0.02
 
 
-def test_a_descent_does_not_spend_its_runs_on_one_terrace_of_a_coarse_mesh():
-    def terraces(point):
-        return float(np.round(10 * (np.array(list(point.values())) - [0.2, 0.75, 0.3])) ** 2 @ [9, 3, 1])
-
-    trials = np.array(points(run(optimizer(3), terraces, 24)))
-    gaps = np.linalg.norm(trials[:, None] - trials, axis=2) + np.eye(24)
-    assert (gaps.min(axis=1) < 0.02).sum() <= 4
+def test_no_run_is_spent_on_the_terrace_of_a_coarse_mesh_where_two_have_tied():
+    study = optimizer()
+    earlier = [*np.random.default_rng(0).random((9, 2)).tolist(), [0.79, 0.21], [0.81, 0.2]]
+    for x, y in earlier:
+        study.add({"x1": x, "x2": y}, round(bowl({"x1": x, "x2": y}), 2))
+    trials = np.array(points(run(study, lambda point: round(bowl(point), 2), 3)))
+    assert np.linalg.norm(trials[:, None] - earlier[-2:], axis=2).min() > 0.03
