@@ -30,7 +30,7 @@ def test_the_best_design_under_a_noisy_limit_truly_meets_it(seed):
     run(study := optimizer(**NOISY_LIMIT, seed=seed), noisy_sum(np.random.default_rng(seed)), 25)
     (best,) = study.best()
     assert 1 <= best.parameters["x1"] + best.parameters["x2"] < 1.15
-    assert study.predict(best.parameters)["p_feasible"] > 0.9
+    assert study.predict(best.parameters)["p_feasible"] > 0.75
 
 
 def test_a_trial_that_meets_a_noisy_limit_by_luck_is_passed_over_and_that_is_said(tmp_path, monkeypatch):

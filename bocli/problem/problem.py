@@ -219,6 +219,11 @@ class Problem:
     def optimized(self) -> tuple[Objective, ...]:
         return tuple(objective for objective in self.objectives if objective.goal is not Goal.LEARN)
 
+    @property
+    def has_lone_objective(self) -> bool:
+        """Whether there is just one objective, which is minimized or maximized."""
+        return len(self.objectives) == len(self.optimized) == 1
+
     @cached_property
     def unordered(self) -> frozenset[str]:
         """The names of the parameters whose choices are not all numbers."""

@@ -29,7 +29,7 @@ class GlobalMoves:
 
     def __init__(self, surrogate: Surrogate, settings: AcquisitionSettings, region: Region) -> None:
         self._surrogate, self._dataset, self._settings, self._region = surrogate, surrogate.dataset, settings, region
-        self._is_lone = len(self._dataset.problem.objectives) == len(self._dataset.problem.optimized) == 1
+        self._is_lone = self._dataset.problem.has_lone_objective
 
     def neutral_acquisition(self, rng: np.random.Generator) -> Acquisition:
         """The acquisition that stands for the search in plots and advice, on the surrogate's own models."""

@@ -15,6 +15,8 @@ from bocli.surrogate.surrogate import Surrogate
 
 PLATEAU_RADIUS, MOST_TIES = 0.03, 3
 """How far proposals keep from a plateau, for each tie up to the most."""
+ELSEWHERE = 0.1
+"""How far a run that tests convergence keeps from the best trial, as a share of the cube's diagonal."""
 _MOST_COMPARED = 100
 
 
@@ -95,9 +97,14 @@ def off_plateau(dataset: Dataset, u: Array) -> Array:
 
     A coarse mesh or a few printed digits make flat plateaus, on which a smooth model keeps seeing a slope.
     """
-    is_lone = len(dataset.problem.objectives) == len(dataset.problem.optimized) == 1
-    points, costs = dataset.ranking if is_lone else (u[:0], np.empty(0))
+    points, costs = dataset.ranking if dataset.problem.has_lone_objective else (u[:0], np.empty(0))
     tied = np.unique(points[costs == costs[:1]], axis=0)[:_MOST_COMPARED]
     if len(tied) < 2:
         return np.ones(len(u), dtype=bool)
     return np.asarray(cdist(u, tied).min(axis=1) > PLATEAU_RADIUS * min(len(tied) - 1, MOST_TIES))
+
+
+def elsewhere(dataset: Dataset, u: Array) -> Array:
+    """A mask of the points that are far from a lone objective's best trial. A sure model would only polish that one."""
+    best = dataset.ranking[0][:1] if dataset.problem.has_lone_objective else u[:0]
+    return np.asarray((cdist(u, best) > ELSEWHERE * np.sqrt(u.shape[1])).all(axis=1))

@@ -13,7 +13,16 @@ from bocli.config.settings import SearchSettings
 from bocli.problem.problem import Problem
 from bocli.search.global_move import GlobalMoves
 from bocli.search.local_move import local_move
-from bocli.search.policy import EXPLORE, NEUTRAL, cycle, has_gradients, is_lost_in_noise, is_structured, off_plateau
+from bocli.search.policy import (
+    EXPLORE,
+    NEUTRAL,
+    cycle,
+    elsewhere,
+    has_gradients,
+    is_lost_in_noise,
+    is_structured,
+    off_plateau,
+)
 from bocli.space.conditional import space_of
 from bocli.space.designs import InitialDesign, compact_design, default_size, farthest_first, star
 from bocli.space.encoding import Decoded
@@ -101,16 +110,18 @@ class Strategy:
                     points = local_move(surrogate, region, rng)
                     yield points[is_wanted(points)], True
             with suppress(np.linalg.LinAlgError):
-                yield GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng), True
+                points = GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng)
+                if explore:
+                    yield points[elsewhere(dataset, points)], True
+                yield points, True
         for _ in range(_SPACE_FILLING_ATTEMPTS):
             yield farthest_first(region, dataset.x, rng), False
 
     @property
     def _chooses_design(self) -> bool:
         """Whether the config leaves a lone objective's design to bocli. Any other design covers the whole box."""
-        problem, settings = self.region.problem, self.settings
-        is_lone = len(problem.objectives) == len(problem.optimized) == 1
-        return is_lone and settings.design == "sobol" and settings.design_size is None
+        settings = self.settings
+        return self.region.problem.has_lone_objective and settings.design == "sobol" and settings.design_size is None
 
     @cached_property
     def design(self) -> InitialDesign:

@@ -15,20 +15,25 @@ LONGEST_STEP = 0.11
 """As a share of the cube's diagonal. Over a longer step, ripples in a right gradient look like a contradiction."""
 SLACK = 1.6
 """The factor by which a change may lie outside its two predictions."""
+GROSS = 20.0
+"""A change this many times larger or smaller than the mean prediction shows a wrong unit, however the two differ."""
 NEEDED, OUT_OF = 3, 4
-_EARLY_PAIRS, _LEAST_SHARE_OF_RANGE = 6, 0.003
+_EARLY_PAIRS, _LEAST_SHARE_OF_RANGE, _MOST_SPREAD = 6, 0.003, 0.5
 _MOST_TRIALS = 300
 
 
 def contradiction(data: Observations, levels: Array) -> str | None:
     """What is wrong with a quantity's gradients, if most of a few pairs of trials in a row disprove them.
 
-    `levels` labels each row of the data set. Only rows with the same label are compared.
+    `levels` labels each row of the data set. Only rows with the same label are compared. A pair whose two predictions
+    differ much counts only if it is grossly wrong.
     """
     verdicts = []
     for observed, one, other in _informative_pairs(data, levels[data.rows]):
         ratio, spread = 2 * observed / (one + other), abs((one - other) / (one + other))
-        verdicts.append(None if (1 - spread) / SLACK <= ratio <= (1 + spread) * SLACK else ratio)
+        is_gross = not 1 / GROSS < abs(ratio) < GROSS
+        if is_gross or spread < _MOST_SPREAD:
+            verdicts.append(None if (1 - spread) / SLACK <= ratio <= (1 + spread) * SLACK and not is_gross else ratio)
         if len(ratios := [each for each in verdicts[-OUT_OF:] if each is not None]) >= NEEDED:
             return _advice(float(np.median(ratios)))
     return None
@@ -47,7 +52,7 @@ def _advice(ratio: float) -> str:
 def _informative_pairs(data: Observations, levels: Array) -> Iterator[tuple[float, float, float]]:
     """For each trial and its nearest earlier one, the observed change and the changes that their gradients predict.
 
-    A pair is left out if the step is too long, the change too small, or the two predictions too different.
+    A pair is left out if the step is too long or the change too small.
     """
     has_gradient, columns = data.known_derivatives
     rows = np.flatnonzero(has_gradient)[:_MOST_TRIALS]
@@ -62,11 +67,12 @@ def _informative_pairs(data: Observations, levels: Array) -> Iterator[tuple[floa
             continue
         step, ends = (x[later] - x[earlier])[columns], gradients[[earlier, later]]
         (one, other), observed = (ends @ step).tolist(), float(y[later] - y[earlier])
-        # Late steps are small, and the solver's noise may be all that they show.
-        floor = _LEAST_SHARE_OF_RANGE * np.ptp(y[: later + 1]) if later > _EARLY_PAIRS else 0.0
+        # Late steps are small, and the solver's noise may be all that they show. The range is in the gradients' unit.
+        extent = min(np.ptp(y[: later + 1]), np.abs(gradients[: later + 1]).sum(axis=1).max())
+        floor = _LEAST_SHARE_OF_RANGE * extent if later > _EARLY_PAIRS else 0.0
         is_sizeable = abs(one + other) / 2 > max(floor, _likely_error(ends, step))
         is_noise = abs(observed - (one + other) / 2) < 3 * np.hypot(errors[earlier], errors[later])
-        if is_sizeable and not is_noise and abs(one - other) < 0.5 * abs(one + other):
+        if is_sizeable and not is_noise:
             yield observed, one, other
 
 

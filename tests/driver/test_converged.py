@@ -21,7 +21,7 @@ def test_a_converged_study_explores_and_then_ends_for_good(parallel):
     ended = [trial for trial in trials() if trial.status.ended]
     assert 13 <= len(ended) <= 45
     assert min(trial.outputs["f"] for trial in ended) == pytest.approx(1, abs=1e-3)
-    assert np.median([np.hypot(each.parameters["x"] - 0.3, each.parameters["y"] - 0.6) for each in ended[-3:]]) > 0.01
+    assert min(np.hypot(each.parameters["x"] - 0.3, each.parameters["y"] - 0.6) for each in ended[-3:]) > 0.1
     assert "converged" in bocli("run")
     assert ended == [trial for trial in trials() if trial.status.ended]
 

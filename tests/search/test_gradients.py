@@ -184,6 +184,7 @@ def test_predictions_are_far_better_with_gradients(goal):
     [
         (lambda gradient: -gradient, "sign"),
         (lambda gradient: gradient / 1000, "scale"),
+        (lambda gradient: gradient * 57.3, "scale"),
         (lambda gradient: np.roll(gradient, 3), "order"),
     ],
 )
@@ -192,7 +193,7 @@ def test_gradients_that_contradict_the_values_are_reported_once(spoil, words, ca
         outputs, gradients = bowl(point)
         return outputs, {"f": spoil(gradients["f"]["u"])}
 
-    run(Optimizer(config()), solver, 10)
+    run(Optimizer(config()), solver, 14)
     (warning,) = caplog.messages
     assert "gradients of f contradict" in warning
     assert words in warning
