@@ -37,7 +37,8 @@ class Step:
 
     `sigma_scale` multiplies the objectives' σ: below 1 the step exploits the mean, and above 1 it explores.
     `boundary_weight` is the weight of the penalty on the faces of the box. `reference_margin` places the
-    hypervolume's reference point beyond the ends of the Pareto front, in units of the front's extent.
+    hypervolume's reference point beyond the ends of the Pareto front, in units of the front's extent. With
+    `candidates`, it lies beyond the front of those points too.
     """
 
     objectives: Sequence[Model]
@@ -45,6 +46,7 @@ class Step:
     sigma_scale: float = 1.0
     boundary_weight: float = 0.0
     reference_margin: float = 0.25
+    candidates: Array | None = None
 
 
 def build_acquisition(surrogate: Surrogate, step: Step, region: Region, rng: np.random.Generator) -> Acquisition:
@@ -194,7 +196,9 @@ class _Builder:
 
         For an objective that also has a constraint, the reference is that constraint's bound.
         """
-        margin = self.step.reference_margin
+        margin, candidates = self.step.reference_margin, self.step.candidates
+        if candidates is not None and len(candidates):
+            front = np.vstack([front, non_dominated(np.hstack([each.means(candidates) for each in predictives]))])
         reference = front.max(axis=0) + margin * spreads
         for index, (objective, predictive) in enumerate(zip(self.dataset.problem.optimized, predictives, strict=True)):
             costs = predictive.from_latent(front[:, index])

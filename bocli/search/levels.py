@@ -108,13 +108,14 @@ class _Choice:
         has_stalled, has_slopes = self._has_stalled(), has_gradients(self.data)
         if designs < opening and not (has_stalled and has_slopes):
             return None
+        is_front = len(self.problem.optimized) > 1  # it has only as many designs as have run at the last level
         for level in reversed(self.affordable[1:]):
             since = np.flatnonzero(table.levels >= level).max(initial=-1) + 1
             spent = np.array(table.costs)[table.levels[since:]].sum() / table.costs[level]
             # Without gradients, a search needs a few runs for each parameter to make use of a correction.
             most = max(MOST_BETWEEN, 0 if has_slopes else 2 * (self.dimensions + 2) * cost / table.costs[level])
             least = LEAST_BETWEEN if level == self.affordable[1] else 1
-            if spent + _ROUNDING >= (least if has_stalled else most):
+            if spent + _ROUNDING >= (least if has_stalled else 1 if is_front else most):
                 return level
         return None
 
@@ -152,7 +153,8 @@ class _Choice:
         data = replace(data, feasible=rivals if rivals.any() else data.feasible, problem=problem)
         search, rng = self.search, np.random.default_rng([self.search.seed, self.number])
         surrogate = Surrogate.of(data, search.settings, search.seed, thrifty=True)
-        step = Step([surrogate.model(each.name) for each in problem.optimized], search.settings.acquisition)
+        models = [surrogate.model(each.name) for each in problem.optimized]
+        step = Step(models, search.settings.acquisition, candidates=self.corrected.x[self.corrected.feasible])
         scores += build_acquisition(surrogate, step, search.region, rng).values(u)
         for name in (each.name for each in self.problem.objectives if each.goal is Goal.LEARN):
             scores += np.log(surrogate.model(name).predict(u).sd + 1e-300)
