@@ -108,14 +108,14 @@ class _Choice:
         has_stalled, has_slopes = self._has_stalled(), has_gradients(self.data)
         if designs < opening and not (has_stalled and has_slopes):
             return None
-        is_front = len(self.problem.optimized) > 1  # it has only as many designs as have run at the last level
+        is_eager = has_stalled or not self.problem.has_lone_objective  # a front or a model needs finer runs all over
         for level in reversed(self.affordable[1:]):
             since = np.flatnonzero(table.levels >= level).max(initial=-1) + 1
             spent = np.array(table.costs)[table.levels[since:]].sum() / table.costs[level]
             # Without gradients, a search needs a few runs for each parameter to make use of a correction.
             most = max(MOST_BETWEEN, 0 if has_slopes else 2 * (self.dimensions + 2) * cost / table.costs[level])
             least = LEAST_BETWEEN if level == self.affordable[1] else 1
-            if spent + _ROUNDING >= (least if has_stalled else 1 if is_front else most):
+            if spent + _ROUNDING >= (least if is_eager else most):
                 return level
         return None
 
@@ -125,7 +125,7 @@ class _Choice:
         window = 3 if has_gradients(data) else max(2, self.dimensions // 2 + 1)
         since = table.trials.ids[table.levels > self.base].max(initial=-1)
         newer = np.flatnonzero(data.searched & ~data.pending & (data.ids > since))
-        if len(self.problem.objectives) > 1 or not self.problem.optimized or len(newer) < window:
+        if not self.problem.has_lone_objective or len(newer) < window:
             return False
         merits = Descents(data, self.search.region, *Aim(np.zeros(1), np.ones(1)).costs(data)).merits
         first, before = (np.delete(merits, rows).min(initial=np.inf) for rows in (newer, newer[-window:]))
