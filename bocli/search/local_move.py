@@ -13,7 +13,7 @@ from bocli.acquisition.boxes import non_dominated
 from bocli.arrays import Array
 from bocli.problem.expression import Expression
 from bocli.search.descents import FIRST_RADIUS, Descent, Descents
-from bocli.search.policy import lacks_slopes
+from bocli.search.policy import is_structured, lacks_slopes
 from bocli.space.exhaustion import SAME_POINT
 from bocli.space.region import Region
 from bocli.surrogate.dataset import Dataset
@@ -23,6 +23,8 @@ from bocli.surrogate.surrogate import Surrogate
 
 NEAR_SHARE = 0.6
 """The share of the trials that a trust region holds, as far as the local models do."""
+STRUCTURED_REACH = 0.4
+"""A structured study's region need reach only this share of the way to them, since its long steps break limits."""
 SHORT_STEP = 0.3
 """A step within this share of the radius teaches little, and so is taken again on hopeful models."""
 HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
@@ -67,6 +69,7 @@ def _trust_region(dataset: Dataset, descent: Descent) -> Ball:
     centre, width = dataset.x[descent.centre].clip(0, 1), dataset.space.width
     distances = np.sort(np.linalg.norm(dataset.x[dataset.done] - centre, axis=1))
     reach = min(distances[min(int(NEAR_SHARE * len(distances)), NEAR_PER_COLUMN * width)], FIRST_RADIUS * width**0.5)
+    reach *= STRUCTURED_REACH if is_structured(dataset) else 1
     return Ball(centre, descent.radius if dataset.gradients else max(descent.radius, reach))
 
 
