@@ -26,7 +26,7 @@ NEAR_SHARE = 0.6
 STRUCTURED_REACH = 0.4
 """A structured study's region need reach only this share of the way to them, since its long steps break limits."""
 SHORT_STEP = 0.3
-"""A step within this share of the radius teaches little, and so is taken again on hopeful models."""
+"""Without gradients, a step within this share of the radius teaches little, and is taken again on hopeful models."""
 HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
 """By how many standard deviations a hopeful model is better than the mean: usually, and beside running trials."""
 LEAST_GAIN = 1e-6
@@ -142,6 +142,7 @@ class _Subproblem:
     def __init__(self, surrogate: Surrogate, region: Region, aim: Aim, ball: Ball) -> None:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
+        self._shortest = 0.0 if dataset.gradients else SHORT_STEP * ball.radius
         wanted = [
             (Expression.of_name(each.name), each.sign, origin, unit, 0.0)
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
@@ -169,7 +170,7 @@ class _Subproblem:
         hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
         beside_others = np.where(self._is_cost, -CROWDED_SIGMAS, self._sigmas)
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
-        is_short = np.linalg.norm(found.point - self._ball.centre) < SHORT_STEP * self._ball.radius
+        is_short = np.linalg.norm(found.point - self._ball.centre) < self._shortest
         if is_feasible and (is_short or found.gain <= least_gain):
             found = self._solve_whole(hopeful)
         is_worthless = found.gain <= least_gain if is_feasible else found.breach > 0.99
