@@ -23,10 +23,6 @@ from bocli.surrogate.surrogate import Surrogate
 
 NEAR_SHARE = 0.6
 """The share of the trials that a trust region holds, as far as the local models do."""
-STRUCTURED_REACH = 0.4
-"""A structured study's region need reach only this share of the way to them, since its long steps break limits."""
-SHORT_STEP = 0.3
-"""Without gradients, a step within this share of the radius teaches little, and is taken again on hopeful models."""
 HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
 """By how many standard deviations a hopeful model is better than the mean: usually, and beside running trials."""
 LEAST_GAIN = 1e-6
@@ -35,6 +31,23 @@ _SLACK_PRICE = 100.0
 _CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
 _CRASH_RADII = 4
 _AIMS, _BEYOND_THE_ENDS = 5, 1.3
+
+
+class Boldness(NamedTuple):
+    """How hard a descent resists short steps, which teach little where ripples or mesh noise hide the slope.
+
+    The trust region goes at least `reach` of the way to its nearer trials. A step within the share `short` of the
+    radius is taken again on hopeful models. Bold steps break limits, and a gradient makes any step informative.
+    """
+
+    reach: float
+    short: float
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        if dataset.gradients:
+            return cls(reach=0.0, short=0.0)
+        return cls(reach=0.4, short=0.1) if is_structured(dataset) else cls(reach=1.0, short=0.3)
 
 
 def local_move(
@@ -62,15 +75,14 @@ def local_move(
 
 
 def _trust_region(dataset: Dataset, descent: Descent) -> Ball:
-    """The descent's ball. Without gradients it is widened to hold the nearer trials, up to the first radius.
+    """The descent's ball. It is widened towards the nearer trials, up to the first radius.
 
     On ripples or mesh noise steps fail by chance, and the radius alone would shrink until no slope could be seen.
     """
     centre, width = dataset.x[descent.centre].clip(0, 1), dataset.space.width
     distances = np.sort(np.linalg.norm(dataset.x[dataset.done] - centre, axis=1))
     reach = min(distances[min(int(NEAR_SHARE * len(distances)), NEAR_PER_COLUMN * width)], FIRST_RADIUS * width**0.5)
-    reach *= STRUCTURED_REACH if is_structured(dataset) else 1
-    return Ball(centre, descent.radius if dataset.gradients else max(descent.radius, reach))
+    return Ball(centre, max(descent.radius, Boldness.of(dataset).reach * reach))
 
 
 def _sidestep(point: Array, ball: Ball, dataset: Dataset, region: Region, rng: np.random.Generator) -> Array:
@@ -142,7 +154,7 @@ class _Subproblem:
     def __init__(self, surrogate: Surrogate, region: Region, aim: Aim, ball: Ball) -> None:
         dataset, local = surrogate.dataset, Surrogate(surrogate.dataset, surrogate.spec, ball)
         self._region, self._ball = region, ball
-        self._shortest = 0.0 if dataset.gradients else SHORT_STEP * ball.radius
+        self._shortest = Boldness.of(dataset).short * ball.radius
         wanted = [
             (Expression.of_name(each.name), each.sign, origin, unit, 0.0)
             for each, origin, unit in zip(dataset.problem.optimized, aim.origins, aim.units, strict=True)
