@@ -26,6 +26,7 @@ HERE = Path(__file__).parent
 MOVES = global_move.GlobalMoves
 PARTS = {
     "no-local-move": patch.object(policy, "LOCAL", policy.NEUTRAL),
+    "no-trend-move": patch.object(policy, "TREND", policy.NEUTRAL),
     "no-stall-escape": patch.object(MOVES, "_has_stalled", return_value=False),
     "no-plateau-avoidance": patch.object(policy, "PLATEAU_RADIUS", 0),
     "no-boundary-penalty": patch.object(MOVES, "_boundary_weight", return_value=0),

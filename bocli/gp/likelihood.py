@@ -13,6 +13,7 @@ from bocli.gp.posterior import EXACT, Covariance, DensePosterior
 from bocli.gp.priors import Hyperparameter, Kind, Prior
 from bocli.gp.warp import LogitWarp, Warp, Warped
 
+_HETEROSCEDASTIC_NOISE = Hyperparameter("heteroscedastic noise", 1e-3, 16.0, 1e-12, 10.0, start=1e-2)
 _SIGNAL = Hyperparameter("signal", 0.1, 16.0, 1e-10, 1e6, kind=Kind.NOISE)
 _LARGEST_BAR = 1e6  # in ranges of the data; its square must not overflow
 
@@ -26,17 +27,21 @@ class Form(Enum):
     """It models a fitted monotone function of y."""
     LOGARITHMIC = auto()
     """The same, with a prior that favours the logarithm if y keeps its sign and varies by a large factor."""
+    HETEROSCEDASTIC = auto()
+    """It models y as it is, with extra noise whose deviation grows as y − min y, such as a coarse mesh causes."""
 
 
 class _Solved(NamedTuple):
     """The process at one θ. `residual` is L⁻¹(z − mean), for the Cholesky `factor` L of C.
 
-    C is K with two noise ratios on its diagonal: `noise` for all rows, and `bars` for the error bars.
+    C is K with three noise ratios on its diagonal: `noise` for all rows, `excess` for a heteroscedastic process, and
+    `bars` for the error bars.
     """
 
     warp: Warp
     warped: Warped
     noise: float
+    excess: Array
     bars: Array
     factor: Array
     mean: Array
@@ -49,7 +54,7 @@ class GaussianProcess:
     """The model warp(y) ~ N(mean, scale · C) of each column of the values y (n, k) at the points x.
 
     The outputs share C, and so one factorization. Each has its own warp, and a mean and a scale whose best values have
-    closed forms. θ holds the logarithms of the kernel's hyperparameters, of the noise ratio, and of those of the warps.
+    closed forms. θ holds the logarithms of the kernel's hyperparameters, of the noise ratio, and of those of the form.
 
     A single output may have `error_bars` (n,), which are its values' known standard deviations. The scale then has no
     closed form, and θ ends in its logarithm, over the squared range of z. Without `fit_noise` there is no other noise.
@@ -65,14 +70,17 @@ class GaussianProcess:
         error_bars: Array | None = None,
         fit_noise: bool = True,
     ) -> None:
-        self.kernel, self.x, self.y = kernel, x, y
+        self.kernel, self.x, self.y, self._form = kernel, x, y, form
         self.varies = np.ptp(y, axis=0) > 0
-        self._warp = (Warp if form is Form.PLAIN else LogitWarp).over(y)
+        self._warp = (LogitWarp if form in (Form.WARPED, Form.LOGARITHMIC) else Warp).over(y)
         self._bars = None if error_bars is None else error_bars.clip(0, _LARGEST_BAR * self._warp.span[0])
-        of_warp = self._warp.hyperparameters(y, form is Form.LOGARITHMIC)
-        self._of_warp = slice(kernel.size + 1, kernel.size + 1 + len(of_warp))
+        of_form, self._excess = self._warp.hyperparameters(y, form is Form.LOGARITHMIC), np.zeros(len(y))
+        if form is Form.HETEROSCEDASTIC:
+            squares = (self._warp.forward(y) ** 2).sum(axis=1)
+            of_form, self._excess = (_HETEROSCEDASTIC_NOISE,), squares / (squares.mean() or 1.0)
+        self._of_form = slice(kernel.size + 1, kernel.size + 1 + len(of_form))
         signal = [] if error_bars is None else [_SIGNAL]
-        self.prior = Prior([*kernel.hyperparameters, self._noise_prior(fit_noise), *of_warp, *signal])
+        self.prior = Prior([*kernel.hyperparameters, self._noise_prior(fit_noise), *of_form, *signal])
         self.starts = [self.prior.start]
         # A textbook kernel's likelihood often has a second mode, at long length scales and little noise. A periodic
         # kernel is not sent there, since that mode has a period far longer than the box.
@@ -110,13 +118,14 @@ class GaussianProcess:
         return self.kernel.gram(self.x)
 
     def _solve(self, theta: Array, matrix: Array) -> _Solved:
-        n, noise, warp = len(self.y), float(np.exp(theta[self.kernel.size])), self._warp.at(theta[self._of_warp])
+        n, noise, warp = len(self.y), float(np.exp(theta[self.kernel.size])), self._warp.at(theta[self._of_form])
         warped, bars, scale = warp.of_data(self.y), np.zeros(n), None
+        excess = self._excess * np.exp(theta[self._of_form][0]) if self._form is Form.HETEROSCEDASTIC else self._excess
         unit = np.exp(warped.log_slopes[0]) * warp.span  # the span on the latent scale, where an output is constant
         if self._bars is not None:
             scale = np.exp(theta[-1]) * np.where(self.varies, np.ptp(warped.z), unit) ** 2
             bars = (self._bars * np.exp(warped.log_slopes[:, 0])) ** 2 / scale
-        factor = cholesky(with_noise(matrix, noise + bars))
+        factor = cholesky(with_noise(matrix, noise + excess + bars))
         whitened = solve_lower(factor, np.column_stack([np.ones(n), warped.z]))
         ones, z = whitened[:, 0], whitened[:, 1:]
         mean = ones @ z / (ones @ ones)
@@ -126,7 +135,7 @@ class GaussianProcess:
             scale = np.where(self.varies, squares / n, (~self.varies * unit / n) ** 2)
         values = warped.log_slopes.sum(axis=0) - 0.5 * (squares / scale + n * np.log(2 * np.pi * scale))
         value = (values - np.log(factor.diagonal()).sum())[self.varies].sum()
-        return _Solved(warp, warped, noise, bars, factor, mean, scale, residual, float(value))
+        return _Solved(warp, warped, noise, excess, bars, factor, mean, scale, residual, float(value))
 
     def log_likelihood(self, theta: Array) -> float:
         """log p(y | θ), with the warps' Jacobians. A constant output says nothing of θ, and is left out."""
@@ -154,9 +163,8 @@ class GaussianProcess:
             by_signal = [0.5 * (np.sum(solved.residual**2 / solved.scale) - len(self.y)) - by_log_bars.sum()]
             by_range = (z_gradient[:, self.y.argmax()] - z_gradient[:, self.y.argmin()]) / np.ptp(solved.warped.z)
             by_warp += 2 * by_log_bars @ log_slope_gradient + 2 * by_signal[0] * by_range
-        gradient = np.concatenate(
-            [0.5 * pullback(weights), [solved.noise * by_diagonal.sum()], by_warp.ravel(), by_signal]
-        )
+        by_form = [by_diagonal @ solved.excess] if self._form is Form.HETEROSCEDASTIC else by_warp.ravel()
+        gradient = np.concatenate([0.5 * pullback(weights), [solved.noise * by_diagonal.sum()], by_form, by_signal])
         return solved.log_likelihood, gradient
 
     def posterior(self, theta: Array) -> DensePosterior:

@@ -21,6 +21,7 @@ BOUNDARY_TRIALS, LONE_BOUNDARY_WEIGHT = 5, 4.0
 FINE_SHARE, COARSE_SHARE, SHARE_OF_NOISE = 1e-6, 1e-4, 0.7
 """The least hope that is worth a run: as shares of what the study has gained, which take turns, and of the noise."""
 _FEWEST_TO_STALL, _MOST_COMPARED = 6, 100
+_RANKING_TOLERANCE = 0.05  # in Kendall's τ
 
 
 class GlobalMoves:
@@ -36,8 +37,9 @@ class GlobalMoves:
 
     def ranked(self, move: Move, is_wanted: Callable[[Array], Array], rng: np.random.Generator) -> Array:
         """Encoded points, best first. A move that would gain next to nothing gives way to an exploring one."""
-        ranked = Maximizer(self._acquisition(move, self._models, rng), self._region, is_wanted).ranked(rng)
-        if move != EXPLORE and self._is_lone and len(ranked) and self._has_stalled(ranked[0]):
+        models = [self._trend_model] if move.trend and self._is_lone else self._models
+        ranked = Maximizer(self._acquisition(move, models, rng), self._region, is_wanted).ranked(rng)
+        if move != EXPLORE and self._is_lone and len(ranked) and self._has_stalled(models[0], ranked[0]):
             return self.ranked(EXPLORE, is_wanted, rng)
         return ranked
 
@@ -64,19 +66,40 @@ class GlobalMoves:
         metric = Surrogate(self._dataset, replace(self._surrogate.spec, shared_metric=True))
         return [metric.model(self._dataset.problem.optimized[0].name)]
 
-    def _has_stalled(self, planned: Array) -> bool:
+    @cached_property
+    def _trend_model(self) -> Model:
+        """A heteroscedastic model that leans on its quadratic terms, unless the metric model ranks clearly better.
+
+        It finds the overall bowl of a function with ripples or plateaus. A warped model of such a function shrinks to a
+        spike at the best point.
+        """
+        (detailed,), spec = self._models, self._surrogate.spec
+        if spec.kernel is not None:
+            return detailed
+        trend = Surrogate(self._dataset, replace(spec.heteroscedastic(), shared_metric=True)).model_of(detailed.formula)
+        return trend if _rank_correlation(trend) >= _rank_correlation(detailed) - _RANKING_TOLERANCE else detailed
+
+    def _has_stalled(self, model: Model, planned: Array) -> bool:
         """Whether the planned point would hardly beat the best trial, even if it came out one σ better than predicted.
 
         The study's gain is how far the best trial beats the 20th percentile of the first ten. Moves take turns between
         a coarse threshold, which also allows for the noise, and a fine one, so that half of them go on refining.
         """
-        (points, costs), (model,) = self._dataset.ranking, self._models
+        (points, costs), (detailed,) = self._dataset.ranking, self._models
         if len(costs) < _FEWEST_TO_STALL or self._region.space.held:
             return False
-        best = points[model.predictives[0].means(points[:_MOST_COMPARED]).argmin()]
+        best = points[detailed.predictives[0].means(points[:_MOST_COMPARED]).argmin()]
         current, hoped_for = model.cost_quantiles(np.array([best, planned]), sigmas=np.array([0.0, -1.0]))
         gained = (
             np.quantile(self._dataset.observations(self._dataset.problem.optimized[0].name).costs[:10], 0.2) - costs[0]
         )
-        coarse = max(COARSE_SHARE * gained, SHARE_OF_NOISE * model.noise_at(best))
+        coarse = max(COARSE_SHARE * gained, SHARE_OF_NOISE * detailed.noise_at(best))
         return bool(current - hoped_for < (coarse if self._dataset.progress.spent % 2 else FINE_SHARE * gained))
+
+
+def _rank_correlation(model: Model) -> float:
+    """Kendall's τ between the better half of the observations and their leave-one-out predictions."""
+    costs, left_out = model.sign * model.observed, model.left_out_costs()
+    better = np.argsort(costs, kind="stable")[: min(max(len(costs) // 2, 5), 300)]
+    observed_order, predicted_order = (np.sign(each[better, None] - each[better]) for each in (costs, left_out))
+    return float((observed_order * predicted_order).sum() / max(np.abs(observed_order).sum(), 1))

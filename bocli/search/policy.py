@@ -24,15 +24,17 @@ _MOST_COMPARED = 100
 class Move:
     """One entry of a cycle. A `local` move steps within a trust region, and gives way to the global one if it cannot.
 
-    A global move maximizes the acquisition over the whole space, with the settings that `Step` explains.
+    A global move maximizes the acquisition over the whole space, with the settings that `Step` explains. With `trend`,
+    it takes a model that looks for the overall bowl.
     """
 
     local: bool = False
+    trend: bool = False
     sigma_scale: float = 1.0
     reference_margin: float = 0.25
 
 
-NEUTRAL = Move()
+NEUTRAL, TREND = Move(), Move(trend=True)
 EXPLOIT, EXPLORE = Move(sigma_scale=0.15), Move(sigma_scale=3.0)
 EXTEND = Move(sigma_scale=0.15, reference_margin=1.5)
 """It looks past the ends of a Pareto front."""
@@ -49,7 +51,7 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
     if lacks_slopes(dataset, len(dataset.x)):
         return (LOCAL,)
     if not has_gradients(dataset) and not is_structured(dataset):
-        return NEUTRAL, EXPLOIT, LOCAL
+        return TREND, EXPLOIT, LOCAL
     # What a descent cannot use or vary needs global moves: a method that the config names, or a choice.
     if settings != SearchSettings(settings.design, settings.design_size, noise=settings.noise):
         return LOCAL, LOCAL, NEUTRAL

@@ -22,6 +22,7 @@ from bocli.surrogate.gradient_models import local_posterior, whole_space_posteri
 
 REFIT_EVERY_TRIAL_UP_TO = 128
 MOST_FOR_HYPERPARAMETERS = 256
+MOST_FOR_HETEROSCEDASTIC = 128
 MOST_FOR_POSTERIOR = 2000
 LONG_HISTORY = 500
 """The number of values beyond which a `thrifty` model is fitted to fewer rows than those limits."""
@@ -73,6 +74,10 @@ class ModelSpec:
         scales = Scales(ratios, logarithmic)
         return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
 
+    def heteroscedastic(self) -> Self:
+        """The same model with no output warp, and with noise that grows with the cost."""
+        return replace(self, form=Form.HETEROSCEDASTIC)
+
     @property
     def groups(self) -> Array:
         """The index of each column's length scale."""
@@ -85,7 +90,8 @@ class ModelSpec:
         if self.kernel is not None:
             return named_kernel(self.kernel, self.groups, parameters)
         if self.shared_metric:  # only the MAP fit copes with so many shears
-            return metric_kernel(self.groups, parameters, shear=self.ard and self.inference == "map")
+            shear, trend_first = self.ard and self.inference == "map", self.form is Form.HETEROSCEDASTIC
+            return metric_kernel(self.groups, parameters, trend_first=trend_first, shear=shear)
         return automatic_kernel(self.groups, parameters, self.scales if self.input_warping else None)
 
 
@@ -138,7 +144,7 @@ def fit(spec: ModelSpec, outputs: Sequence[Observations], best: Array | None = N
     A thrifty fit also keeps the rows that the next step depends on most: the latest, and those nearest the `best`.
     """
     first, y = outputs[0], outputs[0].costs
-    most = MOST_FOR_HYPERPARAMETERS
+    most = MOST_FOR_HETEROSCEDASTIC if spec.form is Form.HETEROSCEDASTIC else MOST_FOR_HYPERPARAMETERS
     if spec.thrifty and len(y) > LONG_HISTORY:
         rows = thinned_rows(y, _THRIFTY_FOR_OBJECTIVE if is_optimized else _THRIFTY_FOR_OTHERS, is_optimized)
         near = rows if best is None else _nearest(first, best, _TELLING_ROWS)

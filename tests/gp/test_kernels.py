@@ -21,8 +21,8 @@ KERNELS = {
     "additive": Additive(),
     "auto": automatic_kernel(GROUPS, 3),
     "input_warping": automatic_kernel(GROUPS, 3, SCALES),
-    "sheared metric": metric_kernel(GROUPS, 3, shear=True),
-    "diagonal metric": metric_kernel(0 * GROUPS, 3, shear=False),
+    "sheared metric": metric_kernel(GROUPS, 3, trend_first=False, shear=True),
+    "diagonal metric": metric_kernel(0 * GROUPS, 3, trend_first=False, shear=False),
     "local": local_kernel(GROUPS, 3, SCALES, np.array([0.4, 0.0, 0.7, 1.0]), 1.5),
 }
 RNG = np.random.default_rng(0)

@@ -1,5 +1,6 @@
 """Which moves a study gets, and the rules of the global ones."""
 
+import math
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import pytest
 
 from bocli.config.settings import AcquisitionSettings
 from bocli.search.global_move import GlobalMoves
-from bocli.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, cycle, off_plateau
+from bocli.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, TREND, cycle, off_plateau
 from bocli.space.exhaustion import is_new
 from bocli.space.region import Region
 from bocli.trial import Origin, Status, Trial
@@ -28,10 +29,10 @@ def moves_of(surrogate):
 @pytest.mark.parametrize(
     ("settings", "trials", "expected"),
     [
-        ({}, 5, (NEUTRAL, EXPLOIT, LOCAL)),
-        ({"search": {"kernel": "rbf"}}, 5, (NEUTRAL, EXPLOIT, LOCAL)),
-        ({"derived": {"h": "2 * f + 1"}, "objectives": {"h": "minimize"}}, 5, (NEUTRAL, EXPLOIT, LOCAL)),
-        ({"constraints": ["x1 <= 0.9"]}, 5, (NEUTRAL, EXPLOIT, LOCAL)),
+        ({}, 5, (TREND, EXPLOIT, LOCAL)),
+        ({"search": {"kernel": "rbf"}}, 5, (TREND, EXPLOIT, LOCAL)),
+        ({"derived": {"h": "2 * f + 1"}, "objectives": {"h": "minimize"}}, 5, (TREND, EXPLOIT, LOCAL)),
+        ({"constraints": ["x1 <= 0.9"]}, 5, (TREND, EXPLOIT, LOCAL)),
         ({"constraints": ["g <= 0.9"]}, 5, STRUCTURED),
         ({"constraints": ["g <= 0.9"], "search": {"acquisition": "ucb"}}, 5, (LOCAL, LOCAL, NEUTRAL)),
         ({"constraints": ["g <= 0.9"]}, 4, (LOCAL,)),
@@ -77,6 +78,13 @@ def test_copies_of_the_best_trial_are_no_plateau():
         study.add(point, bowl(point))
     run(study, bowl, 16)
     assert best(study) < bowl(point) / 100
+
+
+def test_the_trend_model_finds_the_bowl_under_ripples():
+    rippled = replace(BOWL, solver=lambda p: {"f": bowl(p) + 0.03 * math.sin(90 * p["x1"] + 70 * p["x2"])})
+    moves = moves_of(rippled.surrogate())
+    assert moves._trend_model is not moves._models[0]
+    assert GRID[moves._trend_model.median(GRID).argmin()] == pytest.approx([0.8, 0.2], abs=0.11)
 
 
 def test_the_metric_model_predicts_a_slanted_valley_better_than_the_model_along_the_axes():

@@ -49,10 +49,16 @@ def automatic_kernel(groups: Array, parameters: int, scales: Scales | None = Non
     return joint + Weighted(_weight("additive", 1 / np.e), Additive())
 
 
-def metric_kernel(groups: Array, parameters: int, *, shear: bool) -> Kernel:
-    """The kernel of the global moves. Its length scales keep close together, since few valleys follow the axes."""
-    scales = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=0.12)
-    joint = SharedMetric(SmoothAndRough(groups, scales), _weight("quadratic", 1 / np.e), _BOWL, shear)
+def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: bool) -> Kernel:
+    """The kernel of the global moves. Its length scales keep close together, since few valleys follow the axes.
+
+    With `trend_first` a fit starts from dominant quadratics, a mode of the likelihood that it could otherwise miss.
+    """
+    length = _typical_length(parameters)
+    scales = replace(length_scales("rbf", groups, length, start=2 * length if trend_first else None), spread=0.12)
+    trend = _weight("quadratic", 1 / np.e, start=20.0 if trend_first else None)
+    bowl = replace(_BOWL, start=100.0 if trend_first else None)
+    joint = SharedMetric(SmoothAndRough(groups, scales), trend, bowl, shear)
     return joint + Weighted(_weight("additive", 1 / np.e), Additive())
 
 
@@ -84,5 +90,5 @@ def _typical_length(parameters: int) -> float:
     return float(0.35 * np.sqrt(parameters))
 
 
-def _weight(name: str, median: float) -> Hyperparameter:
-    return Hyperparameter(f"{name} weight", median, 9.0, 1e-6, 1e5)
+def _weight(name: str, median: float, start: float | None = None) -> Hyperparameter:
+    return Hyperparameter(f"{name} weight", median, 9.0, 1e-6, 1e5, start=start)

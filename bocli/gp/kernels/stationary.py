@@ -45,9 +45,11 @@ def exponential(squared: Array) -> tuple[Array, Array]:
     return values, -0.5 * values / np.where(r > 1e-9, r, np.inf)
 
 
-def length_scales(name: str, groups: Array, median: float) -> Hyperparameter:
+def length_scales(name: str, groups: Array, median: float, start: float | None = None) -> Hyperparameter:
     """The prior of a kernel's length scales, one for each group of columns."""
-    return Hyperparameter(f"{name} length scale", median, 2.0, 1e-3, 1e3, size=int(groups.max()) + 1, kind=Kind.LENGTH)
+    return Hyperparameter(
+        f"{name} length scale", median, 2.0, 1e-3, 1e3, size=int(groups.max()) + 1, start=start, kind=Kind.LENGTH
+    )
 
 
 class Stationary(Kernel):
