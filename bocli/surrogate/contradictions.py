@@ -25,17 +25,19 @@ _MOST_TRIALS = 300
 def contradiction(data: Observations, levels: Array) -> str | None:
     """What is wrong with a quantity's gradients, if most of a few pairs of trials in a row disprove them.
 
-    `levels` labels each row of the data set. Only rows with the same label are compared. A pair whose two predictions
-    differ much counts only if it is grossly wrong.
+    `levels` labels each row of the data set. Only rows with the same label are compared. The pairs whose two
+    predictions are alike are tested closely, and all of them for a gross mistake.
     """
-    verdicts = []
+    of_alike: list[float | None] = []
+    of_all: list[float | None] = []
     for observed, one, other in _informative_pairs(data, levels[data.rows]):
         ratio, spread = 2 * observed / (one + other), abs((one - other) / (one + other))
-        is_gross = not 1 / GROSS < abs(ratio) < GROSS
-        if is_gross or spread < _MOST_SPREAD:
-            verdicts.append(None if (1 - spread) / SLACK <= ratio <= (1 + spread) * SLACK and not is_gross else ratio)
-        if len(ratios := [each for each in verdicts[-OUT_OF:] if each is not None]) >= NEEDED:
-            return _advice(float(np.median(ratios)))
+        of_all.append(None if 1 / GROSS < abs(ratio) < GROSS else ratio)
+        if spread < _MOST_SPREAD:
+            of_alike.append(None if (1 - spread) / SLACK <= ratio <= (1 + spread) * SLACK else ratio)
+        for verdicts in (of_alike, of_all):
+            if len(ratios := [each for each in verdicts[-OUT_OF:] if each is not None]) >= NEEDED:
+                return _advice(float(np.median(ratios)))
     return None
 
 
