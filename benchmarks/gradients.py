@@ -55,7 +55,8 @@ def study(problem, seed, mistake):
         trial = optimizer.ask()
         outputs, gradients = problem.function(trial.parameters, 0), None
         if outputs and mistake != "none":
-            right = {name: np.array(list(each.values())) for name, each in problem.gradients(trial.parameters).items()}
+            slopes = problem.gradients(trial.parameters, 0)
+            right = {name: np.array(list(each.values())) for name, each in slopes.items()}
             gradients = {name: -each if mistake == "sign" else each[order] for name, each in right.items()}
         optimizer.tell(trial.id, outputs, gradients=gradients)
         yield optimizer, bool(warnings)
