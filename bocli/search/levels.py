@@ -105,17 +105,15 @@ class _Choice:
             return table.last
         designs = table.tried[:, self.base].sum()
         opening = min(OPENING_PER_PARAMETER * (self.dimensions + 1), OPENING_SHARE * (designs + self.left / cost))
-        has_stalled, has_slopes = self._has_stalled(), has_gradients(self.data)
-        if designs < opening and not (has_stalled and has_slopes):
+        has_stalled = self._has_stalled()
+        if designs < opening and not (has_stalled and has_gradients(self.data)):
             return None
         is_eager = has_stalled or not self.problem.has_lone_objective  # a front or a model needs finer runs all over
         for level in reversed(self.affordable[1:]):
             since = np.flatnonzero(table.levels >= level).max(initial=-1) + 1
             spent = np.array(table.costs)[table.levels[since:]].sum() / table.costs[level]
-            # Without gradients, a search needs a few runs for each parameter to make use of a correction.
-            most = max(MOST_BETWEEN, 0 if has_slopes else 2 * (self.dimensions + 2) * cost / table.costs[level])
             least = LEAST_BETWEEN if level == self.affordable[1] else 1
-            if spent + _ROUNDING >= (least if is_eager else most):
+            if spent + _ROUNDING >= (least if is_eager else MOST_BETWEEN):
                 return level
         return None
 
