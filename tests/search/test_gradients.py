@@ -46,6 +46,15 @@ def test_the_search_descends_from_the_first_trial():
     assert min(trial.outputs["f"] for trial in trials) < 1e-3
 
 
+def test_an_imported_descent_goes_on_at_the_scale_of_its_last_trials():
+    optimizer, rng = Optimizer(config(parameters={"u": {"size": 40, "min": -1, "max": 1}})), np.random.default_rng(0)
+    matrix = rng.normal(size=(40, 40)) / math.sqrt(40)
+    for number in range(50):
+        u = 0.08 * 0.95**number * rng.normal(size=40)
+        optimizer.add({"u": u}, {"f": np.log(np.cosh(matrix @ u)).sum()}, gradients={"f": np.tanh(matrix @ u) @ matrix})
+    assert np.linalg.norm(optimizer.ask().parameters["u"]) < 5 * np.linalg.norm(u)
+
+
 def test_a_design_that_the_config_sizes_still_runs():
     trials = run(Optimizer(config(search={"design_size": 4})), bowl, 5)
     assert [trial.origin for trial in trials] == ["design"] * 4 + ["model"]
