@@ -1,7 +1,7 @@
 """The cost of studies with many outputs: python benchmarks/many_outputs.py [suggestions] [commands]
 
 `suggestions` times eight in a row, after 150 trials of the truss with 24 parameters and 39 constraints. `commands`
-times `ask`, `status` and `report` on 100 trials with 50 cases of 5 outputs. Times are CPU seconds.
+times `ask`, `status` and `report` on 100 trials with 50 cases of 5 outputs, from the start of the process to its end.
 """
 
 import json
@@ -57,10 +57,12 @@ def commands():
             outputs = ((u - centres) ** 2).sum(axis=2) + 0.2 * np.sin(bends @ u)
             optimizer.add({"u": u}, dict(zip("opqrs", outputs, strict=True)))
         for command in ["status", "report", *["ask"] * 4]:
+            began = time.monotonic()
             process = subprocess.Popen([sys.executable, "-m", "bocli", command, path], stdout=subprocess.DEVNULL)
             _, status, usage = os.wait4(process.pid, 0)
             assert status == 0
-            print(f"{command}: {usage.ru_utime + usage.ru_stime:.1f} s, {usage.ru_maxrss / 1024:.0f} MB")
+            elapsed, cpu = time.monotonic() - began, usage.ru_utime + usage.ru_stime
+            print(f"{command}: {elapsed:.1f} s, {cpu:.1f} s of CPU, {usage.ru_maxrss / 1024:.0f} MB")
 
 
 if __name__ == "__main__":

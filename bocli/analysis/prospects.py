@@ -62,10 +62,11 @@ class Prospects:
         if not len(self._candidates):
             return 0.0
         u = np.vstack([self.surrogate.dataset.space.encode([best]), self._candidates])
-        rng = np.random.default_rng(0)
-        costs = objective.sign * self.surrogate.model(objective.name).draw(u, _DRAWS, rng)[..., 0]
+        model, rng = self.surrogate.model(objective.name), np.random.default_rng(0)
+        count = min(_DRAWS, model.composite.count)  # a formula of very many outputs takes fewer
+        costs = objective.sign * model.draw(u, count, rng)[..., 0]
         # Nearby candidates are feasible together, so each draw has one threshold for all of them. With independent
         # thresholds, some unlikely candidate would pass in nearly every draw.
-        feasible = self._probabilities > rng.random((_DRAWS, 1))
+        feasible = self._probabilities > rng.random((count, 1))
         gains = np.where(feasible, np.nan_to_num(costs[:, :1] - costs[:, 1:]), 0)
         return float(np.quantile(gains.max(axis=1).clip(0), 1 / 3))

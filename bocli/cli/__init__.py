@@ -1,6 +1,8 @@
 """The `bocli` command. Each subcommand is a module with a `command`, loaded when it is called."""
 
+import atexit
 import functools
+import gc
 import io
 import sys
 from collections.abc import Callable
@@ -75,6 +77,7 @@ def main() -> None:
         sys.exit("bocli needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
+    atexit.register(gc.freeze)  # or Python's last collection walks all of SciPy's objects, which delays the exit
     group(prog_name="bocli")
 
 
