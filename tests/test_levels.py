@@ -86,6 +86,7 @@ def test_the_answer_is_the_last_levels_optimum_not_the_coarse_one(workers, budge
     assert len({tuple(trial.parameters.values()) for trial in ended}) == len(ended)
 
 
+@pytest.mark.slow
 def test_a_constraint_that_no_coarse_run_meets_is_met_at_the_last_level():
     optimizer, ended = optimize(lambda x, y, error: {"f": x + y, "g": x * y - error}, 9, constraints=["g >= 0.25"])
     assert all(trial.outputs["g"] < 0.25 for trial in ended if trial.parameters["mesh"] == "coarse")

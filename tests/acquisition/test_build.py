@@ -14,6 +14,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 PAIR = {"f": "minimize", "g": "minimize"}
 
 
+@pytest.mark.slow
 def test_a_small_feasible_region_is_found_and_its_best_corner_reached():
     def solver(point):
         return {"f": point["x1"] + point["x2"], "g": bowl(point)}
@@ -23,6 +24,7 @@ def test_a_small_feasible_region_is_found_and_its_best_corner_reached():
     assert best(study) == pytest.approx(1 - 0.05 * math.sqrt(2), abs=0.005)
 
 
+@pytest.mark.slow
 def test_the_search_keeps_out_of_a_crashing_region_and_reaches_its_edge():
     trials = run(optimizer(), lambda point: None if point["x1"] > 0.6 else bowl(point), 35)
     at_edge = next(trial for trial in trials if trial.outputs and trial.outputs["f"] < 0.2**2 + 0.01)
@@ -31,11 +33,13 @@ def test_the_search_keeps_out_of_a_crashing_region_and_reaches_its_edge():
     assert np.median([trial.parameters["x1"] for trial in trials[at_edge.id :]]) == pytest.approx(0.6, abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_study_whose_design_all_crashed_goes_on():
     run(study := optimizer(), lambda point: bowl(point) if point["x1"] > 0.8 and point["x2"] < 0.3 else None, 30)
     assert best(study) < 0.02
 
 
+@pytest.mark.slow
 def test_integers_steps_and_choices_are_searched_exactly():
     space = {
         "n": {"min": 1, "max": 30, "type": "int"},
@@ -59,6 +63,7 @@ def test_under_noise_the_best_is_not_the_luckiest(search):
     assert bowl(study.best()[0].parameters) < 0.05 < bowl({"x1": 0.5})
 
 
+@pytest.mark.slow
 def test_a_rugged_solver_is_not_taken_for_a_noisy_one():
     trials = run(study := optimizer(), lambda point: bowl(point) + 0.02 * math.sin(60 * point["x1"]), 35)
     assert best(study) == min(trial.outputs["f"] for trial in trials)

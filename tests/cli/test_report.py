@@ -97,6 +97,7 @@ def reds(page):
 
 
 @pytest.mark.usefixtures("configured")
+@pytest.mark.slow
 def test_a_real_study_has_its_folders_its_solvers_line_and_its_best_images():
     page = solved(derived={"load": 1})
     assert [row["folder"] for row in rows(page)] == [f"trials/000{number}" for number in range(1, 7)]

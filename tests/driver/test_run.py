@@ -114,6 +114,7 @@ def test_a_command_that_is_not_found_stops_at_once(bench):
     assert bench.column("status") == ["pending"]
 
 
+@pytest.mark.slow
 def test_a_retried_exit_code_is_never_held_against_the_design(bench):
     away = "[ -e licence ] || { touch licence; exit 75; }"
     bench.configure(ledgered(away), [1, 2], retry={"exit_codes": [75], "times": 1})

@@ -24,11 +24,11 @@ def slow(*values):
     [
         ("one", {"design", "convergence", "slices", "check", "failures", "trials"}),
         ("front", USUAL | {"front", "failures"}),
-        ("designed", USUAL | {"failures", "rejections"}),
         ("constant", USUAL),
         ("few", {"design", "convergence", "not-shown", "trials"}),
         ("failing", {"not-shown", "failures", "trials"}),
         ("empty", {"not-shown"}),
+        slow("designed", USUAL | {"failures", "rejections"}),
         slow("four", USUAL | {"front"}),
         slow("learn", USUAL - {"design"}),
         *(slow(name, USUAL) for name in ("noisy", "mixture", "infeasible", "imported", "decades", "choices")),
@@ -82,6 +82,7 @@ def test_a_long_table_keeps_the_best_and_the_latest(monkeypatch):
     )
 
 
+@pytest.mark.slow
 def test_under_noise_the_best_observed_is_named_and_the_ranking_has_a_column():
     fluke = Trial(31, Status.DONE, {"x1": 0.4, "x2": 0.4}, {"f": 3.15})
     findings = replace(SAMPLES["noisy"], extra=[fluke]).findings()

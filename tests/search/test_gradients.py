@@ -76,6 +76,7 @@ def test_inexact_and_missing_gradients_still_lead_down():
     assert best_of(config(), solver, 22).outputs["f"] < 0.02
 
 
+@pytest.mark.slow
 def test_constraints_on_outputs_and_parameters_hold_at_a_derived_optimum():
     def solver(point):
         u = np.array(point["u"])
@@ -118,6 +119,7 @@ def test_a_descent_follows_the_edge_of_a_region_that_crashes():
     assert best_of(keys, solver, 25).outputs["f"] < 0.09 + 0.04
 
 
+@pytest.mark.slow
 def test_log_and_discrete_parameters_are_optimized_too():
     def solver(point):
         u, decades = np.array(point["u"]), math.log10(point["tol"]) + 5

@@ -56,6 +56,7 @@ def test_a_held_search_keeps_a_constraint_on_an_output():
     assert min(trial.outputs["f"] for trial in ended if trial.outputs["g"] >= 0) < 0.75
 
 
+@pytest.mark.slow
 def test_holding_an_otherwise_outside_the_range_makes_the_parameter_inactive():
     study = wing()
     assert {study.ask({"angle": 0}).parameters["kind"] for _ in range(6)} == {"plain"}

@@ -10,6 +10,7 @@ from tests.search.studies import best, bowl, optimizer, points, run
 pytestmark = pytest.mark.filterwarnings("error")
 
 
+@pytest.mark.slow
 def test_a_region_of_a_thousandth_of_the_box():
     study = optimizer(4, derived={"r": "hypot(x1 - 0.3, x2 - 0.3, x3 - 0.3, x4 - 0.3)"}, constraints=["r <= 0.119"])
     tried = np.array(points(run(study, bowl, 18)))

@@ -17,6 +17,7 @@ def share_in_band(function, count, runs, seed):
     return np.mean((predicted["f_low"] <= truth) & (truth <= predicted["f_high"]))
 
 
+@pytest.mark.slow
 def test_the_band_holds_unseen_points_when_a_parameter_is_idle():
     assert share_in_band(lambda a, b, c, idle: np.sin(3 * a) * np.exp(b) + (c - 0.4) ** 2 + a * c, 4, 50, 2) >= 0.85
 
