@@ -77,7 +77,7 @@ def main() -> None:
         sys.exit("bocli needs Linux or macOS. On Windows, run it in WSL: https://learn.microsoft.com/windows/wsl/")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal's encoding lacks
-    atexit.register(gc.freeze)  # or Python's last collection walks all of SciPy's objects, which delays the exit
+    atexit.register(gc.freeze)  # spares the garbage collection at exit, which is slow once SciPy is loaded
     group(prog_name="bocli")
 
 

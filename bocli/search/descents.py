@@ -49,7 +49,7 @@ class Descents:
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
         self._penalties = _penalties(dataset, costs, cost_gradients)
         self.merits = np.nan_to_num(costs + self._penalties, nan=np.inf, posinf=np.inf)
-        self._is_step = dataset.searched | np.isfinite(cost_gradients).any(axis=1)
+        self._sets_radius = dataset.searched | np.isfinite(cost_gradients).any(axis=1)
         self._all: list[Descent] = []
         for row in np.flatnonzero(~dataset.pending & ~dataset.coarse).tolist():
             if descent := self._owner(row):
@@ -84,9 +84,9 @@ class Descents:
         return min(claims, key=lambda claim: claim[0])[1] if claims else None
 
     def _extend(self, descent: Descent, row: int) -> None:
-        """Adds a trial. If it was a step, the radius grows after a success, and shrinks after a failure.
+        """Adds a trial. The radius grows after a success, and shrinks after a failure.
 
-        A step is a trial that a model chose, or one with a gradient, such as those of another optimizer's descent.
+        The radius follows only trials that a model chose or that have a gradient, such as an imported descent's.
         A tie changes nothing: the step was too short for the solver to resolve.
         """
         step, centre = self._distance(row, descent.centre), descent.centre
@@ -96,9 +96,9 @@ class Descents:
         is_success = self.merits[row] < self.merits[centre] or (is_restoring and np.isfinite(self.merits[row]))
         is_worse = step > 0 and self.merits[row] > self.merits[centre]
         descent.centres.append(row if is_success else centre)
-        if self._is_step[row] and is_success:
+        if self._sets_radius[row] and is_success:
             descent.radius = min(max(GROWTH * step, descent.radius), LARGEST_RADIUS * self._diagonal)
-        elif self._is_step[row] and is_within and is_worse and not lacks_slopes(self._dataset, row):
+        elif self._sets_radius[row] and is_within and is_worse and not lacks_slopes(self._dataset, row):
             descent.radius = max(SHRINKAGE * step, descent.radius / 2)
 
 
