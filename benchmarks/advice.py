@@ -19,11 +19,10 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 import numpy as np
 
-from bocli.analysis.advice import FURTHER, WORTHWHILE, Forecast, advise, least_gain
-from bocli.analysis.findings import Findings
-from bocli.analysis.verdict import Recommendation
 from bocli.config.load import load_config
-from bocli.study import Study
+from bocli.engine.analysis.advice import FURTHER, WORTHWHILE, Forecast, Recommendation, advise, least_gain
+from bocli.engine.analysis.findings import Findings
+from bocli.study.study import Study
 from bocli.trial import History, Origin, Status, Trial
 
 RACE = Path(__file__).with_name("race")

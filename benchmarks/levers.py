@@ -19,7 +19,7 @@ from statistics import median
 
 from bocli.config.document import Document
 from bocli.config.load import load_config
-from bocli.study import Study
+from bocli.study.study import Study
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 LEVERS = {
@@ -32,7 +32,7 @@ LEVERS = {
 }
 TARGET_DRAG = 0.0006
 # A driver that prints, as it exits, the CPU time of the processes that it has started.
-DRIVER = "import atexit, os, bocli.cli; atexit.register(lambda: print(sum(os.times()[2:4]))); bocli.cli.main()"
+DRIVER = "import atexit, os; atexit.register(lambda: print(sum(os.times()[2:4]))); import bocli.__main__"
 
 
 def su2(levers):

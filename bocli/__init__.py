@@ -6,7 +6,7 @@ from bocli.errors import BocliError, InputError, SpaceExhaustedError
 from bocli.trial import Trial
 
 if TYPE_CHECKING:
-    from bocli.optimizer import Optimizer
+    from bocli.interface.optimizer import Optimizer
 
 __all__ = ["BocliError", "InputError", "Optimizer", "SpaceExhaustedError", "Trial"]
 
@@ -15,6 +15,6 @@ def __getattr__(name: str) -> Any:
     """Loads the optimizer on first use, so that `bocli --help` stays quick."""
     if name != "Optimizer":
         raise AttributeError(f"module 'bocli' has no attribute '{name}'")
-    from bocli.optimizer import Optimizer
+    from bocli.interface.optimizer import Optimizer
 
     return Optimizer

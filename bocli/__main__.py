@@ -1,3 +1,3 @@
-from bocli.cli import main
+from bocli.interface.cli import main
 
 main()

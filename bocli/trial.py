@@ -5,8 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
-Value = bool | int | float | str
-Point = Mapping[str, Value]
+from bocli.values import Point, Value
 
 RESERVED_COLUMNS = ("trial", "status", "origin", "started", "seconds", "note")
 SETUP, SHORTCUTS = PROVENANCE_COLUMNS = ("bocli_setup", "bocli_shortcuts")

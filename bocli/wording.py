@@ -1,10 +1,11 @@
-"""Numbers, changes and counts as text for readers."""
+"""Numbers, durations, counts and lists as text for readers."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 
-from bocli.problem.parameters import format_value, is_number
-from bocli.trial import Value
+from bocli.values import Value, format_value, is_number
 
 Say = Callable[[str], None]
 """Takes a few words on the step that a long piece of work has reached."""
@@ -66,3 +67,41 @@ def time_unit(seconds: float) -> tuple[str, float]:
 def time_span(seconds: float) -> str:
     unit, length = time_unit(seconds)
     return f"{seconds / length:,.1f} {unit}"
+
+
+def printable(text: str) -> str:
+    """A solver's or a user's text, without the control characters that would steer the terminal."""
+    return "".join(each if each.isprintable() or each in "\n\t" else " " for each in text)
+
+
+def short(value: Value) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else format_value(value)
+
+
+def assignments(values: Mapping[str, Value], most: int = 8) -> str:
+    shown = [f"{name}={short(value)}" for name, value in values.items()]
+    return " ".join(shown[:most]) + (f" (and {len(shown) - most} more)" if len(shown) > most else "")
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.5:
+        return f"{seconds:.{2 if seconds < 1 else 1 if seconds < 10 else 0}f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    hours, minutes = divmod(minutes, 60)
+    if hours >= 48:
+        return f"{hours // 24} d {hours % 24} h"
+    return f"{hours} h {minutes:02d} min" if hours else f"{minutes} min {rest:02d} s"
+
+
+def budget_amount(spent: float) -> str:
+    """An amount of budget, which has a fraction only in a study with levels."""
+    return f"{spent:.1f}".removesuffix(".0")
+
+
+def trial_numbers(numbers: Sequence[int], most: int = 8) -> str:
+    listed = ", ".join(map(str, numbers[:most])) + (", ..." if len(numbers) > most else "")
+    return f"trial {listed}" if len(numbers) == 1 else f"trials {listed}"
+
+
+def near_path(path: Path) -> str:
+    return min(os.path.relpath(path), str(path), key=len)

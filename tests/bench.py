@@ -13,7 +13,7 @@ from functools import partial
 import psutil
 from click.testing import CliRunner
 
-from bocli.cli import group
+from bocli.interface.cli import group
 
 BOCLI = [sys.executable, "-m", "bocli"]
 

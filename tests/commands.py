@@ -7,9 +7,9 @@ from pathlib import Path
 
 from click.testing import CliRunner
 
-from bocli.cli import group
 from bocli.config.load import load_config
-from bocli.study import Study
+from bocli.interface.cli import group
+from bocli.study.study import Study
 
 X = {"parameters": {"x": {"min": 0, "max": 1}}, "objectives": {"f": "minimize"}, "seed": 1}
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bocli.gp.kernels.catalog import automatic_kernel
-from bocli.gp.likelihood import Form, GaussianProcess
+from bocli.engine.gp.inference import Form, GaussianProcess
+from bocli.engine.gp.model_kernels import automatic_kernel
 
 
 def finite_differences(function, at, step=1e-6):

@@ -6,14 +6,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import yaml
 
-from bocli.analysis.findings import Findings
 from bocli.config.load import load_config
-from bocli.search.strategy import Strategy
-from bocli.space.conditional import space_of
-from bocli.space.region import Region
-from bocli.study import Study
-from bocli.surrogate.observe import observe
-from bocli.surrogate.surrogate import Surrogate
+from bocli.engine.analysis.findings import Findings
+from bocli.engine.search.strategy import Strategy
+from bocli.engine.space.region import Region, space_of
+from bocli.engine.surrogate.observe import observe
+from bocli.engine.surrogate.surrogate import Surrogate
+from bocli.study.study import Study
 from bocli.trial import History, Origin, Status, Trial
 
 SEED = 1

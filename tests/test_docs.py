@@ -16,10 +16,10 @@ import click
 import pytest
 
 import bocli
-from bocli.cli import COMMANDS, group
 from bocli.config.document import Document
 from bocli.config.load import load_config
 from bocli.config.schema import ConfigFile
+from bocli.interface.cli import COMMANDS, group
 from tests import needs
 
 PAGES = [needs.ROOT / "README.md", *sorted((needs.ROOT / "docs").glob("*.md"))]

@@ -10,7 +10,7 @@ import pytest
 
 from bocli.config.load import load_config
 from bocli.problem.budget import budget_spent
-from bocli.study import Study
+from bocli.study.study import Study
 from tests import needs
 
 EXAMPLES = needs.ROOT / "examples"

@@ -19,8 +19,8 @@ from run import race
 from score import evaluations_ratio, load
 
 from bocli.config.load import load_config
-from bocli.search import global_move, policy
-from bocli.study import Study
+from bocli.engine.search import global_move, policy
+from bocli.study.study import Study
 
 HERE = Path(__file__).parent
 MOVES = global_move.GlobalMoves

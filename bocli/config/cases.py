@@ -5,8 +5,7 @@ import re
 from bocli.config.document import Document
 from bocli.config.schema import ConfigFile
 from bocli.errors import InputError
-from bocli.problem.parameters import format_value
-from bocli.trial import Point
+from bocli.values import Point, format_value
 
 _FOLDER_NAME = re.compile(r"\w[\w.+-]{0,99}")
 _OWN_FOLDERS = ("attempts",)

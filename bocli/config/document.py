@@ -15,9 +15,9 @@ from typing import Any, Self
 import yaml
 
 from bocli.errors import InputError
-from bocli.problem.expression import Expression
-from bocli.tables.encoding import decode
-from bocli.trial import Value
+from bocli.expressions.expression import Expression
+from bocli.reading.text import decode
+from bocli.values import Value
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20

@@ -12,6 +12,7 @@ from pydantic_core import ErrorDetails
 from bocli.config.document import Document
 from bocli.config.names import build_problem
 from bocli.config.noise import error_bar_outputs, with_noise
+from bocli.config.parameters import earlier_values, start_fault, start_point
 from bocli.config.schema import AcquisitionSection, ConfigFile, SearchSection, UnknownKeyError
 from bocli.config.settings import (
     AcquisitionSettings,
@@ -23,12 +24,11 @@ from bocli.config.settings import (
 )
 from bocli.config.sharing import check_parallel
 from bocli.config.simulator import build_simulator
-from bocli.config.space import earlier_values, start_fault, start_point
 from bocli.config.stage_layout import StageLayout
 from bocli.config.stages import build_stages
 from bocli.errors import InputError, did_you_mean
+from bocli.problem.points import brief
 from bocli.problem.problem import Tolerance
-from bocli.problem.values import brief
 
 _EXAMPLES = {
     "cases": "cruise: {re: 2e6}",

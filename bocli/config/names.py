@@ -8,18 +8,18 @@ from graphlib import CycleError, TopologicalSorter
 from bocli.config.cases import build_cases
 from bocli.config.conditions import with_conditions
 from bocli.config.document import Document, KeyPath
+from bocli.config.parameters import build_parameters, constant_of
 from bocli.config.schema import ConfigFile
-from bocli.config.space import build_parameters
-from bocli.config.spelling import constant_of
 from bocli.errors import InputError, did_you_mean
+from bocli.expressions.evaluation import BOOLEANS, CONSTANTS, EvaluationError
+from bocli.expressions.expansion import Expanded, Expander, Vector, count_terms, element_name
+from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint, Scope, clauses_of, split_constraint
-from bocli.problem.evaluation import BOOLEANS, CONSTANTS, EvaluationError
-from bocli.problem.expansion import Expanded, Expander, Vector, count_terms, element_name
-from bocli.problem.expression import Expression
 from bocli.problem.parameters import Choice
 from bocli.problem.placeholders import TRIAL_NAMES
 from bocli.problem.problem import SETTLED, Goal, Objective, Problem
-from bocli.trial import RESERVED_COLUMNS, Value
+from bocli.trial import RESERVED_COLUMNS
+from bocli.values import Value
 
 DEFAULT_OBJECTIVE = "value"
 MAX_VALUES = 20_000

@@ -7,7 +7,7 @@ from dataclasses import replace
 from bocli.config.document import Document, KeyPath
 from bocli.config.schema import ConfigFile
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.expression import Expression
+from bocli.expressions.expression import Expression
 from bocli.problem.problem import Problem
 
 _PATH = ("search", "noise")

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.evaluation import BOOLEANS, CONSTANTS
+from bocli.expressions.evaluation import BOOLEANS, CONSTANTS
 from bocli.problem.placeholders import TRIAL_NAMES, Placeholder
 from bocli.problem.problem import Problem
 

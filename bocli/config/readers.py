@@ -7,8 +7,8 @@ from bocli.config.document import Document, Key, KeyPath
 from bocli.config.schema import FailureSection, GradientSection, OutputSection
 from bocli.config.settings import FailurePattern, Output
 from bocli.errors import InputError
-from bocli.problem.expansion import Expander
-from bocli.problem.expression import Expression
+from bocli.expressions.expansion import Expander
+from bocli.expressions.expression import Expression
 from bocli.problem.placeholders import Text
 
 

@@ -7,7 +7,7 @@ from bocli.config.document import Document, KeyPath
 from bocli.config.schema import WarmStartSection, WatchSection
 from bocli.config.settings import FailurePattern, WarmStart, Watch
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.expression import Expression
+from bocli.expressions.expression import Expression
 from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem, Tolerance
 

@@ -18,9 +18,10 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema
 
-from bocli.config.settings import AcquisitionType, Design, Inference, Reduction
+from bocli.config.settings import AcquisitionType, Design, Inference
 from bocli.errors import did_you_mean
 from bocli.problem.problem import Tolerance
+from bocli.reading.entries import Reduction
 
 MAX_PARAMETERS = 200
 MAX_OBJECTIVES = 4

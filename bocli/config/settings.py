@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Literal
 
 from bocli.errors import InputError
+from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
-from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem, Tolerance
-from bocli.trial import Point
+from bocli.reading.entries import Query
+from bocli.values import Point
 
 Design = Literal["sobol", "lhs", "random", "grid"]
 Inference = Literal["map", "ml", "metropolis", "slice"]
@@ -19,7 +20,6 @@ AcquisitionType = Literal["ei", "ucb", "pi", "thompson"]
 KernelName = Literal["matern52", "matern32", "rbf", "exponential", "periodic", "linear"]
 KernelFormula = tuple[tuple[KernelName, ...], ...]
 """A sum of products: `rbf * periodic + linear` is (("rbf", "periodic"), ("linear",))."""
-Reduction = Literal["last", "first", "mean", "median", "min", "max", "absmax", "sum", "std", "range"]
 
 
 @dataclass(frozen=True)
@@ -45,30 +45,15 @@ class SearchSettings:
 
 
 @dataclass(frozen=True)
-class Output:
-    """Where one value is read. With none of `regex`, `json`, `column` and `row`, it is looked up by its name.
+class Output(Query):
+    """A query of a `file`, or of stdout. If it is `of_any_stage`, an earlier stage may have written that file."""
 
-    `where` is an expression of a table row's columns. Only the rows for which it is true are read. An output that
-    is `of_any_stage` may come from a file that an earlier stage wrote.
-    """
-
-    name: str
     file: Text | None = None
-    after: re.Pattern[str] | None = None
-    until: re.Pattern[str] | None = None
-    regex: re.Pattern[str] | None = None
-    json: str | None = None
-    column: str | int | None = None
-    row: Expression | None = None
-    last: int | None = None
-    reduce: Reduction = "last"
-    where: Expression | None = None
     of_any_stage: bool = False
 
     @property
-    def is_series(self) -> bool:
-        """Whether it can have a new value at each iteration of a solver."""
-        return self.json is None and self.reduce != "first"
+    def is_narrowed(self) -> bool:
+        return self.file is not None or super().is_narrowed
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from enum import Enum, auto
 
 from bocli.config.settings import Config, Stage
 from bocli.errors import InputError
-from bocli.problem.expression import EvaluationError
+from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.placeholders import Placeholder, Text
 
 _TRIAL_FOLDER = "/study/trials/own"

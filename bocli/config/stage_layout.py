@@ -17,7 +17,7 @@ from bocli.config.schema import (
     WatchSection,
 )
 from bocli.errors import InputError
-from bocli.problem.expression import Expression
+from bocli.expressions.expression import Expression
 from bocli.problem.problem import SETTLED
 
 _FILE_NAME = re.compile(r"\w[\w+-]{0,99}")

@@ -14,8 +14,8 @@ from bocli.config.schema import FailureSection
 from bocli.config.settings import ExecutorSettings, FailurePattern, Gradient, Output, Retry, Stage, WarmStart, Watch
 from bocli.config.stage_layout import StageLayout, WrittenStage
 from bocli.errors import InputError
+from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
-from bocli.problem.expression import Expression
 from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem
 

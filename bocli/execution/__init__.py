@@ -1,1 +1,1 @@
-"""Running a shell script as a job that outlives the driver, on this machine or on Slurm."""
+"""Running trials. `driver` schedules many, `trial` owns one, and the modules here run one job, locally or on Slurm."""

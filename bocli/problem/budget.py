@@ -1,11 +1,127 @@
-"""What trials cost. Every count of a study's budget comes from here."""
+"""What trials and levels cost, and how well the levels agree. Every count of a study's budget comes from here."""
 
 import math
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+from statistics import fmean
 
-from bocli.problem.levels import level_costs
+from bocli.problem.parameters import Fidelity
 from bocli.problem.problem import Problem
-from bocli.trial import Origin, Status, Trial
+from bocli.trial import History, Origin, Status, Trial
+from bocli.values import Value, format_value, is_number
+
+ASSUMED_COST_RATIO = 4.0
+"""How many times as much a level is taken to cost as the one before it, until both have been timed."""
+
+_FEWEST_FOR_CORRELATION = 3
+_MOST_FOR_CORRELATION = 300
+
+
+def at_last_level(problem: Problem, history: History) -> History:
+    """The trials whose results are final: all of them, in a study without levels."""
+    return History(trial for trial in history if not problem.is_coarse(trial.parameters))
+
+
+def up_to_level(problem: Problem, level: Value) -> Problem:
+    """The problem with `level` as its last one."""
+    fidelity = problem.fidelity
+    assert fidelity is not None
+    count = fidelity.choices.index(level) + 1
+    shorter = replace(fidelity, choices=fidelity.choices[:count], costs=fidelity.costs[:count])
+    return replace(problem, parameters=tuple(shorter if each == fidelity else each for each in problem.parameters))
+
+
+def level_costs(fidelity: Fidelity, trials: Iterable[Trial]) -> tuple[float, ...]:
+    """The cost of a run at each level over that at the last: as declared, or else by the done trials' mean seconds.
+
+    An estimate is at most 1. A level with no timed trial is placed by those that have, in geometric steps.
+    """
+    if fidelity.costs:
+        return tuple(cost / fidelity.costs[-1] for cost in fidelity.costs)
+    timings = defaultdict(list)
+    for trial in trials:
+        index = fidelity.index(trial.parameters[fidelity.name])
+        if index is not None and trial.status is Status.DONE and trial.seconds:
+            timings[index].append(trial.seconds)
+    known = {index: fmean(seconds) for index, seconds in timings.items()} or {0: 1.0}
+
+    def estimate(index: int) -> float:
+        below = max((other for other in known if other <= index), default=min(known))
+        above = min((other for other in known if other >= index), default=below)
+        ratio = (known[above] / known[below]) ** (1 / (above - below)) if above > below else ASSUMED_COST_RATIO
+        return float(known[below] * ratio ** (index - below))
+
+    seconds = [estimate(index) for index in range(len(fidelity.choices))]
+    return tuple(min(each / seconds[-1], 1.0) for each in seconds)
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """How one level's values of an output compare with the last level's, over the `designs` that ran at both.
+
+    `offset` is the mean of this level's value minus the last one's. `rank_correlation` is Kendall's τ, or None if the
+    designs are too few.
+    """
+
+    designs: int
+    offset: float
+    rank_correlation: float | None
+
+
+@dataclass(frozen=True)
+class LevelSummary:
+    """The ended trials of one level. `seconds` leaves out imported ones, and `cost` is in runs at the last level.
+
+    `agreement` has an entry for each objective and constrained output that a design has at this level and the last.
+    """
+
+    level: Value
+    trials: int
+    seconds: float
+    cost: float
+    agreement: dict[str, Agreement]
+
+
+def summarize_levels(problem: Problem, trials: Iterable[Trial]) -> list[LevelSummary]:
+    """A summary of each level, cheapest first. It is empty for a study that has none."""
+    if (fidelity := problem.fidelity) is None:
+        return []
+    ended = [trial for trial in trials if trial.status.ended]
+    by_level = [[trial for trial in ended if trial.parameters[fidelity.name] == level] for level in fidelity.choices]
+    summaries = []
+    for level, cost, own in zip(fidelity.choices, level_costs(fidelity, ended), by_level, strict=True):
+        names = () if level == fidelity.last else problem.needed
+        pairs = {name: _pairs(problem, name, own, by_level[-1]) for name in names}
+        seconds = math.fsum(trial.seconds or 0 for trial in own if trial.origin is not Origin.IMPORT)
+        agreement = {name: _agreement(values) for name, values in pairs.items() if values}
+        summaries.append(LevelSummary(level, len(own), seconds, cost, agreement))
+    return summaries
+
+
+def _pairs(problem: Problem, name: str, coarse: list[Trial], fine: list[Trial]) -> list[tuple[float, float]]:
+    """The coarse and the fine value of each design that has both."""
+
+    def by_design(trials: list[Trial]) -> dict[tuple[str, ...], float]:
+        return {
+            tuple(format_value(trial.parameters[each.name]) for each in problem.without_levels.parameters): value
+            for trial in trials
+            if trial.status is Status.DONE and trial.stands and is_number(value := problem.values(trial).get(name))
+        }
+
+    lower = by_design(coarse)
+    return [(lower[design], value) for design, value in by_design(fine).items() if design in lower]
+
+
+def _agreement(pairs: Sequence[tuple[float, float]]) -> Agreement:
+    orders = [
+        (a[0] < b[0]) == (a[1] < b[1])
+        for a, b in combinations(pairs[-_MOST_FOR_CORRELATION:], 2)
+        if a[0] != b[0] and a[1] != b[1]
+    ]
+    correlation = 2 * fmean(orders) - 1 if orders and len(pairs) >= _FEWEST_FOR_CORRELATION else None
+    return Agreement(len(pairs), sum(coarse - fine for coarse, fine in pairs) / len(pairs), correlation)
 
 
 def costs_budget(trial: Trial) -> bool:

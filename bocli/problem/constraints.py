@@ -6,9 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 from bocli.errors import InputError
-from bocli.problem.expansion import Expander
-from bocli.problem.expression import EvaluationError, Expression
-from bocli.trial import Value
+from bocli.expressions.evaluation import EvaluationError
+from bocli.expressions.expansion import Expander
+from bocli.expressions.expression import Expression
+from bocli.values import Value
 
 EQUALITY_TOLERANCE = 1e-9
 

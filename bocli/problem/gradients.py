@@ -7,9 +7,8 @@ from typing import Any
 
 from bocli.errors import InputError
 from bocli.problem.parameters import Real, Stepped
+from bocli.problem.points import as_elements, brief, parse_assignments, require_known
 from bocli.problem.problem import Problem
-from bocli.problem.values import brief, parse_assignments, require_known
-from bocli.problem.vectors import as_elements
 
 _DERIVATIVE = re.compile(r"d\((.+?)\)/d\((.+?)\)(?==|$)")
 

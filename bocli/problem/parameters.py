@@ -1,44 +1,62 @@
-"""The kinds of parameter, and how their values are written."""
+"""The kinds of parameter, the numbers that a format lets them take, and their values in words."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
+from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
-from typing import Self, TypeGuard
+from typing import Self
 
-from bocli.problem.grid import Grid
-from bocli.trial import Value
+from bocli.values import Value, format_value, is_number, rounded, rounded_within
 
-# Fixed-width solver inputs silently cut a longer number.
-SIGNIFICANT_DIGITS = 12
+_TEN = Fraction(10)
 
 
-def is_number(value: object) -> TypeGuard[int | float]:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+@dataclass(frozen=True)
+class Grid:
+    """The numbers that, times `scale`, have at most `decimals` decimal places and `digits` significant digits.
+
+    None is no limit. Each method takes a float for the decimal number that it prints as.
+    """
+
+    decimals: int | None = None
+    digits: int | None = None
+    scale: Fraction = Fraction(1)
+
+    def spacing(self, value: float) -> Fraction:
+        """The distance between the numbers around a value. It is 0 at zero, if only `digits` are limited."""
+        exponents = [] if self.decimals is None else [-self.decimals]
+        if self.digits is not None and value:
+            scaled = exact(value) * self.scale
+            exponents.append((Decimal(scaled.numerator) / scaled.denominator).adjusted() - self.digits + 1)
+        return _TEN ** max(exponents) / self.scale if exponents else Fraction(0)
+
+    def nearest(self, value: float) -> float:
+        return self._rounded(value, round)
+
+    def at_least(self, value: float) -> float:
+        return self._rounded(value, math.ceil)
+
+    def at_most(self, value: float) -> float:
+        return self._rounded(value, math.floor)
+
+    def _rounded(self, value: float, to_whole: Callable[[Fraction], int]) -> float:
+        spacing = self.spacing(value)
+        return float(to_whole(exact(value) / spacing) * spacing) if spacing else 0.0
+
+    def shared_with(self, other: "Grid") -> "Grid":
+        """The numbers that are on both grids, which must have the same scale."""
+        return Grid(_least(self.decimals, other.decimals), _least(self.digits, other.digits), self.scale)
 
 
-def rounded(value: float) -> float:
-    return float(f"{value:.{SIGNIFICANT_DIGITS}g}") + 0.0  # adding zero turns -0.0 into 0.0
+def exact(value: float) -> Fraction:
+    """The decimal number that a float prints as: 1/10 for 0.1."""
+    return Fraction(str(value))
 
 
-def rounded_within(value: float, low: float, high: float) -> float:
-    """The nearest number of 12 significant digits that is within the bounds, which may have more digits."""
-    result = rounded(value)
-    if result < low:
-        return float(Context(SIGNIFICANT_DIGITS, ROUND_CEILING).create_decimal(repr(low)))
-    if result > high:
-        return float(Context(SIGNIFICANT_DIGITS, ROUND_FLOOR).create_decimal(repr(high)))
-    return result
-
-
-def format_value(value: Value) -> str:
-    """A value in its short form: `36` for 36.0, at most 12 significant digits, `true` and `false`."""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value + 0.0:.{SIGNIFICANT_DIGITS}g}"
-    return str(value)
+def _least(one: int | None, other: int | None) -> int | None:
+    return min((each for each in (one, other) if each is not None), default=None)
 
 
 @dataclass(frozen=True)
@@ -195,3 +213,15 @@ def value_text(parameter: Parameter | None, value: Value) -> str:
     if isinstance(parameter, Choice) and is_number(value) and value in parameter.spellings:
         return parameter.spellings[value].word
     return format_value(value)
+
+
+def describe(parameter: Parameter) -> str:
+    """The values that it takes, in words."""
+    if isinstance(parameter, Choice):
+        return f"one of {', '.join(parameter.by_spelling)}"
+    words = f"{format_value(parameter.low)} to {format_value(parameter.high)}"
+    if isinstance(parameter, Stepped):
+        words += (
+            " in whole numbers" if parameter.integer and parameter.step == 1 else f" by {format_value(parameter.step)}"
+        )
+    return f"{words} (log)" if parameter.log else words

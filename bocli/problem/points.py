@@ -1,22 +1,189 @@
-"""Whole points and results, from what a user gives in a table, on the command line or in Python."""
+"""Points and values as users give and get them: in a table, a config, a command or Python."""
 
 import math
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import unicodedata
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
+from numbers import Real as Number
+from typing import Any
 
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.expression import Expression
-from bocli.problem.parameters import Choice, Parameter, format_value
+from bocli.expressions.evaluation import EvaluationError
+from bocli.expressions.expansion import element_name
+from bocli.expressions.expression import Expression
+from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Stepped, describe
+from bocli.problem.placeholders import CODE, solver_values, spelling_of
 from bocli.problem.problem import Problem
-from bocli.problem.spelling import CODE, solver_values, spelling_of
-from bocli.problem.values import coerce_value, describe, parse_assignments, require_known
-from bocli.problem.vectors import as_elements, parameter_names
-from bocli.tables.cells import parse_number
-from bocli.trial import Point, Value
+from bocli.reading.numbers import POINT, Notation, format_number, is_reformatted, parse_boolean, parse_number, unguard
+from bocli.values import Point, Value, format_value, is_number, rounded, rounded_within
 
 _NUMBER = re.compile(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?")
+
+_FARTHEST = 1e6
+
+_MOST_MOVES = 50
+
+
+def parse_value(parameter: Parameter, text: str, notation: Notation = POINT) -> Value:
+    """The value that the text spells, which may lie outside the bounds or choices: `parameter.contains` tells.
+
+    Raises InputError, without a place, where it spells no value of the parameter's kind.
+    """
+    if isinstance(parameter, Choice) and (choice := _choice(parameter, unguard(text), notation)) is not None:
+        return choice
+    if not text.strip():
+        raise InputError(f"{parameter.name} has no value.")
+    if isinstance(parameter, Choice) and not parameter.ordered:
+        return unguard(text).strip()
+    try:
+        number = parse_number(text, notation)
+    except InputError as error:
+        raise InputError(f"{parameter.name}: {error.message}") from None
+    if not math.isfinite(number):
+        raise InputError(f"{parameter.name}: '{text.strip()}' is not a finite number.")
+    return int(number) if isinstance(parameter, Stepped) and parameter.integer and number.is_integer() else number
+
+
+def coerce_value(parameter: Parameter, value: object) -> Value:
+    """As `parse_value`, for a Python or NumPy value."""
+    if isinstance(value, Number) and not isinstance(value, bool):
+        try:
+            number = float(value)
+        except OverflowError:
+            raise InputError(f"{parameter.name}: the number is too large.") from None
+        return parse_value(parameter, format_number(number))
+    if isinstance(value, Collection) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
+        raise InputError(f"{parameter.name} takes one value, not a {type(value).__name__}.")
+    return parse_value(parameter, "" if value is None else str(value))
+
+
+def to_solver_digits(parameter: Parameter, value: Value) -> Value:
+    """The value with the 12 digits that the solver gets. Rounding takes no value out of its bounds."""
+    if not isinstance(value, float):
+        return value
+    if isinstance(parameter, Choice) or not parameter.contains(value):
+        return rounded(value)
+    return rounded_within(value, parameter.low, parameter.high)
+
+
+def parse_assignments(words: Iterable[str], names: Collection[str]) -> dict[str, str]:
+    """`NAME=VALUE` words as the text given for each name."""
+    texts: dict[str, str] = {}
+    for word in words:
+        if "=" not in word:
+            raise InputError(f"'{word}' is not NAME=VALUE. The names are: {', '.join(names)}.")
+        name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=word.partition("=")[0])
+        require_known([name], names)
+        if name in texts:
+            raise InputError(f"{name} is given twice.")
+        texts[name] = word[len(name) + 1 :]
+    return texts
+
+
+def require_known(given: Iterable[str], names: Collection[str]) -> None:
+    for name in given:
+        if name not in names:
+            hint = did_you_mean(str(name), names) or f" The names are: {', '.join(names)}."
+            raise InputError(f"'{name}' is not a name that can be given here.{hint}")
+
+
+def brief(value: object) -> str:
+    """A caller's value, short enough for a message."""
+    try:
+        return f"{value!r:.60}"
+    except ValueError:  # Python prints no integer of more than 4,300 digits
+        return f"this {type(value).__name__}"
+
+
+def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
+    """The choice so spelt, or else the only one that a spreadsheet would turn into this text."""
+    if (exact := parameter.by_spelling.get(text)) is not None:
+        return exact
+    matches: Sequence[Value] = [each for each in parameter.choices if _fold(format_value(each)) == _fold(text)]
+    if not matches:
+        with suppress(InputError):
+            number = parse_number(text, notation)
+            matches = [each for each in parameter.choices if math.isclose(_as_number(each), number, rel_tol=1e-11)]
+    if not matches and (truth := parse_boolean(text)) is not None:
+        matches = [
+            each for each in parameter.choices if not is_number(each) and parse_boolean(format_value(each)) is truth
+        ]
+    if not matches:
+        matches = [each for each in parameter.choices if isinstance(each, str) and is_reformatted(text, each)]
+    if len(matches) > 1:
+        raise InputError(
+            f"{parameter.name}: '{text}' could be {' or '.join(map(format_value, matches))}. Write it in full."
+        )
+    return matches[0] if matches else None
+
+
+def _fold(text: str) -> str:
+    """The text with its case, spaces and accents normalized."""
+    return unicodedata.normalize("NFC", " ".join(text.casefold().split()))
+
+
+def _as_number(choice: Value) -> float:
+    try:
+        return parse_number(format_value(choice))
+    except InputError:
+        return math.nan
+
+
+def as_lists(problem: Problem, values: Mapping[str, Value]) -> dict[str, Any]:
+    """The values with each vector as one list, for JSON and Python. A missing element is None."""
+    owners = {element: name for name, elements in problem.vectors.items() for element in elements}
+    result: dict[str, Any] = {}
+    for name, value in values.items():
+        if name not in owners:
+            result[name] = value
+        elif owners[name] not in result:
+            result[owners[name]] = [values.get(element) for element in problem.vectors[owners[name]]]
+    return result
+
+
+def as_elements(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
+    """The values with an entry per element. One that is given by its own name, `u[2]`, wins over its vector's.
+
+    A vector is a list, or a mapping by index or case. One value stands for all the elements of a parameter, but not
+    for those of a result, where it would more likely be a mistake. Raises InputError without a place.
+    """
+    result: dict[str, Any] = {}
+    for name, value in given.items():
+        if name in problem.vectors:
+            result.update(_elements(problem, name, value))
+    return result | {name: value for name, value in given.items() if name not in problem.vectors}
+
+
+def _elements(problem: Problem, name: str, value: Any) -> dict[str, Any]:
+    elements = problem.vectors[name]
+    if hasattr(value, "keys"):  # a labelled series too, whose order may not be the config's
+        return {element_name(name, key): each for key, each in dict(value).items()}
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
+        value = value.tolist()
+    if isinstance(value, list | tuple | range):
+        if len(value) != len(elements):
+            raise InputError(f"{name} has {len(elements)} elements, but {len(value)} values are given.")
+        return {element: each for element, each in zip(elements, value, strict=True) if each is not None}
+    if elements[0] in problem.measured and len(elements) > 1:
+        raise InputError(f"{name} needs a list of {len(elements)} values, or each by its name, such as {elements[0]}.")
+    return dict.fromkeys(elements, value)
+
+
+def parameter_names(problem: Problem) -> list[str]:
+    """The names by which a point's values may be given: each parameter's, and each vector's of parameters."""
+    names = dict.fromkeys(each.name for each in problem.parameters)
+    return [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names]
+
+
+def missing_names(problem: Problem, point: Mapping[str, Value]) -> list[str]:
+    """The parameters that the point lacks, with a vector's name for all of its elements."""
+    missing = dict.fromkeys(each.name for each in problem.parameters if each.name not in point)
+    whole = {name: elements for name, elements in problem.vectors.items() if all(each in missing for each in elements)}
+    owners = {element: name for name, elements in whole.items() for element in elements}
+    return list(dict.fromkeys(owners.get(name, name) for name in missing))
 
 
 def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[str, Value]:
@@ -125,3 +292,135 @@ def _split(problem: Problem, name: str, text: str) -> str | list[str]:
     if len(problem.vectors[name]) == 2 and re.fullmatch(r"[-+]?\d+,\d+", text):
         raise InputError(f"{name}={text} could be one number or two. Write a decimal point, or '{name}=[{text}]'.")
     return [item.strip() for item in text.split(",")] if "," in text else text
+
+
+def why_not_allowed(problem: Problem, point: Point) -> str:
+    """Why the point may not be run, in words that follow "this design", or "" if it may."""
+    inactive = problem.inactive(point)
+    for each in problem.parameters:
+        if each.name not in inactive and not each.contains(point[each.name]):
+            return f"has {each.name} = {format_value(point[each.name])}, but it must be {describe(each)}."
+    values = problem.derive(point)
+    broken = [constraint.text for constraint in problem.parameter_constraints if not constraint.holds(values)]
+    return f"breaks the constraint '{broken[0]}'." if broken else ""
+
+
+def typed_point(problem: Problem, words: Sequence[str]) -> Point:
+    """The point that NAME=VALUE words give. Raises InputError if a parameter has no value."""
+    texts = parse_elements(problem, words, [each.name for each in problem.parameters])
+    typed = {each.name: parse_value(each, texts[each.name]) for each in problem.parameters if each.name in texts}
+    point = problem.canonical(problem.with_level(typed)) | typed
+    if missing := missing_names(problem, point):
+        raise InputError(f"the point needs a value for {', '.join(missing)}, as in {missing[0]}=VALUE.")
+    return check_point(problem, point)
+
+
+def check_point(problem: Problem, point: Point) -> Point:
+    """The point. Raises InputError where an active parameter's value cannot be predicted at."""
+    inactive = problem.inactive(point)
+    for parameter in problem.parameters:
+        if parameter.name not in inactive:
+            check_predictable(parameter, point[parameter.name])
+    return point
+
+
+def check_predictable(parameter: Parameter, value: Value) -> Value:
+    """The value, which may lie outside the bounds. Raises InputError for one that has no place on a model's axis."""
+    if (ends := ends_of(parameter)) is None:
+        if not parameter.contains(value):
+            hint = did_you_mean(format_value(value), parameter.by_spelling) if isinstance(parameter, Choice) else ""
+            raise InputError(f"{parameter.name}: {format_value(value)[:60]!r} is not {describe(parameter)}.{hint}")
+    elif not isinstance(parameter, Choice) and parameter.log:
+        if float(value) <= 0:
+            raise InputError(f"{parameter.name} has a log scale, so it must be above 0, not {format_value(value)}.")
+    elif abs(float(value) - ends[0]) > _FARTHEST * (ends[1] - ends[0] or 1):
+        raise InputError(f"{parameter.name}: {format_value(value)} is too far from {describe(parameter)} to predict.")
+    return value
+
+
+def outside_warnings(problem: Problem, points: Sequence[Point]) -> Iterator[str]:
+    """A line for each parameter that some points take beyond its bounds."""
+    for parameter in problem.parameters:
+        if (ends := ends_of(parameter)) is None:
+            continue
+        values = [float(point[parameter.name]) for point in points]
+        rows = [
+            row for row, value in enumerate(values) if not (ends[0] <= value <= ends[1] or parameter.contains(value))
+        ]
+        if parameter.name in problem.conditions:
+            rows = [row for row in rows if parameter.name not in problem.inactive(points[row])]
+        if rows:
+            more = f" and {len(rows) - 1:,} more" if len(rows) > 1 else ""
+            which = f" (point {rows[0] + 1}{more})" if len(points) > 1 else ""
+            yield (
+                f"{parameter.name} = {format_value(values[rows[0]])}{which} is outside the bounds, "
+                f"{format_value(ends[0])} to {format_value(ends[1])}. The prediction there is an extrapolation."
+            )
+
+
+def ends_of(parameter: Parameter) -> tuple[float, float] | None:
+    """The parameter's lowest and highest value, or None for levels, and for choices that have no order."""
+    if isinstance(parameter, Fidelity):
+        return None
+    if not isinstance(parameter, Choice):
+        return parameter.low, parameter.high
+    return (min(map(float, parameter.choices)), max(map(float, parameter.choices))) if parameter.ordered else None
+
+
+def as_run(problem: Problem, point: Point) -> Point:
+    """A typed point as the solver gets it, for a problem from `held_to_formats`. Rounding it again changes nothing.
+
+    Rounding takes no value out of its bounds. Raises EvaluationError if it cannot keep an allowed point allowed.
+    """
+    inactive, result = problem.inactive(point), dict(point)
+    for each in problem.parameters:
+        value = point.get(each.name)
+        if not isinstance(each, Choice) and each.grid and is_number(value):
+            is_inside = isinstance(each, Real) and each.contains(value)
+            nearest = each.nearest(value) if is_inside else rounded(each.grid.nearest(value))
+            result[each.name] = value if nearest == value else nearest
+    if result == point:
+        return point
+    result = problem.canonical(result | inactive)
+    if why_not_allowed(problem, point):
+        return result
+    result = within_constraints(problem, result)
+    if reason := why_not_allowed(problem, result):
+        name = next(name for name in result if result[name] != point[name])
+        raise EvaluationError(
+            f"a placeholder's format rounds {name} to {format_value(result[name])}, and then the design "
+            + reason.removesuffix(".")
+        )
+    return result
+
+
+def within_constraints(problem: Problem, point: Point, held: Collection[str] = ()) -> dict[str, Value]:
+    """The rounded point, moved by single places of its formats for as long as that brings it nearer to being allowed.
+
+    The `held` parameters do not move.
+    """
+    best, least = dict(point), _shortfall(problem, point)
+    movable = [each for each in problem.parameters if isinstance(each, Real) and each.name not in held]
+    for _ in range(_MOST_MOVES):
+        if not least:
+            break
+        options = ((_shortfall(problem, each), each) for each in _neighbours(problem, best, movable))
+        shortfall, moved = min(options, key=lambda option: option[0], default=(least, best))
+        if shortfall >= least:
+            break
+        best, least = moved, shortfall
+    return best
+
+
+def _neighbours(problem: Problem, point: Point, movable: list[Real]) -> Iterator[dict[str, Value]]:
+    for each, direction in product(movable, (1, -1)):
+        if each.grid and each.contains(point[each.name]):
+            value = float(point[each.name])
+            moved = each.nearest(value + direction * float(each.grid.spacing(value)))
+            yield problem.canonical({**point, each.name: moved})
+
+
+def _shortfall(problem: Problem, point: Point) -> float:
+    """How far the point is from meeting the constraints on parameters. It is 0 only if it meets them."""
+    values = problem.derive(point) if problem.parameter_constraints else {}
+    return sum(math.ulp(0) - each.margin(values) for each in problem.parameter_constraints if not each.holds(values))

@@ -8,11 +8,13 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any
 
+from bocli.expressions.evaluation import CONSTANTS, EvaluationError
+from bocli.expressions.expansion import Expander, element_name
+from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
-from bocli.problem.expansion import Expander, element_name
-from bocli.problem.expression import CONSTANTS, EvaluationError, Expression
-from bocli.problem.parameters import Choice, Fidelity, Parameter, is_number
-from bocli.trial import Point, Status, Trial, Value, error_bar_name
+from bocli.problem.parameters import Choice, Fidelity, Parameter
+from bocli.trial import Status, Trial, error_bar_name
+from bocli.values import Point, Value, is_number
 
 SETTLED = "settled"
 _TIE = 1e-13  # above the rounding of a shift
@@ -179,7 +181,7 @@ class Problem:
         return {name: values[name] for name in columns}
 
     def _settle_columns(self, columns: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-        from bocli.problem.columns import is_false, replaced
+        from bocli.expressions.columns import is_false, replaced
 
         values, inactive = dict(columns), {}
         for name in self.condition_order:

@@ -4,23 +4,12 @@ import math
 from collections.abc import Iterable
 
 from bocli.problem.constraints import Constraint
-from bocli.problem.parameters import Choice, Parameter, format_value, is_number
+from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.problem import Estimates, Problem
-from bocli.problem.values import describe
-from bocli.trial import Origin, Point, Status, Trial
+from bocli.trial import Origin, Status, Trial
+from bocli.values import Point, is_number
 
 _AT_BOUND = 1e-3
-
-
-def why_not_allowed(problem: Problem, point: Point) -> str:
-    """Why the point may not be run, in words that follow "this design", or "" if it may."""
-    inactive = problem.inactive(point)
-    for each in problem.parameters:
-        if each.name not in inactive and not each.contains(point[each.name]):
-            return f"has {each.name} = {format_value(point[each.name])}, but it must be {describe(each)}."
-    values = problem.derive(point)
-    broken = [constraint.text for constraint in problem.parameter_constraints if not constraint.holds(values)]
-    return f"breaks the constraint '{broken[0]}'." if broken else ""
 
 
 def at_bounds(problem: Problem, point: Point) -> dict[str, str]:

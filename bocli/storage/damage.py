@@ -6,8 +6,8 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from bocli.errors import InputError
+from bocli.reading.sheet import Row, Sheet
 from bocli.storage.layout import Table, split_lines, trial_number
-from bocli.tables.sheet import Row, Sheet
 from bocli.trial import Trial
 
 _MOST_BROKEN_LINES = 100  # each one costs another pass over the file

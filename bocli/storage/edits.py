@@ -11,9 +11,9 @@ from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 from bocli.errors import InputError
+from bocli.reading.numbers import Notation, parse_boolean, parse_number, unguard, unmistakable
+from bocli.reading.sheet import Row, Sheet
 from bocli.storage.layout import Table
-from bocli.tables.cells import Notation, parse_boolean, parse_number, unguard, unmistakable
-from bocli.tables.sheet import Row, Sheet
 from bocli.trial import Status
 
 # A spreadsheet shows at least six digits unless it turns to an exponent, or a format rounds whole columns.

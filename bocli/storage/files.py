@@ -1,14 +1,24 @@
-"""Reading a study's files, and writes that leave the old file or the new one, never a part."""
+"""A study's files and JSON records: reading them, and writes that leave the old file or the new one, never a part."""
 
+import json
 import os
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
+from functools import cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-from bocli.errors import BocliError
-from bocli.storage.errors import UnreadableStudyError
+from pydantic import TypeAdapter
+
+from bocli.errors import BocliError, InputError
+
+Record = TypeVar("Record")
+
+
+class UnreadableStudyError(InputError):
+    """trials.csv cannot be read as a whole: it is gone, empty or lacks a column. One bad row never raises this."""
 
 
 def contents(path: Path) -> bytes | None:
@@ -94,3 +104,29 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def read_json(path: Path) -> Any:
+    """None for a file that is absent, or that a loss of power left empty."""
+    with suppress(FileNotFoundError, NotADirectoryError, ValueError):
+        return json.loads(path.read_bytes())
+    return None
+
+
+def load(kind: type[Record], path: Path, read: Callable[[Path], Any] = read_json) -> Record | None:
+    """The record in a file, or None if there is none. `read` is from `upgrade`, if the layout has changed."""
+    return None if (stored := read(path)) is None else parse(kind, stored)
+
+
+def parse(kind: type[Record], stored: Any) -> Record:
+    record: Record = _adapter(kind).validate_python(stored)  # type: ignore[arg-type]
+    return record
+
+
+def save(path: Path, record: Any, mode: int | None = None) -> None:
+    write_atomically(path, json.dumps(asdict(record), indent=1, default=str).encode(), durable=False, mode=mode)
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    return TypeAdapter(kind)

@@ -18,8 +18,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from bocli.reading.numbers import unguard
 from bocli.storage.layout import trial_number
-from bocli.tables.cells import unguard
 
 Cells = Mapping[str, str]
 """Some cells of one row, by title."""

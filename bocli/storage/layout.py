@@ -5,8 +5,8 @@ import re
 
 from bocli.problem.gradients import derivative_names
 from bocli.problem.problem import Problem
-from bocli.tables.cells import unmistakable
-from bocli.tables.sheet import Row, Sheet
+from bocli.reading.numbers import unmistakable
+from bocli.reading.sheet import Row, Sheet
 from bocli.trial import PROVENANCE_COLUMNS
 
 

@@ -12,8 +12,7 @@ from bocli.problem.placeholders import mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups
 from bocli.storage import upgrade
-from bocli.storage.files import contents, write_atomically
-from bocli.storage.records import parse
+from bocli.storage.files import contents, parse, write_atomically
 from bocli.storage.summary import Summary
 
 FORMAT = 3

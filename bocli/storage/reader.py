@@ -10,16 +10,16 @@ from typing import TypeVar
 
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.gradients import derivative_names
-from bocli.problem.parameters import Choice, Parameter, Stepped, format_value, is_number, rounded
-from bocli.problem.points import build_point
+from bocli.problem.parameters import Choice, Parameter, Stepped, describe
+from bocli.problem.points import build_point, parse_value
 from bocli.problem.problem import Problem
-from bocli.problem.values import describe, parse_value
+from bocli.reading.numbers import POINT, Notation, parse_boolean, parse_number, unguard
+from bocli.reading.sheet import Row
 from bocli.storage.edits import Edits
 from bocli.storage.layout import Table
 from bocli.storage.writer import Extras
-from bocli.tables.cells import POINT, Notation, parse_boolean, parse_number, unguard
-from bocli.tables.sheet import Row
-from bocli.trial import SETUP, SHORTCUTS, Origin, Point, Status, Trial, Value, error_bar_name
+from bocli.trial import SETUP, SHORTCUTS, Origin, Status, Trial, error_bar_name
+from bocli.values import Point, Value, format_value, is_number, rounded
 
 Word = TypeVar("Word", bound=StrEnum)
 

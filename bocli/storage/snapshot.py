@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from bocli.errors import InputError
+from bocli.reading.sheet import Row, Sheet
 from bocli.storage.damage import SkippedRow, misnumbered, owners, split_sheet
 from bocli.storage.edits import Edits, undo_respelling
 from bocli.storage.journal import Journal
@@ -11,7 +12,6 @@ from bocli.storage.layout import Table, column_names, line_span, optional_names,
 from bocli.storage.reader import Reader, Schema
 from bocli.storage.stale import CatchUp
 from bocli.storage.writer import Extras
-from bocli.tables.sheet import Row, Sheet
 from bocli.trial import History, Status, Trial
 
 

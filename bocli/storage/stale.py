@@ -12,13 +12,13 @@ from dataclasses import dataclass
 
 from bocli.errors import InputError
 from bocli.problem.parameters import Choice
+from bocli.problem.points import parse_value
 from bocli.problem.problem import Problem
-from bocli.problem.values import parse_value
+from bocli.reading.numbers import POINT, unmistakable
+from bocli.reading.sheet import Row
 from bocli.storage.edits import ENDED, MANY_CELLS, Edits, is_same, rounds
 from bocli.storage.journal import Cells, Journal, Version
 from bocli.storage.layout import Table
-from bocli.tables.cells import POINT, unmistakable
-from bocli.tables.sheet import Row
 from bocli.trial import PROVENANCE_COLUMNS, SETUP
 
 MEANT = "!"

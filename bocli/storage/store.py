@@ -13,9 +13,18 @@ from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.problem.parameters import Choice
 from bocli.problem.setups import Setups
+from bocli.reading.text import decode
 from bocli.storage import upgrade
-from bocli.storage.errors import UnreadableStudyError
-from bocli.storage.files import append, contents, mode_of, restrict, staged, write_atomically, writing
+from bocli.storage.files import (
+    UnreadableStudyError,
+    append,
+    contents,
+    mode_of,
+    restrict,
+    staged,
+    write_atomically,
+    writing,
+)
 from bocli.storage.journal import Cells, Journal, entry
 from bocli.storage.locks import locked
 from bocli.storage.manifest import Manifest
@@ -25,7 +34,6 @@ from bocli.storage.snapshot import Loader, Snapshot
 from bocli.storage.summary import Summary, have_same_columns
 from bocli.storage.superseded import Patch, known_trials
 from bocli.storage.writer import Writer
-from bocli.tables.encoding import decode
 from bocli.trial import RESERVED_COLUMNS, History
 
 _MOST_WARNINGS = 10

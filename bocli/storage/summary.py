@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 from bocli.config.settings import Config, FailurePattern, Output
-from bocli.problem.expression import Expression
+from bocli.expressions.expression import Expression
+from bocli.problem.parameters import describe
 from bocli.problem.setups import differing
-from bocli.problem.values import describe
 
 Summary = Mapping[str, Mapping[str, str]]
 """For each part of a config, its entries in words."""

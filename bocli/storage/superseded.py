@@ -8,15 +8,15 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from bocli.errors import InputError
-from bocli.problem.expression import Expression
+from bocli.expressions.expression import Expression
 from bocli.problem.problem import Problem
+from bocli.reading.numbers import unmistakable
+from bocli.reading.sheet import Row
 from bocli.storage.damage import split_sheet
 from bocli.storage.layout import Table, column_names, line_span, split_lines
 from bocli.storage.manifest import Manifest
 from bocli.storage.reader import recorded_value
 from bocli.storage.writer import cell_text, csv_line, optional_cells, own_cells
-from bocli.tables.cells import unmistakable
-from bocli.tables.sheet import Row
 from bocli.trial import History, Status, Trial
 
 Cells = Mapping[str, str]

@@ -18,7 +18,7 @@ from typing import Any
 
 from bocli.problem.problem import Problem
 from bocli.problem.setups import OUTPUT, Setup, differing
-from bocli.storage.records import read_json
+from bocli.storage.files import read_json
 from bocli.storage.summary import Summary
 from bocli.trial import History, Shortcut, Status, Trial
 

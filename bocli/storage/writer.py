@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.problem import Problem
+from bocli.reading.numbers import format_number, guard, unmistakable
 from bocli.storage.damage import SkippedRow
 from bocli.storage.layout import column_names, optional_names
-from bocli.tables.cells import format_number, guard, unmistakable
-from bocli.trial import SETUP, SHORTCUTS, History, Status, Trial, Value
+from bocli.trial import SETUP, SHORTCUTS, History, Status, Trial
+from bocli.values import Value
 
 LONGEST_CELL = 32_000  # a spreadsheet holds little more
 _NEEDS_QUOTES = re.compile(r'[",;\t\r\n]|^ ')

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from bocli.config.load import load_config
+from bocli.engine.space.region import space_of
 from bocli.errors import InputError
-from bocli.space.conditional import space_of
 
 DERIVED = {"geared": "gear", "reduction": "2 * gear if drive == 'prop' else 1"}
 

@@ -2,8 +2,9 @@
 
 import secrets
 
-from bocli.execution.job import CONTROL, Job, JobSpec
-from bocli.execution.local import LocalExecutor
+from bocli.execution.executors import LocalExecutor
+from bocli.execution.job import Job, JobSpec
+from bocli.simulator.scripts import CONTROL
 from tests.bench import until
 
 WAITING = "echo $$ > pid; touch ready; until [ -e go ]; do sleep 0.05; done"

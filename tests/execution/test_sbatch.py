@@ -5,7 +5,7 @@ import os
 import pytest
 
 from bocli.errors import BocliError, InputError
-from bocli.execution.executor import QueueFull
+from bocli.execution.job import QueueFull
 from bocli.execution.slurm import SlurmExecutor
 from tests.execution.jobs import make_job
 

@@ -11,8 +11,7 @@ from itertools import pairwise
 
 import pytest
 
-from bocli.execution.executor import Phase, State
-from bocli.execution.job import Job
+from bocli.execution.job import Job, Phase, State
 from bocli.execution.slurm import SlurmExecutor
 from tests import needs
 from tests.bench import BOCLI, GATED, ledgered, until
@@ -201,7 +200,7 @@ def test_an_sbatch_that_times_out_whether_its_job_exists_or_not_or_comes_late(be
 
 
 def test_a_run_stays_done_although_a_crashed_controller_forgot_its_end(bench, slurm, monkeypatch):
-    monkeypatch.setattr("bocli.execution.slurm.executor.LINGER_SECONDS", 1)
+    monkeypatch.setattr("bocli.execution.slurm.LINGER_SECONDS", 1)
     executor, job = SlurmExecutor(), make_job(bench.folder / "job", WAITING, executor="slurm")
     executor.launch(job)
     until(job.started)

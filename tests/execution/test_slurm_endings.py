@@ -6,9 +6,10 @@ from datetime import datetime
 
 import pytest
 
-from bocli.execution.executor import Phase, State
-from bocli.execution.slurm import SlurmExecutor, queue
-from bocli.execution.slurm import executor as slurm_executor
+from bocli.execution import slurm as slurm_executor
+from bocli.execution import slurm_queue
+from bocli.execution.job import Phase, State
+from bocli.execution.slurm import SlurmExecutor
 from tests.execution.jobs import make_job
 
 STEP = "slurmstepd: error: *** STEP {}.0 ON node CANCELLED AT 2020-02-02T02:02:02 DUE TO TIME LIMIT ***"
@@ -32,7 +33,7 @@ class Cluster:
 
     def state(self, word, reason="None", started="N/A", ended="N/A"):
         """The job's state while the queue has this word for it, or with None has forgotten it."""
-        line = f"7|{queue.job_name(self.job)}|{word}|{reason}|N/A|{started}|{ended}|/\n"
+        line = f"7|{slurm_queue.job_name(self.job)}|{word}|{reason}|N/A|{started}|{ended}|/\n"
         self.bench.write("queue", line if word else "")
         return self.executor.poll([self.job])[0]
 
@@ -43,7 +44,7 @@ def programs(bench, monkeypatch):
     listing = f'case "$*" in *--me*) exit 1;; *--user={os.getuid()}*) cat {bench.folder}/queue;; esac'
     bench.write("bin/squeue", f"#!/bin/sh\n{listing}\n").chmod(0o755)
     monkeypatch.setenv("PATH", f"{bench.folder}/bin:{os.environ['PATH']}")
-    monkeypatch.setattr(queue, "FIRST_PAUSE", 0)
+    monkeypatch.setattr(slurm_queue, "FIRST_PAUSE", 0)
 
 
 @pytest.mark.parametrize("script", ["true", "exit 1"])

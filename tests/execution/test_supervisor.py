@@ -7,9 +7,8 @@ import time
 import psutil
 import pytest
 
-from bocli.execution.executor import Phase
-from bocli.execution.job import Job
-from bocli.execution.local import LocalExecutor
+from bocli.execution.executors import LocalExecutor
+from bocli.execution.job import Job, Phase
 from tests.bench import BOCLI, ledgered, until
 from tests.execution.jobs import WAITING, final_state, make_job, run_locally
 

@@ -1,7 +1,7 @@
 import pytest
 from scipy.stats import kendalltau
 
-from bocli.problem.levels import level_costs, summarize_levels
+from bocli.problem.budget import level_costs, summarize_levels
 from bocli.problem.parameters import Fidelity, Real
 from bocli.problem.problem import Goal, Objective, Problem
 from bocli.problem.standing import nearest_miss

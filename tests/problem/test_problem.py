@@ -5,11 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bocli.config.load import load_config
-from bocli.problem.expression import EvaluationError, Expression
+from bocli.expressions.evaluation import EvaluationError
+from bocli.expressions.expression import Expression
 from bocli.problem.parameters import Choice, Real, Stepped
 from bocli.problem.placeholders import Text
+from bocli.problem.points import parse_value
 from bocli.problem.standing import at_bounds, nearest_miss
-from bocli.problem.values import parse_value
 from bocli.trial import History, Status, Trial
 
 

@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 from bocli.config.load import load_config
-from bocli.study import Study
+from bocli.study.study import Study
 
 CONFIG, CSV = Path("config.yaml"), Path("config.study/trials.csv")
 POINT = {"x": 1.0, "naca": "0012", "flap": True}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from bocli.storage.errors import UnreadableStudyError
+from bocli.storage.files import UnreadableStudyError
 from tests.storage.sample_study import CONFIG, CSV, POINT, edit, rows, save, study
 
 pytestmark = pytest.mark.usefixtures("sample")

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from bocli.config.load import load_config
-from bocli.simulation.outcome import Outcome
-from bocli.study import Study
+from bocli.study.study import Study
+from bocli.study.verdict import Outcome
 from bocli.trial import Status
 from tests.bench import GATED, ledgered, until
 

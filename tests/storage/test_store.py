@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 
 from bocli import BocliError, InputError
 from bocli.config.load import load_config
-from bocli.simulation.outcome import Outcome
-from bocli.study import Study
+from bocli.study.study import Study
+from bocli.study.verdict import Outcome
 from bocli.trial import Origin, Status, Trial
 from tests import needs
 from tests.storage.sample_study import CONFIG, CSV, POINT, edit, rows, save, study

@@ -1,0 +1,256 @@
+"""The config's parameters, with their choices, and its points in their space."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import cast
+
+from bocli.config.document import Document, KeyPath, Node
+from bocli.config.schema import MAX_LEVELS, MAX_PARAMETERS, ConfigFile, ParameterSection
+from bocli.errors import InputError
+from bocli.expressions.expansion import element_name
+from bocli.expressions.expression import Expression
+from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Spelling, Stepped
+from bocli.problem.placeholders import CODE, typed_spelling
+from bocli.problem.points import (
+    as_elements,
+    coerce_value,
+    inactive_notes,
+    missing_names,
+    parameter_names,
+    parse_value,
+    require_known,
+    to_solver_digits,
+    why_not_allowed,
+)
+from bocli.problem.problem import Problem
+from bocli.values import Point, Value, format_value, is_number, rounded
+
+_MOST_COST_RATIO = 1e9
+
+
+def constant_of(node: Node) -> Expression:
+    """A number, a boolean or text as an expression that remembers how it was typed."""
+    return Expression.of_constant(node.plain(), node.text)
+
+
+def choice_of(name: str, nodes: Sequence[Node]) -> Choice:
+    """The parameter with these choices. If one has a leading zero, as the aerofoil 0012 does, all are text."""
+    if not nodes:
+        raise InputError(f"{name} has no choices. List at least one.")
+    codes = any(is_number(node.value) and CODE.match(node.text) for node in nodes)
+    values: list[Value] = [node.text if codes else node.plain() for node in nodes]
+    choices = tuple(rounded(value) if isinstance(value, float) else value for value in values)
+    _check_distinct(name, choices, [node.text for node in nodes])
+    numbers = [(value, node.text) for value, node in zip(values, nodes, strict=True) if is_number(value)]
+    spellings = [typed_spelling(value, text) for value, text in numbers]
+    # Beside text or a label, 12e3 and 4.0 are labels too.
+    if len(numbers) < len(values) or any(each.is_label for each in spellings):
+        spellings = [Spelling.label(text) for _, text in numbers]
+    return Choice(name, choices, spellings=dict(zip(filter(is_number, choices), spellings, strict=True)))
+
+
+def _check_distinct(name: str, choices: Sequence[Value], texts: Sequence[str]) -> None:
+    """Refuses choices that trials.csv could not tell apart."""
+    typed: dict[str, str] = {}
+    for choice, text in zip(choices, texts, strict=True):
+        if not format_value(choice).strip():
+            raise InputError(f"{name} has a blank choice, which trials.csv cannot hold. Name it, such as none.")
+        if text in typed.values():
+            raise InputError(f"{name} has the choice {text} twice. Keep one.")
+        if (earlier := typed.setdefault(format_value(choice), text)) != text:
+            raise InputError(
+                f"{name} has the choice {format_value(choice)} twice, as {earlier} and {text}. Keep one or, if they "
+                "are labels, put all the choices in quotes."
+            )
+
+
+@dataclass(frozen=True)
+class Definition:
+    """Where one parameter is defined: under `key`, of which it is the element `index` if that is a vector."""
+
+    key: str
+    section: ParameterSection
+    index: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.key if self.index is None else element_name(self.key, self.index)
+
+    def path(self, option: str, document: Document) -> KeyPath:
+        """The path of this parameter's value for an option that a vector may give as a list."""
+        path = ("parameters", self.key, option)
+        items = document.node(*path).value
+        if not isinstance(items, list):
+            return path
+        with document.at(*path):
+            if self.index is None:
+                raise InputError(f"{self.key} has a list for {option}. For a vector, add `size: {len(items)}`.")
+            if len(items) != self.section.size:
+                raise InputError(f"{self.key} has size {self.section.size}, but its {option} has {len(items)} values.")
+        return (*path, self.index)
+
+
+def definitions(file: ConfigFile) -> list[Definition]:
+    """One for each parameter, in order. A parameter that is literally named `u[0]` takes that element's place."""
+    found: dict[str, Definition] = {}
+    for key, section in file.parameters.items():
+        if section.size is None:
+            found[key] = Definition(key, section)
+        for index in range(section.size or 0):
+            found.setdefault(element_name(key, index), Definition(key, section, index))
+    return list(found.values())
+
+
+def build_parameters(file: ConfigFile, document: Document) -> tuple[tuple[Parameter, ...], dict[str, tuple[str, ...]]]:
+    """The parameters, with one for each element of a vector, and the names of each vector's elements."""
+    _check_levels(file, document)
+    count = 0
+    for key, section in file.parameters.items():
+        count += section.size or 1
+        if count > MAX_PARAMETERS:
+            message = f"a study is limited to {MAX_PARAMETERS} parameters, and each element of a vector counts."
+            raise InputError(message, document.where("parameters", key))
+    sizes = {key: section.size for key, section in file.parameters.items() if section.size}
+    vectors = {key: tuple(element_name(key, index) for index in range(size)) for key, size in sizes.items()}
+    return tuple(_parameter(definition, document) for definition in definitions(file)), vectors
+
+
+def _parameter(definition: Definition, document: Document) -> Parameter:
+    key, section = definition.key, definition.section
+    with document.at("parameters", key):
+        if section.fidelity is not None:
+            return _fidelity(key, section, document)
+        if section.cost is not None:
+            raise InputError(f"{key} has `cost`, which belongs to a list of levels, as in `fidelity: [coarse, fine]`.")
+        if section.choices is not None:
+            if others := section.model_fields_set & {"min", "max", "log", "type", "step"}:
+                raise InputError(f"{key} has choices, so it takes no {' or '.join(sorted(others))}.")
+            nodes = [document.node("parameters", key, "choices", index) for index in range(len(section.choices))]
+            return choice_of(definition.name, nodes)
+        if section.min is None or section.max is None:
+            raise InputError(f"{key} needs min and max, or choices.")
+        low, high = _bound(definition, "min", section.min, document), _bound(definition, "max", section.max, document)
+        parameter = _numeric(definition.name, low, high, section)
+        if isinstance(parameter, Real) or parameter.integer:
+            return parameter
+        typed = document.text(*definition.path("min", document)) + document.text("parameters", key, "step")
+        return replace(parameter, real="." in typed or bool(low % 1 or parameter.step % 1))
+
+
+def _bound(definition: Definition, option: str, values: list[float], document: Document) -> float:
+    last = definition.path(option, document)[-1]
+    return values[last] if isinstance(last, int) else values[0]
+
+
+def _numeric(name: str, low: float, high: float, section: ParameterSection) -> Real | Stepped:
+    step = section.step
+    if low > high:
+        raise InputError(f"{name} has min {format_value(low)} above max {format_value(high)}. Swap them.")
+    if rounded(low) == rounded(high):
+        raise InputError(f"{name} has min equal to max. To hold it fixed, write {{choices: [{format_value(low)}]}}.")
+    if not math.isfinite(high - low):
+        raise InputError(f"{name} spans more than a floating-point number holds. Narrow its bounds.")
+    if section.log and low <= 0:
+        raise InputError(f"{name} has log: true, so its min must be above 0.")
+    if step is not None and not (high - low) * 1e-12 < step <= (high - low) * (1 + 1e-9):
+        raise InputError(f"{name} needs a step above 0 and no larger than max - min.")
+    if section.type.startswith("int"):
+        if not all(value.is_integer() for value in (low, high, step or 1.0)):
+            raise InputError(f"{name} has type: int, so its min, max and step must be whole numbers.")
+        return Stepped(name, int(low), int(high), int(step or 1), integer=True, log=section.log)
+    return Real(name, low, high, section.log) if step is None else Stepped(name, low, high, step, log=section.log)
+
+
+def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidelity:
+    if others := section.model_fields_set - {"fidelity", "cost", "was"}:
+        raise InputError(f"{name} has fidelity levels, so it takes no {' or '.join(sorted(others))}.")
+    count, costs = len(section.fidelity or ()), tuple(section.cost or ())
+    with document.at("parameters", name, "fidelity"):
+        if not 2 <= count <= MAX_LEVELS:
+            raise InputError(f"{name} needs 2 to {MAX_LEVELS} levels, cheapest first, but it has {count}.")
+        levels = choice_of(name, [document.node("parameters", name, "fidelity", index) for index in range(count)])
+    if section.cost is not None:
+        with document.at("parameters", name, "cost"):
+            if len(costs) != count:
+                raise InputError(f"{name} has {count} levels, so it needs {count} costs, not {len(costs)}.")
+            if any(cheaper >= dearer for cheaper, dearer in pairwise(costs)):
+                raise InputError(f"the costs of {name} must rise from each level to the next. List the cheapest first.")
+            if costs[0] <= 0 or costs[-1] > _MOST_COST_RATIO * costs[0]:
+                raise InputError(f"each cost of {name} must be above 0, and at least a billionth of the last.")
+    return Fidelity(name, levels.choices, costs, spellings=levels.spellings)
+
+
+def _check_levels(file: ConfigFile, document: Document) -> None:
+    names = [key for key, section in file.parameters.items() if section.fidelity is not None]
+    if len(names) > 1:
+        raise InputError(
+            f"a study has at most one fidelity parameter, and {names[0]} is one already. "
+            f"Move {names[1]} to `derived`, as an expression of {names[0]}.",
+            document.where("parameters", names[1]),
+        )
+    if names == list(file.parameters):
+        message = f"{names[0]} only names the level of a run. Add a parameter to optimize."
+        raise InputError(message, document.where("parameters", names[0]))
+
+
+def earlier_values(file: ConfigFile, problem: Problem, document: Document) -> Point:
+    """Each parameter's `was`."""
+    return {
+        parameter.name: _typed_value(parameter, document, definition.path("was", document))
+        for parameter, definition in zip(problem.parameters, definitions(file), strict=True)
+        if definition.section.was is not None
+    }
+
+
+def start_point(index: int, problem: Problem, was: Point, document: Document) -> tuple[Point, list[str]]:
+    """A start point, and a warning for each value of it that an inactive parameter does not get."""
+    entries = cast(dict[str, Node], document.node("start", index).value)
+    with document.at("start", index):
+        given = as_elements(
+            problem, {name: node.value if isinstance(node.value, list) else node for name, node in entries.items()}
+        )
+        require_known(given, parameter_names(problem))
+        point = {
+            each.name: to_solver_digits(
+                each, _node_value(each, given[each.name], document) if each.name in given else was[each.name]
+            )
+            for each in problem.parameters
+            if each.name in given or (each.name in was and each != problem.fidelity)
+        }
+        notes = inactive_notes(problem, [problem.with_level(point)], given)
+        point = problem.canonical(problem.with_level(point))
+        if missing := missing_names(problem, point):
+            raise InputError(
+                f"this start point needs a value for {', '.join(missing)}. For a new parameter, `was: VALUE` in its "
+                "definition gives the value that earlier trials and start points had."
+            )
+    return point, [f"{document.where('start', index)}: {note}" for note in notes]
+
+
+def value_of(parameter: Parameter, document: Document, path: KeyPath) -> Value:
+    """The parameter's value at a path of the config, as the solver gets it."""
+    return to_solver_digits(parameter, _typed_value(parameter, document, path))
+
+
+def start_fault(point: Point, problem: Problem) -> str:
+    """Why the point may not be run, or nothing."""
+    reason = why_not_allowed(problem, point)
+    return f"this start point {reason}" if reason else ""
+
+
+def _typed_value(parameter: Parameter, document: Document, path: KeyPath) -> Value:
+    with document.at(*path):
+        return _node_value(parameter, document.node(*path), document)
+
+
+def _node_value(parameter: Parameter, node: Node | list[Node], document: Document) -> Value:
+    if isinstance(node, list):
+        raise InputError(f"{parameter.name} takes one value, not a list.")
+    try:
+        return (
+            parse_value(parameter, node.text) if isinstance(parameter, Choice) else coerce_value(parameter, node.value)
+        )
+    except InputError as error:
+        raise InputError(error.message, f"{document.file}:{node.line}" if document.file else "") from None

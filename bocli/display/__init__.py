@@ -1,1 +1,0 @@
-"""What `run`, `status` and `check` show in a terminal."""

@@ -1,0 +1,252 @@
+"""The findings of a study, with its progress trial by trial, from which the report and the advice are written."""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache, cached_property
+from statistics import median
+
+import numpy as np
+
+from bocli.config.settings import Config
+from bocli.engine.analysis.accuracy import Accuracy, Sparsity
+from bocli.engine.analysis.effects import Importance, Viewer, importances, most_central
+from bocli.engine.analysis.prospects import Prospects
+from bocli.engine.arrays import Array
+from bocli.engine.search.terms import open_boxes
+from bocli.engine.surrogate.observe import dropped_levels, observe
+from bocli.engine.surrogate.surrogate import Surrogate
+from bocli.expressions.expression import Expression
+from bocli.problem.budget import at_last_level
+from bocli.problem.constraints import Constraint
+from bocli.problem.problem import Estimates, Goal, Objective, Problem
+from bocli.problem.standing import leaders, nearest_miss, start_trial
+from bocli.trial import History, Origin, Status, Trial, error_bar_name
+from bocli.values import Value
+
+_MARGIN = 0.1
+_ERROR_CHECKS = 7
+_FIRST_CHECK = 4
+
+FEWEST_TO_CHECK = 3
+_OF_THE_BOUND, _OF_THE_USUAL_MARGIN = 1e-3, 0.02
+
+
+@dataclass(frozen=True)
+class Curve:
+    """A value after each of the trials with these numbers."""
+
+    trials: Array
+    values: Array
+
+    def at(self, trial: int) -> float | None:
+        """The value after this trial, or None if the curve starts later."""
+        earlier = self.values[self.trials <= trial]
+        return float(earlier[-1]) if len(earlier) else None
+
+
+def best_so_far(problem: Problem, objective: Objective, feasible: Sequence[Trial], estimates: Estimates) -> Curve:
+    """The best value of an objective among the feasible trials up to each one."""
+    costs = np.array([problem.costs(trial, estimates)[problem.optimized.index(objective)] for trial in feasible])
+    return Curve(np.array([trial.id for trial in feasible]), objective.sign * np.minimum.accumulate(costs))
+
+
+def hypervolume(problem: Problem, feasible: Sequence[Trial], front: Sequence[Trial], estimates: Estimates) -> Curve:
+    """The share of a box that the trials dominate. The box runs from the best costs to a tenth beyond the front."""
+    costs = np.array([problem.costs(trial, estimates) for trial in feasible])
+    corners = np.array([problem.costs(trial, estimates) for trial in front])
+    extent = np.ptp(corners, axis=0)
+    extent = np.where(extent > 0, extent, np.ptp(costs, axis=0))
+    points = (costs - corners.min(axis=0)) / ((1 + _MARGIN) * np.where(extent > 0, extent, 1.0))
+    # Each point adds its own box, less the part of it that the earlier points dominate.
+    reference, earlier, gains = np.ones(points.shape[1]), points[:0], np.zeros(len(points))
+    for index, point in enumerate(points):
+        if (point < reference).all() and not (earlier <= point).all(axis=1).any():
+            lower, upper = open_boxes(np.maximum(earlier, point), reference)
+            gains[index] = (upper - np.maximum(lower, point)).clip(0).prod(axis=1).sum()
+            earlier = np.vstack([earlier[(earlier < point).any(axis=1)], point])
+    return Curve(np.array([trial.id for trial in feasible]), np.cumsum(gains))
+
+
+def learning_curve(surrogate: Surrogate, name: str) -> Curve:
+    """The leave-one-out error of the model, refitted to the first few trials, then to more, and at last to all."""
+    dataset = surrogate.dataset
+    rows = dataset.observations(name).rows
+    sizes = np.unique(np.linspace(0, len(rows), _ERROR_CHECKS + 1).round().astype(int))
+    sizes = sizes[sizes >= _FIRST_CHECK]
+    errors = np.array(
+        [Surrogate(dataset.select(rows[:size]), surrogate.spec).loo_rmse(name) for size in sizes], dtype=float
+    )
+    return Curve(dataset.ids[rows[sizes - 1]][np.isfinite(errors)], errors[np.isfinite(errors)])
+
+
+class Findings:
+    """The results and analyses of one history, each computed when it is first needed.
+
+    `needed` is how many done trials a model must have before it is shown.
+    """
+
+    def __init__(self, config: Config, history: History, seed: int) -> None:
+        self.config, self.problem, self.history = config, config.problem, history
+        self.dataset = observe(self.problem, history)
+        self.surrogate = Surrogate.of(self.dataset, config.search, seed, thrifty=True)
+        self.needed = min(max(len(self.dataset.problem.parameters) + 2, 5), 12)
+        self.ended = history.having(Status.DONE, Status.FAILED, Status.PARTIAL, Status.REJECTED)
+        self.accuracy: Callable[[str | Expression], Accuracy] = cache(lambda of: Accuracy.of(self.surrogate, of))
+        self.importances: Callable[[str], list[Importance]] = cache(
+            lambda name: importances(self.surrogate.model(name))
+        )
+        self.sparsity: Callable[[str], Sparsity] = cache(lambda name: Sparsity(self.dataset, name))
+        self.progress: Callable[[Objective], Curve] = cache(self._progress)
+
+    @cached_property
+    def usable(self) -> int:
+        """The number of observations of the objective that has the fewest."""
+        return min(len(self.dataset.observations(objective.name)) for objective in self.problem.objectives)
+
+    def can_check(self, quantity: str | Expression) -> bool:
+        """Whether a quantity has enough results to score its model. With levels, those at the last one count."""
+        rows = self.dataset.observations(quantity).rows
+        return len(rows) >= self.needed and (~self.dataset.coarse[rows]).sum() >= FEWEST_TO_CHECK
+
+    @property
+    def checkable(self) -> list[Expression]:
+        """Those of the objectives and then the constrained quantities that have a model and can be checked."""
+        return [each for each in self.surrogate.searched_quantities() if self.can_check(each)]
+
+    @cached_property
+    def feasible(self) -> list[Trial]:
+        """The trials that can be the answer."""
+        return [each for each in self.ended if self.problem.is_feasible(each) and each.id not in self.estimates.unsure]
+
+    @property
+    def modelled(self) -> bool:
+        """Whether there are enough trials to show the models."""
+        return self.usable >= self.needed
+
+    @cached_property
+    def estimates(self) -> Estimates:
+        if self.problem.fidelity is None:
+            return self.surrogate.estimates()
+        # A coarse mesh's noise must not reorder the results of the last level.
+        final = observe(self.problem, at_last_level(self.problem, self.history))
+        return Surrogate(final, self.surrogate.spec).estimates()
+
+    @cached_property
+    def dropped_levels(self) -> dict[Value, str]:
+        """The levels that the search no longer runs, each with the reason."""
+        return dropped_levels(self.problem, self.history)
+
+    @cached_property
+    def front(self) -> list[Trial]:
+        """The best trial, or the Pareto front."""
+        return self.problem.best(self.feasible, self.estimates)
+
+    def trials(self, numbers: Iterable[int]) -> list[Trial]:
+        """The ended trials that have these numbers."""
+        wanted = set(numbers)
+        return [trial for trial in self.ended if trial.id in wanted]
+
+    def value(self, trial: Trial, name: str) -> Value | None:
+        """A trial's value for `name`. For a noisy objective it is the model's mean, by which trials are ranked."""
+        return {**self.problem.values(trial), **self.estimates.of(trial)}.get(name)
+
+    @cached_property
+    def kinds(self) -> dict[int, str]:
+        """Each trial's status by its number. A done one that cannot be best is coarse, superseded or infeasible."""
+        feasible = {trial.id for trial in self.feasible}
+
+        def kind(trial: Trial) -> str:
+            if trial.status is not Status.DONE or trial.id in feasible:
+                return str(trial.status)
+            if not trial.stands:
+                return "superseded"
+            return "coarse" if self.problem.is_coarse(trial.parameters) else "infeasible"
+
+        return {trial.id: kind(trial) for trial in self.history}
+
+    @cached_property
+    def ended_early(self) -> dict[str, list[Trial]]:
+        """The trials whose runs were ended early, under the keys `settled` and `pruned`. A key with none is absent."""
+        problem, partial = self.problem, self.history.having(Status.PARTIAL)
+        settled = [trial for trial in self.ended if any(trial.outputs.get(name) for name in problem.settled)]
+        pruned = [trial for trial in partial if any(error_bar_name(name) in trial.outputs for name in problem.outputs)]
+        return {why: trials for why, trials in (("settled", settled), ("pruned", pruned)) if trials}
+
+    def is_active(self, constraint: Constraint, trial: Trial) -> bool:
+        """Whether the trial meets an inequality with next to no margin.
+
+        That is a thousandth of the bound, or a fiftieth of the usual margin among the first trials. The later ones
+        gather at an active constraint, and so would hide it.
+        """
+        values = self.problem.values(trial)
+        if constraint.logical or constraint.equality or not constraint.holds(values):
+            return False
+        margins = (abs(constraint.margin(self.problem.values(each))) for each in self.ended[: 4 * self.needed])
+        usual = median([margin for margin in margins if math.isfinite(margin)][: self.needed] or [0.0])
+        return constraint.margin(values) <= max(_OF_THE_BOUND * abs(bound_of(constraint)), _OF_THE_USUAL_MARGIN * usual)
+
+    @cached_property
+    def best_observed(self) -> Trial | None:
+        """Under noise, with one objective: the trial whose own result is the best, if the model prefers another."""
+        observed = self.problem.best(self.feasible) if len(self.problem.optimized) == 1 else []
+        return observed[0] if observed and observed != self.front else None
+
+    def champion(self, objective: Objective) -> Trial:
+        """The trial on the front that is best in one objective."""
+        index = self.problem.optimized.index(objective)
+        return min(self.front, key=lambda trial: self.problem.costs(trial, self.estimates)[index])
+
+    @cached_property
+    def best(self) -> Trial | None:
+        """The best trial. On a front, it is the one nearest the ideal point, in units of the front's extent."""
+        return next(iter(leaders(self.problem, self.front, 1, self.estimates)), None)
+
+    @cached_property
+    def nearest_miss(self) -> Trial | None:
+        return None if self.feasible else nearest_miss(self.problem, self.history)
+
+    @cached_property
+    def start(self) -> Trial | None:
+        return start_trial(self.problem, self.ended)
+
+    @cached_property
+    def baseline(self) -> Trial | None:
+        """The trial to compare with: the start point, or else the best imported row, or else the first result."""
+        if self.start:
+            return self.start
+        done = filter(self.problem.is_final, self.history)
+        imported = self.problem.best(
+            (trial for trial in self.feasible if trial.origin is Origin.IMPORT), self.estimates
+        )
+        return next(iter([*imported, *done]), None)
+
+    @cached_property
+    def anchor(self) -> Trial:
+        """The trial that slices and maps pass through."""
+        return (
+            self.best
+            or self.nearest_miss
+            or most_central(self.surrogate, self.feasible or self.history.having(Status.DONE) or self.ended)
+        )
+
+    @cached_property
+    def prospects(self) -> Prospects:
+        return Prospects(self.surrogate, self.config.search.acquisition)
+
+    @cached_property
+    def viewer(self) -> Viewer:
+        return Viewer(self.prospects, self.anchor.parameters)
+
+    @cached_property
+    def hypervolume(self) -> Curve:
+        return hypervolume(self.problem, self.feasible, self.front, self.estimates)
+
+    def _progress(self, objective: Objective) -> Curve:
+        if objective.goal is Goal.LEARN:
+            return learning_curve(self.surrogate, objective.name)
+        return best_so_far(self.problem, objective, self.feasible, self.estimates)
+
+
+def bound_of(constraint: Constraint) -> float:
+    return constraint.low if math.isfinite(constraint.low) else constraint.high

@@ -1,1 +1,0 @@
-"""The gradient-enhanced Gaussian process: a model of values and their derivatives together."""

@@ -1,1 +1,0 @@
-"""Results and points from tables that other tools or people wrote."""

@@ -1,0 +1,1 @@
+"""What faces the user: the commands, the HTML report and the Python `Optimizer`."""

@@ -1,0 +1,329 @@
+"""`bocli run`: a line per trial, a progress bar beneath them in a terminal, and the study's standing at the close."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
+
+import click
+from rich.console import Console, Group
+from rich.constrain import Constrain
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from bocli.config.settings import Config
+from bocli.config.sharing import check_parallel
+from bocli.execution.driver import loop
+from bocli.execution.driver.loop import LiveConfig
+from bocli.execution.driver.progress import Adviser, ModelErrors, announce, failures_by_reason, seconds_left
+from bocli.execution.driver.signals import Detached, listening
+from bocli.execution.driver.stopping import LASTING_RULES, Ending, Rule, Rules
+from bocli.execution.driver.workers import Workers, keep_best
+from bocli.execution.job import Phase, State
+from bocli.execution.trial.folders import disk_errors
+from bocli.interface.cli import INTERRUPTED, command
+from bocli.interface.cli.arguments import with_study
+from bocli.interface.cli.best import best_lines, outlier_warnings, why_none
+from bocli.interface.cli.check import config_warnings
+from bocli.interface.cli.status import early_end_lines, level_lines
+from bocli.interface.cli.terminal import DONE_WORDS, failure_details, failure_lines, results, standing, status_word
+from bocli.problem.budget import charged, cost_of
+from bocli.problem.problem import Problem
+from bocli.study.study import Study
+from bocli.study.verdict import Failure
+from bocli.trial import OPTIONAL_STATUSES, Origin, Status, Trial
+from bocli.values import Value
+from bocli.wording import assignments, budget_amount, duration, printable, short, trial_numbers
+
+REDRAW_SECONDS = 0.5
+MOST_ROWS = 8
+FEW_PARAMETERS = 6
+_VALUE_WIDTH = len("-1.23457e-05")
+# A terminal echoes ^C after the last row. If that wrapped, the next redraw would leave a stale line behind.
+_ECHO_ROOM = 4
+_HANG = 4
+_STYLES = {
+    "done": "green",
+    "infeasible": "yellow",
+    "failed": "red",
+    "partial": "cyan",
+    "rejected": "dim",
+    "dropped": "dim",
+}
+# Reasons that pass in a moment, or are the ordinary state of a queue, earn no line of their own in a log.
+_PASSING = ("", "BeginTime", "Prolog")
+
+
+@command("run")
+@with_study
+@click.option(
+    "--budget", type=click.IntRange(min=1), metavar="N", help="How many trials end, in place of the config's."
+)
+@click.option("--parallel", type=click.IntRange(min=1), metavar="N", help="How many trials run at once.")
+@click.option("--seed", type=click.IntRange(min=0), metavar="N", help="The seed, in place of the config's.")
+@click.option(
+    "--keep-going", is_flag=True, help="Go on even if the first trials all fail, or the command is not found."
+)
+@click.option("--same-setup", is_flag=True, help="Declare that the edits since the last run leave its results valid.")
+def run_command(study: Study, keep_going: bool, same_setup: bool, seed: int | None, **overrides: int | None) -> None:
+
+    given = {name: value for name, value in overrides.items() if value is not None}
+    config = replace(study.config, **given)  # type: ignore[arg-type]
+    check_parallel(config)
+    raise SystemExit(_drive(config, study.folder, seed, keep_going, same_setup, set(given)))
+
+
+def _drive(config: Config, folder: Path, seed: int | None, keep_going: bool, same_setup: bool, flags: set[str]) -> int:
+    """Run the study, and return the exit code. `flags` are the config's keys that a flag has set."""
+
+    study = Study(config, folder, lambda message: view.note(message), seed)  # above the progress bar, not into it
+    errors = ModelErrors(study)
+    view: LiveView = LiveView(study, errors)
+    rules = Rules(study, errors, keep_going)
+    workers = Workers(study, view, keep_going)
+    _ = workers.site.preparer.template, study.search_problem  # these raise what would spoil every trial
+    for warning in config_warnings(config):
+        view.note(f"Warning: {warning}")
+    if study.config.problem.parameter_constraints and not study.read():
+        study.strategy.check()
+    try:
+        with disk_errors(study.folder), listening() as signals, study.driver.held(), view.showing():
+            study.adopt_config()
+            changes = study.setup_change()
+            for line in changes:
+                view.note(
+                    line if same_setup else f"{line} If that is harmless, `--same-setup` keeps the earlier results."
+                )
+            if same_setup:
+                view.note(
+                    "The earlier results stay valid."
+                    if study.declare_same_setup()
+                    else "--same-setup does nothing, since there is no new change that a check has not yet judged."
+                )
+            announce(study)
+            ending = loop.run(study, workers, rules, signals, LiveConfig(study, flags))
+            keep_best(study)
+    except Detached:
+        view.note("The trials that are running go on, and the next `bocli run` collects them.")
+        raise
+    click.echo(printable("\n".join(closing_lines(study, ending, errors))))
+    return INTERRUPTED if ending.rule is Rule.INTERRUPTED else 0
+
+
+class LiveView:
+    def __init__(self, study: Study, errors: ModelErrors) -> None:
+        self._study, self._problem, self._errors = study, study.config.problem, errors
+        self._console = Console(
+            stderr=True, highlight=False, markup=False, emoji=False, force_terminal=sys.stderr.isatty()
+        )
+        self._word_width = len("infeasible" if any(each.on_outputs for each in self._problem.constraints) else "failed")
+        self._live: Live | None = None
+        self._adviser = Adviser(study)
+        self._began, self._drawn = time.monotonic(), 0.0
+        self._ended_here: list[Trial] = []
+        self._winding_down = False
+        self._said: set[tuple[int, str]] = set()
+
+    @contextmanager
+    def showing(self) -> Iterator[None]:
+        if self._console.is_interactive:
+            self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+            self._live.start()
+            self._console.show_cursor()  # a driver that is killed could not bring it back
+            self._draw({})
+        try:
+            yield
+        finally:
+            if self._live:
+                with suppress(OSError):  # after a hang-up there is no terminal to restore
+                    self._live.stop()
+
+    def note(self, message: str) -> None:
+        self._print(self._folded(Text(printable(message), "yellow")))
+
+    def ended(self, trial: Trial, failure: Failure | None, warnings: Mapping[str, str]) -> None:
+        self._ended_here.append(trial)
+        history = self._study.read()
+        best, ended = self._problem.best(history), charged(history)
+        word = status_word(self._problem, trial)
+        errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._errors().items()]
+        left = None if self._live else self._seconds_left(ended, [])
+        label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES.get(word, "dim")))
+        point = Text(printable(assignments(self._problem.labelled(trial.parameters))), "dim")
+        remark = Text("" if failure else printable(trial.note), "dim")
+        found = {} if failure else results(self._problem, trial)
+        seconds = "" if trial.seconds is None else duration(trial.seconds)
+        so_far = ", ".join(filter(None, [standing(self._problem, best), *errors]))
+        progress = Text("" if self._live else f"[{self._fraction(ended)}{f', {duration(left)} left' if left else ''}]")
+        emphasis = "bold" if trial in best else ""
+        if len(trial.parameters) > FEW_PARAMETERS:
+            result = Text(printable(self._result_columns(found)), emphasis)
+            parts = [
+                label,
+                self._level(trial),
+                result,
+                Text(f"{seconds:>7}"),
+                Text(f"{so_far:<26}", "cyan"),
+                progress,
+                remark,
+                point,
+            ]
+            self._print(self._cut(Text("  ").join(part for part in parts if part.plain)))
+        else:
+            result = Text(printable(assignments(found)), emphasis)
+            parts = [label, point, result, remark, Text(seconds), Text(so_far, "cyan"), progress]
+            self._print(self._folded(Text("  ").join(part for part in parts if part.plain)))
+        for name, warning in warnings.items():
+            if self._first_time(0, f"warning about {name}"):
+                self.note(f"Warning: {warning}")
+        for line in failure_details(failure, self._study.trial_folder(trial.id)) if failure else ():
+            self._print(Text(printable(line)))
+        self._drawn = 0.0
+        self._adviser.refresh()
+
+    def in_flight(self, states: Mapping[tuple[int, str], State], ending: Ending | None) -> None:
+        self._winding_down = ending is not None
+        numbers = list(dict.fromkeys(number for number, _ in states))
+        if ending and numbers and self._first_time(0, ending.text):
+            waiting = f"Waiting for {trial_numbers(numbers)}"
+            if ending.rule is Rule.INTERRUPTED:
+                them = "it" if len(numbers) == 1 else "them"
+                self.note(f"Starting nothing new. {waiting}. Press Ctrl-C again to end {them} now.")
+            else:
+                self.note(f"{waiting}: {ending.text}.")
+        for (number, _), state in states.items():
+            is_held_up = state.phase is Phase.QUEUED and state.detail not in _PASSING
+            if state.phase is Phase.UNKNOWN and self._first_time(0, state.detail):
+                self.note(f"{state.detail}. The jobs may well be running; asking again.")
+            elif is_held_up and self._first_time(number, state.detail):
+                self._print(Text(printable(f"trial {number:<3} queued  {state.detail}"), "dim"))
+        if time.monotonic() > self._drawn + REDRAW_SECONDS:
+            self._draw(states)
+
+    def _level(self, trial: Trial) -> Text:
+        """The trial's level as a column, since the end of a long line is cut off. It is empty without levels."""
+        if (fidelity := self._problem.fidelity) is None:
+            return Text()
+        width = max(len(assignments({fidelity.name: level})) for level in fidelity.choices)
+        return Text(printable(assignments({fidelity.name: trial.parameters[fidelity.name]}).ljust(width)))
+
+    def _first_time(self, number: int, message: str) -> bool:
+        new = (number, message) not in self._said
+        self._said.add((number, message))
+        return new
+
+    def _result_columns(self, found: Mapping[str, Value]) -> str:
+        """The objectives, each in a column of its own width, which is blank where a trial has no value."""
+        names = (each.name for each in self._problem.objectives)
+        return " ".join(
+            (f"{name}={short(found[name])}" if name in found else "").ljust(len(name) + 1 + _VALUE_WIDTH)
+            for name in names
+        )
+
+    def _cut(self, text: Text) -> Text:
+        """The text cut after a whole word, to one line of a terminal. A log keeps it whole."""
+        if not self._console.is_terminal or text.cell_len <= self._console.width:
+            return text
+        line = text.wrap(self._console, max(self._console.width - 2, 1), overflow="fold")[0]
+        line.rstrip()
+        return line.append(" ...", "dim") if line.cell_len + 4 <= self._console.width else line
+
+    def _folded(self, text: Text) -> Text:
+        """The text wrapped between words, since a terminal would break it within a number. A log keeps it whole."""
+        if not self._console.is_terminal or text.cell_len <= self._console.width:
+            return text
+        lines = text.wrap(self._console, max(self._console.width - _HANG, 1), overflow="fold")
+        for line in lines:
+            line.rstrip()
+        return Text("\n" + " " * _HANG).join(lines)
+
+    def _print(self, text: Text) -> None:
+        with suppress(OSError):  # a log on a full disk, or a terminal that is gone, must not cost a trial
+            self._console.print(text, soft_wrap=True)
+
+    def _fraction(self, ended: list[Trial]) -> str:
+        budget = self._study.config.budget
+        return f"{budget_amount(self._spent(ended))}/{budget}" if budget else f"{len(ended)} ended"
+
+    def _spent(self, trials: list[Trial]) -> float:
+        return cost_of(self._problem, trials, self._study.read())
+
+    def _seconds_left(self, ended: list[Trial], running: list[Trial]) -> float | None:
+        """The time left, by the trials' own times or by the pace of this run, whichever is longer."""
+        if self._winding_down:  # the rest of the budget will not be run
+            return None
+        config, elapsed = self._study.config, time.monotonic() - self._began
+        left = seconds_left(config, ended, (trial.started for trial in running))
+        if left and config.budget and len(self._ended_here) >= 3 * config.parallel:
+            remaining = config.budget - self._spent(ended) - self._spent(running) / 2
+            left = max(left, elapsed / self._spent(self._ended_here) * remaining)
+        constraints = [
+            each for each in (left, config.stop.time and max(config.stop.time - elapsed, 0)) if each is not None
+        ]
+        return min(constraints, default=None)
+
+    def _draw(self, states: Mapping[tuple[int, str], State]) -> None:
+        if self._live is None:
+            return
+        history = self._study.read()
+        runs = [(trial, name, state) for (number, name), state in states.items() if (trial := history.get(number))]
+        ended, running = charged(history), list({trial.id: trial for trial, _, _ in runs}.values())
+        left = self._seconds_left(ended, running)
+        times = f"{duration(time.monotonic() - self._began)} so far" + (
+            f", about {duration(left)} left" if left else ""
+        )
+        bar = Table.grid(padding=(0, 2))
+        bar.add_row(ProgressBar(self._study.config.budget, self._spent(ended), width=28), self._fraction(ended), times)
+        rows = [_run_row(self._problem, *run) for run in runs[:MOST_ROWS]]
+        if len(runs) > MOST_ROWS:
+            rows.append(Text(f"  and {len(runs) - MOST_ROWS} more", "dim"))
+        with suppress(OSError):
+            self._live.update(Constrain(Group(bar, *rows), self._console.width - _ECHO_ROOM), refresh=True)
+        self._drawn = time.monotonic()
+
+
+def _run_row(problem: Problem, trial: Trial, run: str, state: State) -> Text:
+    elapsed = duration(time.time() - trial.started.timestamp()) if trial.started else ""
+    detail = f" ({state.detail})" if state.detail else ""
+    doing = f"{state.phase} {run}".strip() + detail
+    line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(problem.labelled(trial.parameters))}"
+    return Text(printable(line), "dim", no_wrap=True, overflow="ellipsis")
+
+
+def closing_lines(study: Study, ending: Ending, errors: ModelErrors) -> Iterator[str]:
+    history = study.read()
+    ended = [trial for trial in history if trial.status.ended and trial.origin is not Origin.IMPORT]
+    words = Counter({"done": 0, "failed": 0})
+    words.update(status_word(study.config.problem, trial) for trial in ended)
+    order = (*DONE_WORDS, "failed", *OPTIONAL_STATUSES)
+    counts = ", ".join(f"{words[word]} {word}" for word in order if word in words)
+    seconds = sum(trial.seconds or 0 for trial in ended)
+    yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(seconds)} of solver time."
+    yield from level_lines(study)
+    yield from early_end_lines(study)
+    yield from failure_lines(failures_by_reason(history))
+    yield from _best_lines(study)
+    for name, error in errors().items():
+        yield f"Leave-one-out error of {name}: {short(error)}"
+    if ending.rule is not Rule.INTERRUPTED and (outlook := Adviser(study).advise()):
+        yield outlook
+    if pending := len(history.having(Status.PENDING)):
+        advice = "Raise the budget" if ending.rule is Rule.BUDGET else "Run again"
+        advice = "Change `stop` in the config" if ending.rule in LASTING_RULES else advice
+        yield f"Pending: {pending}. {advice} to go on."
+
+
+def _best_lines(study: Study) -> Iterator[str]:
+    problem, history = study.config.problem, study.read()
+    estimates = study.estimates(history)
+    if best := problem.best(history, estimates):
+        yield from best_lines(study, history, best, estimates)
+        yield from outlier_warnings(study, history, best)
+    elif problem.optimized and history.having(Status.DONE):
+        reason, *nearest = why_none(study, history, estimates)
+        yield from (reason[0].upper() + reason[1:], *nearest)

@@ -1,0 +1,274 @@
+"""The report as one self-contained page of HTML, with its plots gathered by section."""
+
+import base64
+import hashlib
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, partial
+from importlib.resources import files
+from itertools import combinations, count
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from bocli.engine.analysis.advice import advise
+from bocli.engine.analysis.effects import Importance
+from bocli.engine.analysis.findings import Findings
+from bocli.engine.arrays import one_thread
+from bocli.execution.driver.progress import reason_of
+from bocli.expressions.expression import Expression
+from bocli.interface.report import canvas, model_plots, trial_plots
+from bocli.interface.report.answer import Answer, ComparedDesign
+from bocli.interface.report.canvas import Draw, Size, inline, standalone, styled
+from bocli.interface.report.images import Picture, pictures
+from bocli.interface.report.table import Folders, trial_table
+from bocli.problem.budget import summarize_levels
+from bocli.problem.problem import Goal
+from bocli.problem.standing import leaders
+from bocli.trial import Origin, Status, Trial
+from bocli.values import is_number
+from bocli.wording import Say, counted, figure, listed, percent, silent, time_span
+
+MOST_SLICES = MOST_BARS = 24
+MOST_CHECKS = 12
+_LEAST_TO_MAP = 0.02
+_SLICE_SIZES = {1: canvas.WIDE, 2: canvas.MEDIUM, 4: (2.6, 2.4)}
+_NOTABLY_FAR = 0.1
+
+_BEST_WITH_IMAGES = 3
+
+
+@dataclass(frozen=True)
+class Plot:
+    caption: str
+    drawing: Markup
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Group:
+    title: str
+    plots: list[Plot]
+
+
+class Sections:
+    """The plots of each section. Except for `convergence` and `fronts`, they need `findings.modelled`."""
+
+    def __init__(self, findings: Findings, say: Say) -> None:
+        self._findings, self._problem, self._say = findings, findings.problem, say
+        self._names = [objective.name for objective in self._problem.objectives]
+        self._drawn: list[tuple[str, Draw, Size]] = []
+        self.varied = [axis.name for axis in findings.dataset.space.axes if axis.count > 1]
+        self.kinds = [kind for kind in canvas.KINDS if kind in findings.kinds.values()]
+
+    def _plot(self, title: str, caption: str, draw: Draw, size: Size) -> Plot:
+        """`title` names the plot where it stands alone, and `caption` within its section."""
+        self._drawn.append((title, draw, size))
+        self._say(f"Drawing plot {len(self._drawn)}: {title}")
+        return Plot(caption, inline(draw, size))
+
+    def files(self) -> Iterator[tuple[str, bytes]]:
+        """Each plot that the page has asked for, as files with their names."""
+        plots, taken = self._drawn.copy(), set[str]()
+        if self._findings.modelled and len(self.varied) > 1:
+            for name, indices in self.importances().items():
+                bars = partial(model_plots.importance_bars, indices[:MOST_BARS])
+                plots.append((f"Importance for {name}", bars, (6.0, 1 + 0.2 * len(indices[:MOST_BARS]))))
+        for number, (title, draw, size) in enumerate(plots, start=1):
+            self._say(f"Writing figure {number} of {len(plots)}")
+            words = "-".join(re.findall(r"\w+", title.lower()))[:60]
+            stem = next(each for n in count(1) if (each := words if n == 1 else f"{words}-{n}") not in taken)
+            taken.add(stem)
+            yield from ((f"{stem}.{ending}", data) for ending, data in standalone(draw, size, title).items())
+
+    def convergence(self) -> list[Plot]:
+        findings, plots = self._findings, []
+        has_front = len(self._problem.optimized) > 1 and bool(findings.front)
+        size = {1: canvas.WIDE, 2: canvas.MEDIUM, 4: canvas.MEDIUM}.get(len(self._names) + has_front, canvas.SMALL)
+        if has_front:
+            plot = self._plot("Hypervolume", "The front as a whole", partial(trial_plots.hypervolume, findings), size)
+            note = "Hypervolume is the share of a box around the final front that the designs so far beat."
+            plots.append(replace(plot, note=note))
+        for objective in self._problem.objectives:
+            if objective.goal is Goal.LEARN and findings.modelled:
+                title = f"Error of {objective.name}"
+                plots.append(self._plot(title, title, partial(trial_plots.learning, findings, objective), size))
+            elif objective.goal is not Goal.LEARN and self._has_values(objective.name):
+                title, caption = f"Convergence of {objective.name}", f"{objective.name} ({objective.goal})"
+                plots.append(self._plot(title, caption, partial(trial_plots.convergence, findings, objective), size))
+        return plots
+
+    def _has_values(self, name: str) -> bool:
+        trials = (trial for trial in self._findings.ended if trial.status is not Status.FAILED)
+        return any(is_number(self._findings.value(trial, name)) for trial in trials)
+
+    def fronts(self) -> Iterator[Plot]:
+        pairs = list(combinations(self._problem.optimized, 2)) if self._findings.front else []
+        size = (canvas.WIDE[0], 4.4) if len(pairs) == 1 else canvas.SMALL
+        for across, up in pairs:
+            caption, draw = f"{up.name} against {across.name}", partial(trial_plots.front, self._findings, across, up)
+            yield self._plot(f"Front of {caption}", caption, draw, size)
+
+    def importances(self) -> dict[str, list[Importance]]:
+        self._say("Weighing the parameters")
+        return {
+            name: [each for each in self._findings.importances(name) if each.parameter in self.varied]
+            for name in self._names
+        }
+
+    @cached_property
+    def inactive(self) -> list[str]:
+        """The parameters that have no effect at the design through which the slices pass."""
+        return list(self._problem.inactive(self._findings.anchor.parameters))
+
+    @cached_property
+    def ranked(self) -> dict[str, float]:
+        """Each varied and active parameter's largest total Sobol index over the objectives, largest first."""
+        indices = [each for found in self.importances().values() for each in found]
+        largest = {each.parameter: each.total for each in sorted(indices, key=lambda each: each.total)}
+        ordered = sorted(largest.items(), key=lambda entry: -entry[1])
+        return {name: total for name, total in ordered if name not in self.inactive}
+
+    @property
+    def sliced(self) -> list[str]:
+        return list(self.ranked)[: MOST_SLICES if len(self._names) <= 2 else MOST_SLICES // 2]
+
+    def slices(self) -> Iterator[Group]:
+        views = [self._findings.viewer.view(name) for name in self.sliced]
+        size = _SLICE_SIZES.get(len(views), (canvas.SMALL[0], 2.3))
+        for name in self._names if views else ():
+            slices, plots = model_plots.Slices(self._findings, name, views), []
+            for index, along in enumerate(self.sliced):
+                plot = self._plot(f"Slice of {name} along {along}", along, partial(slices.draw, index), size)
+                if (far := float(slices.far[index].mean())) >= _NOTABLY_FAR:
+                    plot = replace(plot, note=f"{percent(far)} of this slice is far from every trial.")
+                plots.append(plot)
+            yield Group(name, plots)
+        if len(views) == 1:
+            draw = partial(model_plots.acquisition_curve, views[0])
+            plot = self._plot("Promise of a next run", "", draw, (canvas.WIDE[0], 1.8))
+            yield Group("Where the next run would go", [plot])
+
+    def maps(self) -> Iterator[Group]:
+        """Maps over the two most important parameters. One objective gets each pair of the first three."""
+        findings, important = self._findings, list(self.ranked)[:3]
+        if len(important) == 3 and (len(self._names) > 1 or self.ranked[important[2]] < _LEAST_TO_MAP):
+            important.pop()
+        for pair in combinations(important, 2):
+            view = findings.viewer.view(*sorted(pair, key=self.varied.index))
+            plane, maps = " and ".join(sweep.name for sweep in view.sweeps), dict[str, Draw]()
+            for name in self._names:
+                of_output = (findings, name, view, view.prediction(name))
+                maps[f"Mean of {name}"] = partial(model_plots.mean_map, *of_output)
+                maps[f"Uncertainty (sd) of {name}"] = partial(model_plots.deviation_map, *of_output)
+                maps.setdefault("Promise of a next run", partial(model_plots.acquisition_map, findings, view))
+            plots = [self._plot(f"{what} over {plane}", what, draw, canvas.SMALL) for what, draw in maps.items()]
+            yield Group(plane, plots)
+
+    @cached_property
+    def checkable(self) -> list[Expression]:
+        """The quantities that the search models: the objectives, then the constrained ones, the active first."""
+        findings = self._findings
+        active = {each.quantity for each in self._problem.constraints if findings.is_active(each, findings.anchor)}
+        return sorted(findings.checkable, key=lambda each: (each.text not in self._names, each not in active))
+
+    def checks(self) -> Iterator[Plot]:
+        """A plot of predicted against observed for each of the first `checkable` quantities, with its scores."""
+        for quantity in self.checkable[:MOST_CHECKS]:
+            accuracy = self._findings.accuracy(quantity)
+            draw = partial(trial_plots.predicted_against_observed, accuracy)
+            plot = self._plot(f"Check of {quantity.text}", quantity.text, draw, (canvas.SMALL[0], 3.3))
+            r2 = "" if accuracy.r2 is None else f"R² {accuracy.r2:.3f} · "
+            held = percent(accuracy.coverage or 0)
+            yield replace(plot, note=f"{r2}RMSE {figure(accuracy.rmse, 3)} · {held} within their bands")
+
+    @property
+    def thinned(self) -> bool:
+        return len(self._findings.ended) > model_plots.MOST_ON_A_MAP
+
+
+class Report:
+    """The report of one study. `say` is told of each step."""
+
+    def __init__(self, findings: Findings, folders: Folders, say: Say = silent) -> None:
+        self._findings, self._folders, self._say = findings, folders, say
+        self._sections = Sections(findings, say)
+
+    def page(self, title: str, setup_changes: Sequence[str] = ()) -> str:
+        findings, history, folders = self._findings, self._findings.history, self._folders
+        kinds = Counter(findings.kinds.values())
+        script = (files("bocli.interface.report") / "templates" / "tables.js").read_text(encoding="utf-8")
+        self._say("Fitting the models")
+        with one_thread(), styled():
+            answer = Answer(findings, setup_changes)
+            return (
+                _templates()
+                .get_template("page.html")
+                .render(
+                    title=title,
+                    written=datetime.now().astimezone().strftime("%Y-%m-%d %H:%M %Z"),
+                    counts={
+                        kind: kinds[kind]
+                        for kind in ("done", "coarse", "infeasible", "superseded", *Status)
+                        if kinds[kind]
+                    },
+                    imported=sum(trial.origin is Origin.IMPORT for trial in history),
+                    solver_seconds=sum(trial.seconds or 0 for trial in history if trial.origin is not Origin.IMPORT),
+                    findings=findings,
+                    folders=folders,
+                    answer=answer,
+                    advice=advise(findings),
+                    gallery=self._gallery(answer.designs),
+                    levels=summarize_levels(findings.problem, history),
+                    sections=self._sections,
+                    failures=_by_reason(history.having(Status.FAILED)),
+                    rejections=_by_reason(history.having(Status.REJECTED)),
+                    table=trial_table(findings, list(history), folders),
+                    front_table=trial_table(findings, findings.front, folders),
+                    script=script,
+                    script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+                )
+            )
+
+    def figures(self) -> Iterator[tuple[str, bytes]]:
+        """Each plot of the page as files, with their names. Call `page` first."""
+        with one_thread(), styled():
+            yield from self._sections.files()
+
+    def _gallery(self, compared: list[ComparedDesign]) -> dict[str, list[tuple[ComparedDesign, Picture]]]:
+        """The pictures of the compared designs and of the next best, by file name."""
+        findings, problem = self._findings, self._findings.problem
+        best = leaders(problem, findings.feasible, _BEST_WITH_IMAGES, findings.estimates)
+        runners_up = [ComparedDesign("Runner-up", trial) for trial in best if len(findings.front) == 1]
+        designs: dict[int, ComparedDesign] = {}
+        for design in (*compared, *runners_up):
+            designs.setdefault(design.trial.id, design)
+        gallery = defaultdict(list)
+        for number, design in designs.items():
+            for picture in pictures(self._folders.of(number), findings.config.images, list(problem.cases)):
+                gallery[picture.name].append((design, picture))
+        return gallery
+
+
+def _templates() -> Environment:
+    templates = Environment(
+        loader=PackageLoader("bocli.interface.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(counted=counted, percent=percent, figure=figure, listed=listed, time_span=time_span)
+    templates.globals.update(most_bars=MOST_BARS, most_checks=MOST_CHECKS)
+    return templates
+
+
+def _by_reason(trials: list[Trial]) -> dict[str, list[Trial]]:
+    """The trials grouped by the reason in their notes, the commonest first."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[reason_of(trial.note)].append(trial)
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))

@@ -1,0 +1,145 @@
+"""The table of trials, and what it takes from their folders."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from bocli.engine.analysis.findings import Findings
+from bocli.execution.trial.attempt import recorded_failure
+from bocli.problem.parameters import Choice
+from bocli.trial import Status, Trial
+from bocli.values import Value, is_number
+from bocli.wording import extra_digits, figure, listed
+
+MOST_ROWS = 2000
+_CELL_WIDTHS = (10, 16)  # characters
+_LONGEST_CONSTRAINT = 60
+
+
+@dataclass(frozen=True)
+class Folders:
+    """`study` is the study's folder, and `of` gives a trial's from its number."""
+
+    study: Path
+    of: Callable[[int], Path]
+
+    def name(self, trial: Trial) -> str:
+        """The trial's folder within the study's, or "" if it has none."""
+        folder = self.of(trial.id)
+        return str(folder.relative_to(self.study)) if os.path.isdir(folder) else ""
+
+    def solver_line(self, trial: Trial) -> str:
+        """The solver's own line about a failure, unless the trial's note has it already."""
+        if trial.status is not Status.FAILED:
+            return ""
+        try:
+            failure = recorded_failure(self.of(trial.id), trial)
+        except OSError:  # a colleague may be allowed to read the CSV alone
+            return ""
+        return failure.solver_line if failure and failure.solver_line not in trial.note else ""
+
+
+@dataclass(frozen=True)
+class Cell:
+    """A cell's text, and for a number its full value, by which the page sorts."""
+
+    text: str
+    number: float | None = None
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `prose` takes a line of its own where a row has to wrap."""
+
+    title: str
+    cells: list[Cell]
+    prose: bool = False
+
+    @property
+    def numeric(self) -> bool:
+        return any(cell.number is not None for cell in self.cells)
+
+
+@dataclass(frozen=True)
+class Table:
+    """The columns, each row's kind (`best`, or as in `Findings.kinds`), and how many rows were `left_out`."""
+
+    columns: list[Column]
+    kinds: list[str]
+    left_out: int
+
+    @property
+    def cell_width(self) -> int:
+        """The width in characters that holds any number whole, for the grid in which a narrow page wraps a row."""
+        longest = max((len(cell.text) for each in self.columns if not each.prose for cell in each.cells), default=0)
+        return min(max(longest, _CELL_WIDTHS[0]), _CELL_WIDTHS[1])
+
+
+def result_names(findings: Findings) -> list[str]:
+    """The outputs, and the derived values that are not mere constants of the config."""
+    problem = findings.problem
+
+    def varies(name: str) -> bool:  # old trials keep the constants that they ran with
+        return len({trial.outputs[name] for trial in findings.ended if name in trial.outputs}) > 1
+
+    return [*problem.outputs, *(name for name in problem.derived if name not in problem.constants or varies(name))]
+
+
+def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -> Table:
+    """The table of these trials, in their order. Past MOST_ROWS it keeps the best ones and the latest."""
+    problem, leading = findings.problem, {trial.id for trial in findings.front}
+    numbers = set(sorted((trial.id for trial in trials), key=lambda n: (n not in leading, -n))[:MOST_ROWS])
+    kept = [trial for trial in trials if trial.id in numbers]
+    rows = [problem.values(trial) | dict.fromkeys(problem.inactive(trial.parameters), "") for trial in kept]
+    columns = [
+        Column("trial", [Cell(str(trial.id), trial.id) for trial in kept]),
+        Column("status", [Cell(findings.kinds[trial.id]) for trial in kept]),
+    ]
+    named = [each.name for each in (*problem.objectives, *problem.parameters)]
+    choices = {each.name: each for each in problem.parameters if isinstance(each, Choice)}
+    for name in dict.fromkeys([*named, *result_names(findings), "seconds"]):
+        columns.append(_numbers(name, [row.get(name, "") for row in rows], choices.get(name)))
+        means = [findings.estimates.of(trial).get(name, "") for trial in kept]
+        if any(map(is_number, means)):
+            columns.append(_numbers(f"mean {name}", means))
+    words = [
+        Column("origin", [Cell(trial.origin) for trial in kept]),
+        Column("folder", [Cell(folders.name(trial)) for trial in kept]),
+        Column("remark", [Cell("; ".join(_remarks(findings, trial))) for trial in kept], prose=True),
+        Column("note", [Cell(trial.note) for trial in kept], prose=True),
+        Column("solver's line", [Cell(folders.solver_line(trial)) for trial in kept], prose=True),
+    ]
+    columns += [column for column in words if any(cell.text for cell in column.cells)]
+    kinds = ["best" if trial.id in leading else findings.kinds[trial.id] for trial in kept]
+    return Table(columns, kinds, len(trials) - len(kept))
+
+
+def _numbers(title: str, values: Sequence[Value], choice: Choice | None = None) -> Column:
+    digits = 5 + extra_digits(values)
+    texts = ((choice and choice.label(value)) or figure(value, digits) for value in values)
+    pairs = zip(texts, values, strict=True)
+    return Column(title, [Cell(text, value if is_number(value) else None) for text, value in pairs])
+
+
+def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:
+    """What singles a trial out, and why it cannot be the best."""
+    problem = findings.problem
+    if trial is findings.best:
+        yield "most balanced" if len(findings.front) > 1 else "best"
+    if trial is findings.best_observed:
+        yield "best observed"
+    if trial.doubt and trial.status is Status.DONE:
+        twin = trial.doubt.repeated_by
+        yield f"run in full as trial {twin}" if twin else f"{trial.doubt.grade}: {trial.doubt.reason}"
+    if trial.status is not Status.DONE or findings.kinds[trial.id] in ("done", "superseded"):
+        return
+    values = problem.values(trial)
+    if missing := [name for name in problem.needed if not is_number(values.get(name))]:
+        yield f"has no {listed(missing)}"
+    elif broken := [each.text[:_LONGEST_CONSTRAINT] for each in problem.constraints if not each.holds(values)]:
+        yield f"breaks {listed(broken)}"
+    elif trial.id in findings.estimates.unsure:
+        yield f"meets the limit on {findings.estimates.unsure[trial.id]} only within its noise"
+    if not problem.contains(trial.parameters):
+        yield "outside today's bounds, steps or choices"

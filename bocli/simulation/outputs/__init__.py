@@ -1,1 +1,0 @@
-"""Reading values from what a solver printed and wrote."""

@@ -1,1 +1,0 @@
-"""What a user does to a study from outside its driver: queueing, dropping and retrying trials, and their logs."""

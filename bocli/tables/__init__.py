@@ -1,1 +1,0 @@
-"""Text tables as solvers and spreadsheets write them."""
