@@ -14,13 +14,11 @@ from bocli.problem.points import (
     as_elements,
     as_lists,
     brief,
-    build_point,
-    check_point,
-    coerce_value,
+    by_parameter,
+    check_predictable,
     held_values,
     outside_warnings,
-    parameter_names,
-    require_known,
+    parse_point,
 )
 from bocli.study.study import Study
 from bocli.trial import Trial
@@ -87,26 +85,23 @@ class Optimizer:
         several = isinstance(points, Iterable) and not isinstance(points, Mapping | str)
         if getattr(points, "ndim", None) == 0:  # a NumPy scalar passes for iterable
             several = False
-        checked = [self._point(point, level_optional=True) for point in (points if several else [points])]
+        checked = [self._point(point, self._problem.with_level({})) for point in (points if several else [points])]
         if not checked:
             raise InputError("a prediction needs at least one point.")
         for point in checked:
-            check_point(self._problem, point)
+            check_predictable(self._problem, point)
         for line in outside_warnings(self._problem, checked):
             self._study.notify(line)
         from bocli.engine.analysis.prediction import Predictor  # loads NumPy and SciPy
 
         return dict(Predictor(self._study.config, self._study.read(), self._study.seed).columns(checked))
 
-    def _point(self, given: Any, level_optional: bool = False) -> Point:
-        names = [each.name for each in self._problem.parameters]
+    def _point(self, given: Any, defaults: Point | None = None) -> Point:
+        problem = self._problem
         if not hasattr(given, "keys"):  # a row of a data frame is no Mapping
-            raise InputError(f"a point is a mapping of {', '.join(names)} to their values, not {brief(given)}.")
-        values = as_elements(self._problem, dict(given))
-        require_known(values, parameter_names(self._problem))
-        values = self._problem.with_level(values) if level_optional else values
-        point = build_point(self._problem, lambda each: coerce_value(each, values.get(each.name)))
-        return self._problem.canonical(point)
+            names = ", ".join(problem.parameter_names)
+            raise InputError(f"a point is a mapping of {names} to their values, not {brief(given)}.")
+        return problem.canonical(parse_point(problem, by_parameter(problem, dict(given)), defaults, is_record=True))
 
     def _results(self, outputs: Results, gradients: Gradients | None) -> dict[str, float] | None:
         if outputs is None:

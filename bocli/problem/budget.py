@@ -8,9 +8,10 @@ from itertools import combinations
 from statistics import fmean
 
 from bocli.problem.parameters import Fidelity
+from bocli.problem.points import design_key
 from bocli.problem.problem import Problem
 from bocli.trial import History, Origin, Status, Trial
-from bocli.values import Value, format_value, is_number
+from bocli.values import Value, is_number
 
 ASSUMED_COST_RATIO = 4.0
 """How many times as much a level is taken to cost as the one before it, until both have been timed."""
@@ -105,7 +106,7 @@ def _pairs(problem: Problem, name: str, coarse: list[Trial], fine: list[Trial]) 
 
     def by_design(trials: list[Trial]) -> dict[tuple[str, ...], float]:
         return {
-            tuple(format_value(trial.parameters[each.name]) for each in problem.without_levels.parameters): value
+            design_key(problem.without_levels, trial.parameters): value
             for trial in trials
             if trial.status is Status.DONE and trial.stands and is_number(value := problem.values(trial).get(name))
         }

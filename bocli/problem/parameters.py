@@ -81,6 +81,10 @@ class _Range:
     high: float
     log: bool
 
+    @cached_property
+    def ends(self) -> tuple[float, float]:
+        return self.low, self.high
+
     @property
     def top(self) -> float:
         """The largest value that the parameter takes."""
@@ -173,6 +177,11 @@ class Choice:
     def ordered(self) -> bool:
         return all(map(is_number, self.choices))
 
+    @cached_property
+    def ends(self) -> tuple[float, float] | None:
+        """The lowest and the highest choice. There are none if they have no order."""
+        return (min(map(float, self.choices)), max(map(float, self.choices))) if self.ordered else None
+
     def label(self, value: Value) -> str:
         """The value as it was typed if it is a label, such as 3.10, or else nothing."""
         spelling = self.spellings.get(value) if is_number(value) else None
@@ -194,6 +203,11 @@ class Fidelity(Choice):
     """
 
     costs: tuple[float, ...] = ()
+
+    @cached_property
+    def ends(self) -> None:
+        """There is nothing between or beyond levels, even if they are numbers."""
+        return None
 
     @property
     def last(self) -> Value:

@@ -14,7 +14,7 @@ from bocli.errors import InputError, did_you_mean
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expansion import element_name
 from bocli.expressions.expression import Expression
-from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Stepped, describe
+from bocli.problem.parameters import Choice, Parameter, Real, Stepped, describe
 from bocli.problem.placeholders import CODE, solver_values, spelling_of
 from bocli.problem.problem import Problem
 from bocli.reading.numbers import POINT, Notation, format_number, is_reformatted, parse_boolean, parse_number, unguard
@@ -27,11 +27,12 @@ _FARTHEST = 1e6
 _MOST_MOVES = 50
 
 
-def parse_value(parameter: Parameter, text: str, notation: Notation = POINT) -> Value:
-    """The value that the text spells, which may lie outside the bounds or choices: `parameter.contains` tells.
+def parse_value(parameter: Parameter, given: object, notation: Notation = POINT) -> Value:
+    """The parameter's value from text, or from a Python or NumPy value. It may lie outside the bounds or choices.
 
-    Raises InputError, without a place, where it spells no value of the parameter's kind.
+    Raises InputError, without a place, where that spells no value of the parameter's kind.
     """
+    text = given if type(given) is str else _as_text(parameter, given)
     if isinstance(parameter, Choice) and (choice := _choice(parameter, unguard(text), notation)) is not None:
         return choice
     if not text.strip():
@@ -47,17 +48,15 @@ def parse_value(parameter: Parameter, text: str, notation: Notation = POINT) -> 
     return int(number) if isinstance(parameter, Stepped) and parameter.integer and number.is_integer() else number
 
 
-def coerce_value(parameter: Parameter, value: object) -> Value:
-    """As `parse_value`, for a Python or NumPy value."""
+def _as_text(parameter: Parameter, value: object) -> str:
     if isinstance(value, Number) and not isinstance(value, bool):
         try:
-            number = float(value)
+            return format_number(float(value))
         except OverflowError:
             raise InputError(f"{parameter.name}: the number is too large.") from None
-        return parse_value(parameter, format_number(number))
     if isinstance(value, Collection) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
         raise InputError(f"{parameter.name} takes one value, not a {type(value).__name__}.")
-    return parse_value(parameter, "" if value is None else str(value))
+    return "" if value is None else str(value)
 
 
 def to_solver_digits(parameter: Parameter, value: Value) -> Value:
@@ -172,25 +171,84 @@ def _elements(problem: Problem, name: str, value: Any) -> dict[str, Any]:
     return dict.fromkeys(elements, value)
 
 
+def by_parameter(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
+    """`as_elements` for some of a point's values. Raises InputError for a name that is no parameter's."""
+    values, names = as_elements(problem, given), problem.parameter_names
+    require_known(values, [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names])
+    return values
+
+
+def parse_point(
+    problem: Problem,
+    given: Mapping[str, object],
+    defaults: Point | None = None,
+    *,
+    lacking: str = "{first} has no value.",
+    is_record: bool = False,
+    notations: Mapping[str, Notation] | None = None,
+) -> dict[str, Value]:
+    """The whole point that a user gives, as text or Python values by parameter. Raises InputError without a place.
+
+    It may lie outside the bounds: `why_not_allowed` says whether it may run, and `check_predictable` whether a model
+    can take it. An inactive parameter keeps a value that it is given, until `Problem.canonical`, and needs none.
+    In a record, such as a table's row, it may also have one that cannot be read, such as `n/a`.
+    `lacking` is the message for the parameters with neither a value nor a default: their `names`, or the `first`.
+    """
+    point: dict[str, Value] = {}
+    faults: dict[str, InputError] = {}
+    for parameter in problem.parameters:
+        if (name := parameter.name) in given:
+            try:
+                point[name] = parse_value(parameter, given[name], notations.get(name, POINT) if notations else POINT)
+            except InputError as error:
+                if not is_record or name not in problem.conditions:
+                    raise
+                faults[name] = error
+        elif defaults and name in defaults:
+            point[name] = defaults[name]
+    if len(point) == len(problem.parameters):
+        return point
+    point = problem.inactive(point) | point
+    if absent := [name for name in problem.parameter_names if name not in point]:
+        names = _with_whole_vectors(problem, absent)
+        raise faults.get(absent[0]) or InputError(
+            lacking.format(names=", ".join(names), first=absent[0] if is_record else names[0])
+        )
+    return {name: point[name] for name in problem.parameter_names}
+
+
+def _with_whole_vectors(problem: Problem, names: Sequence[str]) -> list[str]:
+    """The names, with a vector's own in the place of all its elements."""
+    whole = {vector: elements for vector, elements in problem.vectors.items() if set(elements).issubset(names)}
+    owners = {element: vector for vector, elements in whole.items() for element in elements}
+    return list(dict.fromkeys(owners.get(name, name) for name in names))
+
+
+def to_run(problem: Problem, point: Point) -> dict[str, Value]:
+    """The point with each inactive parameter at its `otherwise`, and with the 12 digits that the solver gets."""
+    values = problem.canonical(point)
+    return {each.name: to_solver_digits(each, values[each.name]) for each in problem.parameters}
+
+
+def design_key(problem: Problem, point: Point) -> tuple[str, ...]:
+    """What two points have in common if today's config would run them alike."""
+    return tuple(map(format_value, to_run(problem, point).values()))
+
+
 def parameter_names(problem: Problem) -> list[str]:
-    """The names by which a point's values may be given: each parameter's, and each vector's of parameters."""
     names = dict.fromkeys(each.name for each in problem.parameters)
     return [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names]
 
 
 def missing_names(problem: Problem, point: Mapping[str, Value]) -> list[str]:
-    """The parameters that the point lacks, with a vector's name for all of its elements."""
-    missing = dict.fromkeys(each.name for each in problem.parameters if each.name not in point)
-    whole = {name: elements for name, elements in problem.vectors.items() if all(each in missing for each in elements)}
-    owners = {element: name for name, elements in whole.items() for element in elements}
-    return list(dict.fromkeys(owners.get(name, name) for name in missing))
+    return _with_whole_vectors(problem, [name for name in problem.parameter_names if name not in point])
+
+
+def coerce_value(parameter: Parameter, value: object) -> Value:
+    return parse_value(parameter, value)
 
 
 def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[str, Value]:
-    """The point with the values that `read` gives. An inactive parameter for which it raises InputError is `otherwise`.
-
-    One for which it gives a value keeps that value: see `Problem.canonical`.
-    """
     point: dict[str, Value] = {}
     faults: dict[str, InputError] = {}
     for parameter in problem.parameters:
@@ -257,10 +315,9 @@ def held_values(problem: Problem, given: Mapping[str, object]) -> dict[str, Valu
 
     Raises InputError for an unknown name, or a value that its parameter cannot have.
     """
-    values = as_elements(problem, given)
-    require_known(values, parameter_names(problem))
+    values = by_parameter(problem, given)
     return {
-        each.name: _held_value(problem, each, coerce_value(each, values[each.name]))
+        each.name: _held_value(problem, each, parse_value(each, values[each.name]))
         for each in problem.parameters
         if each.name in values
     }
@@ -305,28 +362,16 @@ def why_not_allowed(problem: Problem, point: Point) -> str:
     return f"breaks the constraint '{broken[0]}'." if broken else ""
 
 
-def typed_point(problem: Problem, words: Sequence[str]) -> Point:
-    """The point that NAME=VALUE words give. Raises InputError if a parameter has no value."""
-    texts = parse_elements(problem, words, [each.name for each in problem.parameters])
-    typed = {each.name: parse_value(each, texts[each.name]) for each in problem.parameters if each.name in texts}
-    point = problem.canonical(problem.with_level(typed)) | typed
-    if missing := missing_names(problem, point):
-        raise InputError(f"the point needs a value for {', '.join(missing)}, as in {missing[0]}=VALUE.")
-    return check_point(problem, point)
-
-
-def check_point(problem: Problem, point: Point) -> Point:
-    """The point. Raises InputError where an active parameter's value cannot be predicted at."""
+def check_predictable(problem: Problem, point: Point) -> None:
+    """Raises InputError where an active parameter's value has no place on a model's axis. It may be out of bounds."""
     inactive = problem.inactive(point)
     for parameter in problem.parameters:
         if parameter.name not in inactive:
-            check_predictable(parameter, point[parameter.name])
-    return point
+            _check_on_axis(parameter, point[parameter.name])
 
 
-def check_predictable(parameter: Parameter, value: Value) -> Value:
-    """The value, which may lie outside the bounds. Raises InputError for one that has no place on a model's axis."""
-    if (ends := ends_of(parameter)) is None:
+def _check_on_axis(parameter: Parameter, value: Value) -> None:
+    if (ends := parameter.ends) is None:
         if not parameter.contains(value):
             hint = did_you_mean(format_value(value), parameter.by_spelling) if isinstance(parameter, Choice) else ""
             raise InputError(f"{parameter.name}: {format_value(value)[:60]!r} is not {describe(parameter)}.{hint}")
@@ -335,13 +380,12 @@ def check_predictable(parameter: Parameter, value: Value) -> Value:
             raise InputError(f"{parameter.name} has a log scale, so it must be above 0, not {format_value(value)}.")
     elif abs(float(value) - ends[0]) > _FARTHEST * (ends[1] - ends[0] or 1):
         raise InputError(f"{parameter.name}: {format_value(value)} is too far from {describe(parameter)} to predict.")
-    return value
 
 
 def outside_warnings(problem: Problem, points: Sequence[Point]) -> Iterator[str]:
     """A line for each parameter that some points take beyond its bounds."""
     for parameter in problem.parameters:
-        if (ends := ends_of(parameter)) is None:
+        if (ends := parameter.ends) is None:
             continue
         values = [float(point[parameter.name]) for point in points]
         rows = [
@@ -356,15 +400,6 @@ def outside_warnings(problem: Problem, points: Sequence[Point]) -> Iterator[str]
                 f"{parameter.name} = {format_value(values[rows[0]])}{which} is outside the bounds, "
                 f"{format_value(ends[0])} to {format_value(ends[1])}. The prediction there is an extrapolation."
             )
-
-
-def ends_of(parameter: Parameter) -> tuple[float, float] | None:
-    """The parameter's lowest and highest value, or None for levels, and for choices that have no order."""
-    if isinstance(parameter, Fidelity):
-        return None
-    if not isinstance(parameter, Choice):
-        return parameter.low, parameter.high
-    return (min(map(float, parameter.choices)), max(map(float, parameter.choices))) if parameter.ordered else None
 
 
 def as_run(problem: Problem, point: Point) -> Point:

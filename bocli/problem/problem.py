@@ -122,6 +122,10 @@ class Problem:
         return frozenset((*(each.name for each in self.parameters), *self.outputs, *self.derived))
 
     @cached_property
+    def parameter_names(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self.parameters)
+
+    @cached_property
     def declared_outputs(self) -> tuple[str, ...]:
         """The outputs as the config names them: `cd` once, for `cd[cruise]` and `cd[climb]`."""
         owners = {element: name for name in self.per_case for element in self.vectors[name]}

@@ -12,10 +12,11 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 from statistics import fmean
 
+from bocli.problem.points import design_key
 from bocli.problem.problem import Problem, Tolerance
 from bocli.problem.setups import Setups
 from bocli.trial import Doubt, Grade, History, Shortcut, Status, Trial
-from bocli.values import Point, format_value, is_number
+from bocli.values import Point, is_number
 
 SHARE_OF_SPREAD, SHARE_OF_VALUE = 0.02, 1e-4
 """Two results agree within this share of the distance to other designs' results, or of their own size."""
@@ -138,7 +139,7 @@ class Trust:
 
     def design_of(self, point: Point) -> Design:
         """What is equal for the points that today's config would run alike."""
-        return tuple(map(format_value, self.problem.canonical(point).values()))
+        return design_key(self.problem, point)
 
     def is_current(self, trial: Trial) -> bool:
         """Whether the trial ran under a setup like today's, or has yet to run."""

@@ -17,8 +17,7 @@ from bocli.errors import InputError
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.budget import at_last_level, runs_left
 from bocli.problem.gradients import finite_gradients, split_derivatives
-from bocli.problem.parameters import Parameter, Real
-from bocli.problem.points import as_run, require_known
+from bocli.problem.points import as_run, design_key, require_known
 from bocli.problem.problem import AS_OBSERVED, Estimates, Problem
 from bocli.problem.setups import UNKNOWN, Setup, Setups
 from bocli.problem.trust import Trust
@@ -28,7 +27,7 @@ from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, solver_inputs
 from bocli.storage.store import FolderStore, MemoryStore
 from bocli.storage.summary import changes, changes_of_meaning, summarize
-from bocli.study.verdict import FailureKind, Outcome, Verdict, conclude, results_so_far
+from bocli.study.verdict import Outcome, Verdict, conclude, record, results_so_far
 from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value, format_value
 
@@ -379,30 +378,19 @@ class Study:
             return point
 
     def _key(self, point: Point) -> tuple[str, ...]:
-        """What two points have in common if they are the same run."""
-        problem = self.config.problem
-        values = problem.canonical(point)
-        return tuple(format_value(_snapped(each, values[each.name])) for each in problem.parameters)
-
-    def conclude(self, trial: Trial, outcome: Outcome) -> Trial:
-        """The trial's ended row, not yet recorded."""
-        return self.verdict(trial, outcome).trial
+        return design_key(self.config.problem, point)
 
     def verdict(self, trial: Trial, outcome: Outcome) -> Verdict:
         """The trial's ended row, not yet recorded, and why it failed if it did."""
         return conclude(replace(self.config, problem=self.problem_of(trial)), trial, outcome)
 
+    def record(self, trial: Trial, told: Outcome, status: Status = Status.DONE) -> Trial:
+        """The trial's row, not yet stored, with results from outside. `verdict.record` has the rules."""
+        return record(replace(self.config, problem=self.problem_of(trial)), trial, told, status)
+
     def problem_of(self, trial: Trial) -> Problem:
         """Today's problem, in which each held name keeps the value that the trial ran with."""
         return self.config.problem.holding({name: trial.outputs[name] for name in self._held if name in trial.outputs})
-
-    def conclude_as(self, status: Status, trial: Trial, outcome: Outcome) -> Trial:
-        """The row of a trial that may lack outputs, with that status. It is still judged by the outputs that it has."""
-        verdict = self.verdict(trial, outcome)
-        lacks_only = verdict.failure and verdict.failure.kind is FailureKind.MISSING_VALUE
-        if verdict.trial.status is not Status.DONE and not lacks_only:
-            return verdict.trial
-        return replace(verdict.trial, status=status, note=trial.note)
 
     def tell(self, number: int, results: Mapping[str, float] | None, reason: str = "", partial: bool = False) -> Trial:
         """Records the results of an asked, pending or partial trial, or with None its failure.
@@ -431,28 +419,27 @@ class Study:
         if not (earlier := results_so_far(problem, trial)):
             trial = replace(trial, setup=self.setup, shortcuts=())
         if results is None:
-            return self.conclude(trial, Outcome.reported(earlier, reason or "reported as failed"))
+            return self.record(trial, Outcome.reported({}, reason or "reported as failed"))
         results, derivatives = split_derivatives(problem, results)
         require_known(results, problem.results)
-        outputs = earlier | dict(results)
-        seconds = outputs.pop("seconds", trial.seconds)
-        if seconds is not None and not 0 <= seconds < math.inf:
+        gradients, not_finite = finite_gradients(problem, derivatives)
+        outputs = {name: value for name, value in (earlier | results).items() if name != "seconds"}
+        if not 0 <= (seconds := results.get("seconds", 0)) < math.inf:
             raise InputError(f"seconds must be 0 or more, not {seconds}.")
         if partial and not outputs:
             raise InputError("a partial result needs at least one output.")
-        missing = problem.lacking({*results, *outputs, *(["seconds"] if earlier and seconds is not None else [])})
-        if partial and (missing or not all(name in outputs for name in problem.outputs)):
-            ended = self.conclude_as(Status.PARTIAL, replace(trial, seconds=seconds, note=""), Outcome(outputs))
-        else:
-            ended = self.conclude(replace(trial, seconds=seconds), Outcome.reported(outputs, reason))
+        missing = problem.lacking({*results, *outputs, *(["seconds"] if earlier and trial.seconds is not None else [])})
+        status = Status.PARTIAL if partial and (missing or not outputs.keys() >= set(problem.outputs)) else Status.DONE
+        ended = self.record(
+            replace(trial, note=""), replace(Outcome.reported(results, reason), gradients=gradients), status
+        )
         must_be_whole = not partial and not reason and ended.status is not Status.REJECTED
         if missing and must_be_whole and all(map(math.isfinite, outputs.values())):
             advice = "" if trial.origin is Origin.IMPORT else " If that comes later, tell this one as partial."
             raise InputError(f"the result needs a value for {', '.join(missing)}.{advice}")
-        gradients, not_finite = finite_gradients(problem, derivatives)
         for name in not_finite:
             self.notify(f"Warning: the gradient of {name} in trial {trial.id} is not finite, so it is left out.")
-        return replace(ended, gradients={**trial.gradients, **gradients})
+        return ended
 
     def estimates(self, history: History) -> Estimates:
         """What the models say of the trials where noise hides it. A coarse mesh's noise does not count."""
@@ -464,11 +451,6 @@ class Study:
     def best(self) -> list[Trial]:
         history = self.read()
         return self.config.problem.best(history, self.estimates(history))
-
-
-def _snapped(parameter: Parameter, value: Value) -> Value:
-    """The value as bocli gives it to a solver."""
-    return parameter.nearest(float(value)) if isinstance(parameter, Real) and parameter.contains(value) else value
 
 
 def _not_waiting(number: int, trial: Trial | None, history: History) -> str:

@@ -1,8 +1,7 @@
 """A user's table of points or results: which tool wrote it, which column holds what, and its points."""
 
-import math
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
@@ -12,14 +11,14 @@ from typing import Self
 from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.problem.gradients import derivative_names
-from bocli.problem.parameters import Choice, Parameter, Real
-from bocli.problem.points import build_point, check_point, check_predictable, ends_of, parse_value
+from bocli.problem.parameters import Choice
+from bocli.problem.points import check_predictable, parse_point
 from bocli.problem.problem import SETTLED, Problem
-from bocli.reading.numbers import POINT, Notation
+from bocli.reading.numbers import POINT
 from bocli.reading.sheet import Row, Sheet, fold
 from bocli.reading.user_files import left_lines, other_rows, read_sheet
 from bocli.trial import OPTIONAL_STATUSES, PROVENANCE_COLUMNS, Status, error_bar_name
-from bocli.values import Point, Value, format_value
+from bocli.values import Point, format_value
 
 _OPTUNA = "an Optuna table"
 _BOCLI = "a bocli study"
@@ -172,23 +171,36 @@ def read_points(
     """
     sheet = read_sheet(path, header_words(problem, {}), tab)
     columns = columns_of(sheet, problem, [each.name for each in problem.parameters])
-    designs = problem.without_levels if problem.fidelity and problem.fidelity.name not in columns else problem
-    for name in (each.name for each in designs.parameters):
-        if name not in columns and name not in problem.conditions:
+    defaults = problem.with_level({})
+    for name in problem.parameter_names:
+        if name not in (*columns, *defaults, *problem.conditions):
             raise sheet.missing(name, "Each parameter needs one.")
-    rows, left = _point_rows(sheet, problem, columns)
+    results = _result_columns(sheet, problem)
+    rows, left = _point_rows(sheet, problem, columns, results)
     if not rows:
         raise InputError("there are no points below the header.", sheet.where())
-    points = _points_in(replace(sheet, rows=rows), designs, columns)
+    numeric = [columns[each.name] for each in problem.parameters if each.ends and each.name in columns]
+    by_column = replace(sheet, rows=rows).notations({*numeric, *results})  # the results may show the decimal mark
+    notations = {name: by_column.get(index, POINT) for name, index in columns.items()}
+    lacking, points = "{first} is active in this row, so it needs a column.", list[Point]()
+    for row in rows:
+        cells = {name: row.cells[index] for name, index in columns.items()}
+        try:
+            points.append(parse_point(problem, cells, defaults, lacking=lacking, is_record=True, notations=notations))
+            check_predictable(problem, points[-1])
+        except InputError as error:
+            raise InputError(error.message, sheet.where(row.line)) from None
     for line in left_lines(left):
         notify(line)
-    return points if designs is problem else list(map(problem.with_level, points))
+    return points
 
 
-def _point_rows(sheet: Sheet, problem: Problem, columns: Mapping[str, int]) -> tuple[list[Row], dict[str, list[int]]]:
+def _point_rows(
+    sheet: Sheet, problem: Problem, columns: Mapping[str, int], results: Collection[int]
+) -> tuple[list[Row], dict[str, list[int]]]:
     """The rows that hold a point, and the line numbers of the others by reason."""
     choices = [index for name, index in columns.items() if name in problem.unordered]
-    numeric = {*columns.values(), *_result_columns(sheet, problem)}.difference(choices)
+    numeric = {*columns.values(), *results}.difference(choices)
     others, blanks = other_rows(sheet, numeric, choices), blank_choices(sheet, problem)
     rows, left = [], {"commented out": sheet.comments} if sheet.comments else {}
     for row in sheet.rows:
@@ -201,72 +213,8 @@ def _point_rows(sheet: Sheet, problem: Problem, columns: Mapping[str, int]) -> t
     return rows, left
 
 
-def _points_in(sheet: Sheet, problem: Problem, columns: Mapping[str, int]) -> list[Point]:
-    names = [each.name for each in problem.parameters]
-    numeric = [columns[each.name] for each in problem.parameters if ends_of(each) and each.name in columns]
-    if problem.conditions:
-        marks = _notations(sheet, problem, numeric)
-        return [_conditional_point(problem, sheet, row, columns, marks) for row in sheet.rows]
-    plain = _plain_numbers(sheet, numeric)
-    notations = {} if plain else _notations(sheet, problem, numeric)
-    values = [_column(each, sheet, columns[each.name], notations, plain) for each in problem.parameters]
-    return [dict(zip(names, row, strict=True)) for row in zip(*values, strict=True)]
-
-
-def _notations(sheet: Sheet, problem: Problem, numeric: Sequence[int]) -> dict[int, Notation]:
-    """How the parameters' columns spell numbers, which the results beside them may show."""
-    return sheet.notations({*numeric, *_result_columns(sheet, problem)})
-
-
 def _result_columns(sheet: Sheet, problem: Problem) -> list[int]:
     """The columns of results. They are not read, so it is no error if it is unclear which they are."""
     with suppress(InputError):
         return list(columns_of(sheet, problem, problem.results).values())
     return []
-
-
-def _conditional_point(
-    problem: Problem, sheet: Sheet, row: Row, columns: Mapping[str, int], notations: Mapping[int, Notation]
-) -> Point:
-    """One row's point. It is read as a whole, since its values say which of its cells are needed."""
-
-    def read(parameter: Parameter) -> Value:
-        if (index := columns.get(parameter.name)) is None:
-            raise InputError(f"{parameter.name} is active in this row, so it needs a column.")
-        return parse_value(parameter, row.cells[index], notations.get(index, POINT))
-
-    try:
-        return check_point(problem, build_point(problem, read))
-    except InputError as error:
-        raise InputError(error.message, sheet.where(row.line)) from None
-
-
-def _plain_numbers(sheet: Sheet, indexes: Sequence[int]) -> dict[int, list[float]]:
-    """The columns, if they hold nothing but numbers as a program writes them: far quicker than cell by cell."""
-    texts = {index: [row.cells[index] for row in sheet.rows] for index in indexes}
-    # Between semicolons 1.234 may be a thousand, and Python reads 1_0 as ten.
-    if sheet.separator == ";" or any("_" in "".join(cells) for cells in texts.values()):
-        return {}
-    try:
-        columns = {index: list(map(float, cells)) for index, cells in texts.items()}
-    except ValueError:
-        return {}
-    return columns if all(math.isfinite(sum(each)) for each in columns.values()) else {}
-
-
-def _column(
-    parameter: Parameter, sheet: Sheet, index: int, notations: Mapping[int, Notation], plain: Mapping[int, list[float]]
-) -> Sequence[Value]:
-    if isinstance(parameter, Real) and index in plain:
-        with suppress(InputError):  # the fault is found again below, with its line
-            check_predictable(parameter, min(plain[index]))
-            check_predictable(parameter, max(plain[index]))
-            return plain[index]
-    parsed, notation = dict[str, Value](), notations.get(index, POINT)
-    for row in sheet.rows:
-        if (text := row.cells[index]) not in parsed:
-            try:
-                parsed[text] = check_predictable(parameter, parse_value(parameter, text, notation))
-            except InputError as error:
-                raise InputError(error.message, sheet.where(row.line)) from None
-    return [parsed[row.cells[index]] for row in sheet.rows]

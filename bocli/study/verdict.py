@@ -214,6 +214,21 @@ def conclude(config: Config, trial: Trial, outcome: Outcome) -> Verdict:
     return Verdict(replace(trial, status=Status.FAILED, note=failure.note), failure)
 
 
+def record(config: Config, trial: Trial, told: Outcome, status: Status = Status.DONE) -> Trial:
+    """The row of a trial whose results come from outside, by `tell`, `add` or `import`.
+
+    They join those that it has already, if it is partial, and may include `seconds`. With the `status` partial or
+    rejected, it may lack outputs, but it is still judged by those that it has.
+    """
+    outputs = results_so_far(config.problem, trial) | dict(told.outputs)
+    seconds = outputs.pop("seconds", trial.seconds)
+    verdict = conclude(config, replace(trial, seconds=seconds), replace(told, outputs=outputs))
+    lacks_only = verdict.failure is not None and verdict.failure.kind is FailureKind.MISSING_VALUE
+    if status in (Status.PARTIAL, Status.REJECTED) and (lacks_only or verdict.trial.status is Status.DONE):
+        return replace(verdict.trial, status=status, note=trial.note)
+    return verdict.trial
+
+
 def is_decided(config: Config, point: Point, so_far: Outcome) -> bool:
     """Whether the runs that have ended already decide the trial, so that no other needs to start."""
     values = config.problem.derive({**point, **so_far.outputs})

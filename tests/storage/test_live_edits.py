@@ -120,7 +120,7 @@ def change(bench, **keys):
 
 def finish(old):
     with old.editing() as history:
-        history.put(old.conclude(history.get(1), Outcome({"value": 5})))
+        history.put(old.record(history.get(1), Outcome({"value": 5})))
 
 
 def test_an_older_config_neither_sees_nor_changes_rows_with_a_new_parameter(bench):

@@ -135,10 +135,8 @@ def test_an_older_copy_saved_during_a_run_costs_no_trial(capsys):
         history.put(replace(history.get(4), status=Status.RUNNING))
     opened = rows()
     with live.editing() as history:
-        history.put(live.conclude(history.get(4), Outcome({"lift": 1.234, "drag": 2})))
-        history.put(
-            live.conclude(Trial(5, Status.RUNNING, POINT, origin=Origin.MODEL), Outcome({"lift": 5, "drag": 2}))
-        )
+        history.put(live.record(history.get(4), Outcome({"lift": 1.234, "drag": 2})))
+        history.put(live.record(Trial(5, Status.RUNNING, POINT, origin=Origin.MODEL), Outcome({"lift": 5, "drag": 2})))
     mine = dict.fromkeys(opened[0], "") | {"trial": "5", "x": "3", "naca": "0012", "flap": "true"}
     save([opened[1] | {"lift": "0.9"}, *opened[2:], mine])
     live.add(POINT, None)

@@ -15,11 +15,11 @@ from bocli.execution.trial.rewind import changed_values, earliest_to_repeat, los
 from bocli.execution.trial.trial_run import TrialRun
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.parameters import Choice, Parameter
-from bocli.problem.points import as_run, to_solver_digits, why_not_allowed
+from bocli.problem.points import as_run, design_key, to_run, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.trial import History, Origin, Status, Trial
-from bocli.values import Point, Value, format_value
+from bocli.values import Point, Value
 
 MOST_POINTS = 10_000
 
@@ -47,16 +47,16 @@ def queue(study: Study, points: Sequence[Point], file: str = "", only_new: bool 
     problem = study.search_problem
     if len(points) > MOST_POINTS:
         raise InputError(f"at most {MOST_POINTS:,} designs can be queued at once, not {len(points):,}.", file)
-    typed = [_whole(problem, point) for point in points]
+    typed = [to_run(problem, point) for point in points]
     runs = [
         _runnable(problem, point, f"point {number}" if file else "this design", file)
         for number, point in enumerate(typed, 1)
     ]
-    designs = {_key(problem, point): point for point in runs}
+    designs = {design_key(problem, point): point for point in runs}
     rounded = {name: None for one, run in zip(typed, runs, strict=True) for name in run if run[name] != one[name]}
     queued = Queued(rounded=list(rounded), twice=len(runs) - len(designs))
     with study.editing() as history:
-        earlier = {_key(problem, each.parameters): each for each in (*history, *history.having(Status.PENDING))}
+        earlier = {design_key(problem, each.parameters): each for each in (*history, *history.having(Status.PENDING))}
         numbers = itertools.count(study.next_number(history))
         for key, point in designs.items():
             if (same := earlier.get(key)) and (only_new or same.status is Status.PENDING):
@@ -79,14 +79,9 @@ def _runnable(problem: Problem, point: Point, called: str, file: str = "") -> Po
         raise InputError(f"{called} cannot be run: {error}. Nothing was queued.", file) from None
 
 
-def _key(problem: Problem, point: Point) -> tuple[str, ...]:
-    """What two points have in common if they are the same run."""
-    return tuple(map(format_value, _whole(problem, point).values()))
-
-
 def sweep(problem: Problem, centre: Point, count: int) -> tuple[list[Point], int]:
     """The designs that vary each parameter of `centre` in turn, and how many more the constraints rule out."""
-    centre = _runnable(problem, _whole(problem, centre), "this design")
+    centre = _runnable(problem, to_run(problem, centre), "this design")
     fixed = {*problem.inactive(centre), *([problem.fidelity.name] if problem.fidelity else [])}
     points: dict[tuple[Value, ...], Point] = {}
     for parameter in (each for each in problem.parameters if each.name not in fixed):
@@ -109,15 +104,9 @@ def _spread(parameter: Parameter, count: int) -> Iterator[Value]:
 
 def _with_active_values(problem: Problem, point: Point) -> Point:
     """The point in which a parameter that has just become active, at an `otherwise` outside its range, is within it."""
-    point, inactive = _whole(problem, point), problem.inactive(point)
+    point, inactive = to_run(problem, point), problem.inactive(point)
     outside = (each for each in problem.parameters if each.name not in inactive and not each.contains(point[each.name]))
     return problem.canonical({**point, **{each.name: next(_spread(each, 2)) for each in outside}})
-
-
-def _whole(problem: Problem, point: Point) -> Point:
-    """The point with its level, each inactive parameter at its `otherwise`, and no more than 12 digits."""
-    whole = problem.canonical(problem.with_level(point))
-    return {each.name: to_solver_digits(each, whole[each.name]) for each in problem.parameters}
 
 
 def drop(study: Study, numbers: Sequence[int]) -> None:

@@ -1,6 +1,7 @@
 """The arguments that commands share: CONFIG with --study, and a DESIGN, `[--from TRIAL|best] [NAME=VALUE...]`."""
 
 import functools
+import os
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,8 +12,9 @@ import click
 from bocli.config.load import load_config
 from bocli.errors import BocliError, InputError
 from bocli.interface.cli import notify
-from bocli.problem.points import inactive_notes, missing_names, parse_elements, parse_value, with_constants
+from bocli.problem.points import inactive_notes, parse_elements, parse_point, with_constants
 from bocli.study.study import Study
+from bocli.study.user_tables import read_points
 from bocli.trial import Trial
 from bocli.values import Point
 
@@ -81,19 +83,22 @@ def parse_design(study: Study, source: str | None, words: Sequence[str], others:
     """
 
     problem = study.config.problem
-    texts = parse_elements(problem, words, [*(each.name for each in problem.parameters), *others])
-    typed = {each.name: parse_value(each, texts[each.name]) for each in problem.parameters if each.name in texts}
-    trial = None if source is None and typed else find_trial(study, "best" if source is None else source)
-    constants = {name: text for name, text in texts.items() if name not in typed}
+    texts = parse_elements(problem, words, [*problem.parameter_names, *others])
+    constants = {name: text for name, text in texts.items() if name not in problem.parameter_names}
+    trial = None if source is None and texts != constants else find_trial(study, "best" if source is None else source)
     problem = with_constants(problem, constants)
-    given = problem.with_level({**(trial.parameters if trial else {}), **typed})
-    point = problem.canonical(given)
-    if missing := missing_names(problem, point):
-        hint = "" if trial else ", or add --from best to take the rest from the best trial"
-        raise InputError(f"the design needs a value for {', '.join(missing)}. Write {missing[0]}=VALUE{hint}.")
-    for note in inactive_notes(problem, [given], typed):
-        notify(f"Note: {note}")
-    return Design(point, trial, constants)
+    hint = "" if trial else ", or add --from best to take the rest from the best trial"
+    lacking = "the design needs a value for {names}. Write {first}=VALUE" + f"{hint}."
+    given = parse_point(problem, texts, trial.parameters if trial else problem.with_level({}), lacking=lacking)
+    notify(*(f"Note: {note}" for note in inactive_notes(problem, [given], texts)))
+    return Design(problem.canonical(given), trial, constants)
+
+
+def table_of_points(study: Study, words: Sequence[str], sheet: str | None = None) -> list[Point] | None:
+    """The points of the table whose path is given in the place of NAME=VALUE words, or None if there is no path."""
+    if len(words) != 1 or ("=" in words[0] and not os.path.exists(words[0])):
+        return None
+    return read_points(study.config.problem, Path(words[0]), sheet, notify)
 
 
 def find_trial(study: Study, word: str) -> Trial:

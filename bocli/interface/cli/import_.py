@@ -7,17 +7,15 @@ from pathlib import Path
 import click
 
 from bocli.errors import InputError
-from bocli.interface.cli import command
+from bocli.interface.cli import command, echo
 from bocli.interface.cli.arguments import with_study
 from bocli.problem.parameters import Choice, Parameter, Stepped, describe
 from bocli.problem.problem import Problem
 from bocli.reading.user_files import left_lines
-from bocli.storage.manifest import Manifest
-from bocli.study.importing import Imported, ImportOptions, ResultTable, import_table, read_results
+from bocli.study.importing import Imported, ImportOptions, import_results
 from bocli.study.study import Study
 from bocli.trial import OPTIONAL_STATUSES, Status, Trial
 from bocli.values import Value, format_value
-from bocli.wording import printable
 
 
 @command("import")
@@ -32,22 +30,8 @@ def import_command(
 ) -> None:
 
     problem = study.config.problem
-    names = [*(each.name for each in problem.parameters), *problem.results, "status"]
-    constants = {name: value for name, value in problem.constants.items() if study.setups.today.uses(name)}
-    options = ImportOptions(_renames(maps, names), sheet, decimal, partial, constants, _current_setups(file, study))
-    table = read_results(file, study.config, options)
-    click.echo(printable("\n".join(import_lines(problem, table, import_table(study, table)))))
-
-
-def _current_setups(file: Path, study: Study) -> list[int]:
-    """The setups of another study's trials.csv that are like this study's, or else like that study's own latest."""
-
-    manifest = Manifest.read(file.with_name("study.json")) if file.name == "trials.csv" else None
-    if manifest is None or (theirs := manifest.setups) is None:
-        return []
-    numbers = range(1, len(theirs.known) + 1)
-    like_ours = list(filter(theirs.moved_to(study.setups.today).is_current, numbers))
-    return like_ours if like_ours and study.setups.today.runs else list(filter(theirs.is_current, numbers))
+    renames = _renames(maps, [*problem.parameter_names, *problem.results, "status"])
+    echo(*_import_lines(problem, import_results(study, file, ImportOptions(renames, sheet, decimal, partial))))
 
 
 def _renames(maps: tuple[str, ...], names: list[str]) -> dict[str, str]:
@@ -63,25 +47,26 @@ def _renames(maps: tuple[str, ...], names: list[str]) -> dict[str, str]:
     return renames
 
 
-def import_lines(problem: Problem, table: ResultTable, imported: Imported) -> Iterator[str]:
+def _import_lines(problem: Problem, imported: Imported) -> Iterator[str]:
     """Lines that say what was taken, what was left, and why."""
     added = imported.added
     counts = Counter(trial.status for trial in added)
     statuses = (Status.DONE, Status.FAILED, *(status for status in OPTIONAL_STATUSES if counts[status]))
-    yield f"Imported {_rows(len(added))} from {table.kind}: {', '.join(f'{counts[each]} {each}' for each in statuses)}."
-    if renamed := [f"{theirs} as {ours}" for ours, theirs in table.sources.items() if theirs != ours]:
+    by_status = ", ".join(f"{counts[each]} {each}" for each in statuses)
+    yield f"Imported {_rows(len(added))} from {imported.kind}: {by_status}."
+    if renamed := [f"{theirs} as {ours}" for ours, theirs in imported.sources.items() if theirs != ours]:
         yield f"Read {', '.join(renamed)}."
     if imported.completed:
         yield f"Filled in new results for {_rows(imported.completed)} already in the study."
     if imported.known:
         yield f"Left {_rows(imported.known)}: already in the study."
-    yield from left_lines(table.left)
+    yield from left_lines(imported.left)
     if outdated := sum(not trial.setup for trial in added):
         yield f"{_rows(outdated)} ran with another constant or setup than today's: kept as outdated."
     if imported.not_finite:
         yield f"Warning: left out each gradient that has a value that is not finite, {imported.not_finite} in all."
-    if table.unused:
-        yield f"Columns not used: {', '.join(table.unused)}."
+    if imported.unused:
+        yield f"Columns not used: {', '.join(imported.unused)}."
     yield from _never_best(problem, added)
 
 

@@ -1,8 +1,6 @@
 """`bocli predict`: the models' values at a user's points, as CSV."""
 
-import os
 from collections.abc import Iterable, Iterator, Sequence
-from pathlib import Path
 
 import click
 import numpy as np
@@ -11,14 +9,12 @@ from bocli.engine.analysis.comparison import model_named
 from bocli.engine.analysis.prediction import Columns, Predictor
 from bocli.errors import InputError
 from bocli.interface.cli import command, notify
-from bocli.interface.cli.arguments import with_study
+from bocli.interface.cli.arguments import table_of_points, with_study
 from bocli.interface.cli.terminal import Waiting
-from bocli.problem.points import inactive_notes, outside_warnings, typed_point
-from bocli.problem.problem import Problem
+from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_elements, parse_point
 from bocli.reading.numbers import format_number
 from bocli.storage.writer import cell_text, csv_line
 from bocli.study.study import Study
-from bocli.study.user_tables import read_points
 from bocli.values import Point, Value
 
 
@@ -41,7 +37,7 @@ def predict_command(
     if prior and not samples:
         raise InputError("--prior says where --samples draws from. Add --samples N.")
     with Waiting("Reading the points") as waiting:
-        points = _points(study.config.problem, words, sheet)
+        points = _points(study, words, sheet)
         waiting.say("Fitting the models")
         config, regression = model_named(model, study.config) if model is not None else (study.config, None)
         if regression and samples:
@@ -58,16 +54,16 @@ def predict_command(
                 click.echo(text, nl=False)
 
 
-def _points(problem: Problem, words: Sequence[str], sheet: str | None) -> list[Point]:
-
-    if len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0])):
-        points = read_points(problem, Path(words[0]), sheet, notify)
-    elif sheet is not None:
-        raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
-    else:
-        points = [typed_point(problem, words)]
-    for note in inactive_notes(problem, points):
-        notify(f"Note: {note}")
+def _points(study: Study, words: Sequence[str], sheet: str | None) -> list[Point]:
+    problem = study.config.problem
+    if (points := table_of_points(study, words, sheet)) is None:
+        if sheet is not None:
+            raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
+        texts = parse_elements(problem, words, problem.parameter_names)
+        lacking = "the point needs a value for {names}, as in {first}=VALUE."
+        points = [parse_point(problem, texts, problem.with_level({}), lacking=lacking)]
+        check_predictable(problem, points[0])
+    notify(*(f"Note: {note}" for note in inactive_notes(problem, points)))
     return list(map(problem.canonical, points)) if problem.conditions else points
 
 

@@ -12,7 +12,7 @@ from bocli.errors import InputError
 from bocli.interface.cli import command, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import Waiting, table
-from bocli.problem.points import as_lists, check_point, outside_warnings
+from bocli.problem.points import as_lists, check_predictable, outside_warnings
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.values import Point, format_value
@@ -59,7 +59,8 @@ def tolerance_command(study: Study, source: str | None, words: list[str], deviat
         raise InputError(f"say how the parameters scatter, as in --sd {problem.parameters[0].name}=2%.")
     with Waiting("Carrying the scatter through the models"):
         design = parse_design(study, source, words)
-        point, start = check_point(problem, design.point), design.source
+        point, start = design.point, design.source
+        check_predictable(problem, point)
         if problem.fidelity and problem.is_coarse(point):
             raise InputError(
                 f"tolerance answers for the last level alone. Add {problem.fidelity.name}="
