@@ -31,7 +31,7 @@ def derivative_names(problem: Problem) -> dict[str, str]:
     """Each derivative that a trial may record, in the order of the columns, and the output that it belongs to."""
     parameters = differentiable(problem)
     names = {derivative_name(output, each): output for output in problem.outputs for each in parameters}
-    own = {*problem.outputs, *problem.derived, *(each.name for each in problem.parameters)}
+    own = {*problem.outputs, *problem.derived, *problem.parameter_names}
     return {name: output for name, output in names.items() if name not in own}
 
 

@@ -18,8 +18,9 @@ from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.budget import at_last_level, runs_left
 from bocli.problem.gradients import finite_gradients, split_derivatives
 from bocli.problem.points import as_run, design_key, require_known
-from bocli.problem.problem import AS_OBSERVED, Estimates, Problem
+from bocli.problem.problem import AS_OBSERVED, Estimates, Goal, Problem
 from bocli.problem.setups import UNKNOWN, Setup, Setups
+from bocli.problem.standing import Standing
 from bocli.problem.trust import Trust
 from bocli.simulator.setup import RunTimes, Surveyor
 from bocli.storage import upgrade
@@ -57,6 +58,7 @@ class Study:
         self._held = self._held_names(manifest) if manifest else ()
         self._adopted = folder is None
         self._announced: set[str] = set()
+        self._errors: tuple[list[Trial], dict[str, float]] = [], {}
         for point, fault in config.start_faults:
             present = {self._key(trial.parameters) for trial in self._store.read(warn=False)}
             if self._key(point) not in present and self._key(self.as_run(point)) not in present:
@@ -448,9 +450,23 @@ class Study:
             return AS_OBSERVED
         return self.surrogate(at_last_level(problem, history), thrifty=True).estimates()
 
+    def standing(self, as_observed: bool = False) -> Standing:
+        """How the study stands now. Taking its trials `as_observed` fits no model, and so is quick."""
+        problem, history = self.config.problem, self.read()
+        return (
+            Standing(problem, history) if as_observed else Standing(problem, history, lambda: self.estimates(history))
+        )
+
     def best(self) -> list[Trial]:
-        history = self.read()
-        return self.config.problem.best(history, self.estimates(history))
+        return self.standing().front
+
+    def model_errors(self) -> dict[str, float]:
+        """The leave-one-out error of each `learn` objective, fitted once for each state of the results."""
+        names = [each.name for each in self.config.problem.objectives if each.goal is Goal.LEARN]
+        if names and (done := self.read().having(Status.DONE, Status.PARTIAL)) != self._errors[0]:
+            surrogate = self.surrogate(History(done))
+            self._errors = done, {name: error for name in names if (error := surrogate.loo_rmse(name)) is not None}
+        return self._errors[1]
 
 
 def _not_waiting(number: int, trial: Trial | None, history: History) -> str:

@@ -90,7 +90,7 @@ def columns_of(sheet: Sheet, problem: Problem, names: Collection[str]) -> dict[s
 
 def header_words(problem: Problem, renames: Mapping[str, str]) -> list[str]:
     """The titles by which a header row is known."""
-    names = [*(each.name for each in problem.parameters), *problem.results, *renames.values()]
+    names = [*problem.parameter_names, *problem.results, *renames.values()]
     signatures = [title for titles in _SIGNATURE_TITLES.values() for title in titles]
     return [*names, *(f"params_{name}" for name in names), *signatures, "number", "state"]
 
@@ -117,7 +117,7 @@ def _titles(kind: str, problem: Problem, renames: Mapping[str, str]) -> dict[str
     """The possible titles of each name's column, likeliest first. Renamed names come first, to get first pick."""
     prefixes = _OPTUNA_PREFIXES if kind == _OPTUNA else ()
     titles = {ours: [*(prefix + theirs for prefix in prefixes), theirs] for ours, theirs in renames.items()}
-    for name in (*(each.name for each in problem.parameters), *problem.results, *derivative_names(problem)):
+    for name in (*problem.parameter_names, *problem.results, *derivative_names(problem)):
         options = [*(prefix + name for prefix in prefixes), name]
         is_only_objective = name in problem.results and [each.name for each in problem.objectives] == [name]
         if kind == _OPTUNA and is_only_objective:
@@ -145,7 +145,7 @@ def _find_columns(sheet: Sheet, titles: Mapping[str, list[str]], renames: Mappin
 
 def _require_columns(sheet: Sheet, config: Config, columns: Mapping[str, int], partial: bool) -> None:
     problem = config.problem
-    for name in (each.name for each in problem.parameters):
+    for name in problem.parameter_names:
         if name not in columns and name not in config.was and name not in problem.conditions:
             advice = f"Name its column with --map THEIRS={name}, or give its value with `was:` in the config."
             raise sheet.missing(name, advice)
@@ -170,7 +170,7 @@ def read_points(
     An inactive parameter keeps the value that was typed.
     """
     sheet = read_sheet(path, header_words(problem, {}), tab)
-    columns = columns_of(sheet, problem, [each.name for each in problem.parameters])
+    columns = columns_of(sheet, problem, problem.parameter_names)
     defaults = problem.with_level({})
     for name in problem.parameter_names:
         if name not in (*columns, *defaults, *problem.conditions):

@@ -4,8 +4,8 @@ from scipy.stats import kendalltau
 from bocli.problem.budget import level_costs, summarize_levels
 from bocli.problem.parameters import Fidelity, Real
 from bocli.problem.problem import Goal, Objective, Problem
-from bocli.problem.standing import nearest_miss
-from bocli.trial import Origin, Status, Trial
+from bocli.problem.standing import Standing
+from bocli.trial import History, Origin, Status, Trial
 
 MESH = Fidelity("mesh", ("coarse", "medium", "fine"))
 PROBLEM = Problem((Real("x", 0, 1), MESH), (Objective("f", Goal.MINIMIZE),), ("f",))
@@ -30,7 +30,7 @@ def test_only_the_last_level_can_be_best_or_the_nearest_miss():
     coarse, fine = run("coarse", f=-5), run("fine", f=1)
     assert PROBLEM.best([coarse, fine]) == [fine]
     assert PROBLEM.best([coarse]) == []
-    assert nearest_miss(PROBLEM, [coarse]) is None
+    assert Standing(PROBLEM, History([coarse])).nearest_miss is None
 
 
 def test_the_summary_compares_the_designs_that_ran_at_both_levels():

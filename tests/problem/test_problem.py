@@ -10,7 +10,7 @@ from bocli.expressions.expression import Expression
 from bocli.problem.parameters import Choice, Real, Stepped
 from bocli.problem.placeholders import Text
 from bocli.problem.points import parse_value
-from bocli.problem.standing import at_bounds, nearest_miss
+from bocli.problem.standing import Standing, at_bounds
 from bocli.trial import History, Status, Trial
 
 
@@ -67,7 +67,7 @@ def test_the_best_is_done_feasible_and_within_bounds():
     failed = Trial(1, Status.FAILED, {"x": 0, "y": 0}, {"f": 9, "g": 0})
     misses = [failed, done(2, x=2, f=9, g=0), done(3, f=9, g=5), done(4, f=8, g=2)]
     assert problem.best(misses) == []
-    assert nearest_miss(problem, misses).id == 4
+    assert Standing(problem, History(misses)).nearest_miss.id == 4
     assert [each.id for each in problem.best([*misses, done(6, f=1, g=1), done(5, f=1, g=1)])] == [5]
     assert at_bounds(problem, {"x": 0.9995, "y": 0.01}) == {"x": "max"}
 

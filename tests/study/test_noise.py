@@ -8,7 +8,6 @@ from click.testing import CliRunner
 
 from bocli import InputError, Optimizer
 from bocli.config.load import load_config
-from bocli.execution.driver.progress import ModelErrors
 from bocli.execution.driver.stopping import Rule, Rules
 from bocli.interface.cli import group
 from bocli.study.study import Study
@@ -34,7 +33,7 @@ def study_of(rows, **keys):
 
 
 def rule_of(study):
-    ending = Rules(study, ModelErrors(study), keep_going=True).ending(study.read())
+    ending = Rules(study, keep_going=True).ending(study.read())
     return ending and ending.rule
 
 

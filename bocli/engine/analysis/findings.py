@@ -20,8 +20,8 @@ from bocli.expressions.expression import Expression
 from bocli.problem.budget import at_last_level
 from bocli.problem.constraints import Constraint
 from bocli.problem.problem import Estimates, Goal, Objective, Problem
-from bocli.problem.standing import leaders, nearest_miss, start_trial
-from bocli.trial import History, Origin, Status, Trial, error_bar_name
+from bocli.problem.standing import Standing
+from bocli.trial import History, Trial
 from bocli.values import Value
 
 _MARGIN = 0.1
@@ -80,18 +80,18 @@ def learning_curve(surrogate: Surrogate, name: str) -> Curve:
     return Curve(dataset.ids[rows[sizes - 1]][np.isfinite(errors)], errors[np.isfinite(errors)])
 
 
-class Findings:
-    """The results and analyses of one history, each computed when it is first needed.
+class Findings(Standing):
+    """How a study stands, and what its models add to that, each computed when it is first needed.
 
     `needed` is how many done trials a model must have before it is shown.
     """
 
     def __init__(self, config: Config, history: History, seed: int) -> None:
-        self.config, self.problem, self.history = config, config.problem, history
+        super().__init__(config.problem, history, self._model_estimates)
+        self.config = config
         self.dataset = observe(self.problem, history)
         self.surrogate = Surrogate.of(self.dataset, config.search, seed, thrifty=True)
         self.needed = min(max(len(self.dataset.problem.parameters) + 2, 5), 12)
-        self.ended = history.having(Status.DONE, Status.FAILED, Status.PARTIAL, Status.REJECTED)
         self.accuracy: Callable[[str | Expression], Accuracy] = cache(lambda of: Accuracy.of(self.surrogate, of))
         self.importances: Callable[[str], list[Importance]] = cache(
             lambda name: importances(self.surrogate.model(name))
@@ -114,18 +114,12 @@ class Findings:
         """Those of the objectives and then the constrained quantities that have a model and can be checked."""
         return [each for each in self.surrogate.searched_quantities() if self.can_check(each)]
 
-    @cached_property
-    def feasible(self) -> list[Trial]:
-        """The trials that can be the answer."""
-        return [each for each in self.ended if self.problem.is_feasible(each) and each.id not in self.estimates.unsure]
-
     @property
     def modelled(self) -> bool:
         """Whether there are enough trials to show the models."""
         return self.usable >= self.needed
 
-    @cached_property
-    def estimates(self) -> Estimates:
+    def _model_estimates(self) -> Estimates:
         if self.problem.fidelity is None:
             return self.surrogate.estimates()
         # A coarse mesh's noise must not reorder the results of the last level.
@@ -137,41 +131,16 @@ class Findings:
         """The levels that the search no longer runs, each with the reason."""
         return dropped_levels(self.problem, self.history)
 
-    @cached_property
-    def front(self) -> list[Trial]:
-        """The best trial, or the Pareto front."""
-        return self.problem.best(self.feasible, self.estimates)
-
     def trials(self, numbers: Iterable[int]) -> list[Trial]:
         """The ended trials that have these numbers."""
         wanted = set(numbers)
         return [trial for trial in self.ended if trial.id in wanted]
 
-    def value(self, trial: Trial, name: str) -> Value | None:
-        """A trial's value for `name`. For a noisy objective it is the model's mean, by which trials are ranked."""
-        return {**self.problem.values(trial), **self.estimates.of(trial)}.get(name)
-
     @cached_property
-    def kinds(self) -> dict[int, str]:
-        """Each trial's status by its number. A done one that cannot be best is coarse, superseded or infeasible."""
-        feasible = {trial.id for trial in self.feasible}
-
-        def kind(trial: Trial) -> str:
-            if trial.status is not Status.DONE or trial.id in feasible:
-                return str(trial.status)
-            if not trial.stands:
-                return "superseded"
-            return "coarse" if self.problem.is_coarse(trial.parameters) else "infeasible"
-
-        return {trial.id: kind(trial) for trial in self.history}
-
-    @cached_property
-    def ended_early(self) -> dict[str, list[Trial]]:
-        """The trials whose runs were ended early, under the keys `settled` and `pruned`. A key with none is absent."""
-        problem, partial = self.problem, self.history.having(Status.PARTIAL)
-        settled = [trial for trial in self.ended if any(trial.outputs.get(name) for name in problem.settled)]
-        pruned = [trial for trial in partial if any(error_bar_name(name) in trial.outputs for name in problem.outputs)]
-        return {why: trials for why, trials in (("settled", settled), ("pruned", pruned)) if trials}
+    def marks(self) -> dict[int, str]:
+        """Each trial's kind, with those as one that plots and tables need not tell apart."""
+        alike = {"unsure": "infeasible", "repeated": "superseded", "outdated": "superseded", "refuted": "superseded"}
+        return {number: alike.get(kind, kind) for number, kind in self.kinds.items()}
 
     def is_active(self, constraint: Constraint, trial: Trial) -> bool:
         """Whether the trial meets an inequality with next to no margin.
@@ -187,48 +156,9 @@ class Findings:
         return constraint.margin(values) <= max(_OF_THE_BOUND * abs(bound_of(constraint)), _OF_THE_USUAL_MARGIN * usual)
 
     @cached_property
-    def best_observed(self) -> Trial | None:
-        """Under noise, with one objective: the trial whose own result is the best, if the model prefers another."""
-        observed = self.problem.best(self.feasible) if len(self.problem.optimized) == 1 else []
-        return observed[0] if observed and observed != self.front else None
-
-    def champion(self, objective: Objective) -> Trial:
-        """The trial on the front that is best in one objective."""
-        index = self.problem.optimized.index(objective)
-        return min(self.front, key=lambda trial: self.problem.costs(trial, self.estimates)[index])
-
-    @cached_property
-    def best(self) -> Trial | None:
-        """The best trial. On a front, it is the one nearest the ideal point, in units of the front's extent."""
-        return next(iter(leaders(self.problem, self.front, 1, self.estimates)), None)
-
-    @cached_property
-    def nearest_miss(self) -> Trial | None:
-        return None if self.feasible else nearest_miss(self.problem, self.history)
-
-    @cached_property
-    def start(self) -> Trial | None:
-        return start_trial(self.problem, self.ended)
-
-    @cached_property
-    def baseline(self) -> Trial | None:
-        """The trial to compare with: the start point, or else the best imported row, or else the first result."""
-        if self.start:
-            return self.start
-        done = filter(self.problem.is_final, self.history)
-        imported = self.problem.best(
-            (trial for trial in self.feasible if trial.origin is Origin.IMPORT), self.estimates
-        )
-        return next(iter([*imported, *done]), None)
-
-    @cached_property
     def anchor(self) -> Trial:
         """The trial that slices and maps pass through."""
-        return (
-            self.best
-            or self.nearest_miss
-            or most_central(self.surrogate, self.feasible or self.history.having(Status.DONE) or self.ended)
-        )
+        return self.best or self.nearest_miss or most_central(self.surrogate, self.feasible or self.done or self.ended)
 
     @cached_property
     def prospects(self) -> Prospects:

@@ -53,7 +53,7 @@ class Scatter:
 def parse_scatters(problem: Problem, design: Point, words: Sequence[str]) -> list[Scatter]:
     """The scatter of each active parameter that has one. Raises InputError for one that cannot be used."""
     try:
-        texts = parse_elements(problem, words, [each.name for each in problem.parameters])
+        texts = parse_elements(problem, words, problem.parameter_names)
     except InputError as error:
         raise InputError(f"--sd: {error.message}") from None
     inactive, scatters = problem.inactive(design), []

@@ -10,7 +10,7 @@ from bocli.execution.driver.rows import as_pending
 from bocli.execution.driver.workers import Workers
 from bocli.execution.trial.attempt import Attempt, Resume
 from bocli.problem.problem import AS_OBSERVED, Estimates
-from bocli.problem.standing import nearest_miss
+from bocli.problem.standing import Standing
 from bocli.problem.trust import Design, Trust, Use
 from bocli.study.study import Study
 from bocli.trial import Grade, History, Origin, Shortcut, Status, Trial
@@ -129,7 +129,8 @@ class DueChecks:
         estimated = [replace(self._estimated(each), parameters=self._final_point(each)) for each in final or allowed]
         if not estimated:
             return None
-        best = next(iter(problem.best(estimated)), None) or (problem.optimized and nearest_miss(problem, estimated))
+        standing = Standing(problem, History(estimated))
+        best = next(iter(standing.front), None) or (problem.optimized and standing.nearest_miss)
         return self._original(best or estimated[-1])
 
     def _estimated(self, trial: Trial) -> Trial:

@@ -1,20 +1,24 @@
 """One trial outside the study, for `eval` and `check --run`."""
 
+import os
 import shutil
+import string
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver.signals import listening
+from bocli.execution.executors import Dispatcher
 from bocli.execution.trial.attempt import Attempt
 from bocli.execution.trial.prepare import Preparer
 from bocli.execution.trial.transient import retry_delay
 from bocli.execution.trial.trial_run import Ended, Guide, Site, TrialRun, cancel
 from bocli.expressions.evaluation import EvaluationError
+from bocli.expressions.expression import Expression
 from bocli.problem.parameters import Choice, Fidelity, Parameter
 from bocli.problem.points import with_constants
 from bocli.problem.trust import Use
@@ -150,3 +154,37 @@ def fill_without_running(attempt: Attempt, preparer: Preparer) -> list[str]:
         except EvaluationError:
             unfilled.append(run.name)
     return unfilled
+
+
+def config_warnings(config: Config) -> list[str]:
+    warnings = (
+        *config.warnings,
+        *_variable_warnings(config),
+        *_settle_warnings(config),
+    )
+    return list(dict.fromkeys(warnings))
+
+
+def executor_warnings(config: Config) -> list[str]:
+    """Ask each executor about its options. Raises BocliError where no job could be launched."""
+    executors = dict.fromkeys(stage.executor for stage in config.simulator.stages)
+    return [warning for each in executors for warning in Dispatcher().check(each.type, each.options)]
+
+
+def _settle_warnings(config: Config) -> Iterator[str]:
+    """A warning if runs can settle and no `fail_if` allows for that."""
+    conditions = [each for stage in config.simulator.stages for each in stage.fail_if if isinstance(each, Expression)]
+    if config.problem.settled and not any(set(each.mentions) & set(config.problem.settled) for each in conditions):
+        yield (
+            "no `fail_if` names `settled`, so a run that stops unconverged without having settled counts as done. "
+            "Say which fail, as in `iterations >= 1000 and not settled`."
+        )
+
+
+def _variable_warnings(config: Config) -> Iterator[str]:
+    """A warning for each variable in a value of `env` that is not set."""
+    for stage in config.simulator.written_stages:
+        for name, text in stage.env.items():
+            literal = " ".join(part for part in text.parts if isinstance(part, str))
+            if set(string.Template(literal).get_identifiers()).difference(os.environ, stage.env.keys() - {name}):
+                yield f"env: {name} names a variable that is not set here, so it stays text. Write $$ for a plain $."

@@ -12,10 +12,12 @@ from bocli.config.settings import Config
 from bocli.config.sharing import check_parallel
 from bocli.errors import BocliError, InputError, SpaceExhaustedError
 from bocli.execution.driver.checks import Checks
+from bocli.execution.driver.dry_run import config_warnings
 from bocli.execution.driver.progress import announce
-from bocli.execution.driver.signals import Signals
+from bocli.execution.driver.signals import Signals, listening
 from bocli.execution.driver.stopping import UNFINISHED_RULES, Ending, Rule, Rules, require_an_end
-from bocli.execution.driver.workers import SAVING_SECONDS, Workers
+from bocli.execution.driver.workers import SAVING_SECONDS, Listener, Workers, keep_best
+from bocli.execution.trial.folders import disk_errors
 from bocli.storage.files import UnreadableStudyError
 from bocli.study.study import Study
 from bocli.trial import Origin, Status
@@ -76,7 +78,33 @@ class LiveConfig:
             study.notify(f"Following the config: {', '.join(values)}.")
 
 
-def run(study: Study, workers: Workers, rules: Rules, signals: Signals, live: LiveConfig) -> Ending:
+def run(study: Study, listener: Listener, keep_going: bool, same_setup: bool, flags: Collection[str]) -> Ending:
+    """Drive the study until a rule ends it. `flags` are the config's keys that the command line has set."""
+    rules, workers = Rules(study, keep_going), Workers(study, listener, keep_going)
+    _ = workers.site.preparer.template, study.search_problem  # these raise what would spoil every trial
+    for warning in config_warnings(study.config):
+        study.notify(f"Warning: {warning}")
+    if study.config.problem.parameter_constraints and not study.read():
+        study.strategy.check()
+    with disk_errors(study.folder), listening() as signals, study.driver.held(), listener.showing():
+        study.adopt_config()
+        _take_up_setup(study, same_setup)
+        announce(study)
+        ending = _tick_to_the_end(study, workers, rules, signals, LiveConfig(study, flags))
+        keep_best(study)
+    return ending
+
+
+def _take_up_setup(study: Study, same_setup: bool) -> None:
+    for line in study.setup_change():
+        study.notify(line if same_setup else f"{line} If that is harmless, `--same-setup` keeps the earlier results.")
+    if same_setup and study.declare_same_setup():
+        study.notify("The earlier results stay valid.")
+    elif same_setup:
+        study.notify("--same-setup does nothing, since there is no new change that a check has not yet judged.")
+
+
+def _tick_to_the_end(study: Study, workers: Workers, rules: Rules, signals: Signals, live: LiveConfig) -> Ending:
     """Tick until a stopping rule holds and no trial is in progress, and return that rule."""
     interrupted = Ending(Rule.INTERRUPTED, "interrupted")
     checks = Checks(study, workers)

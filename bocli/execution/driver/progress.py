@@ -7,7 +7,6 @@ advice has to be computed.
 import hashlib
 import json
 import math
-import re
 import time
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -15,7 +14,6 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from statistics import median
-from typing import Self
 
 from bocli.config.settings import Config
 from bocli.errors import BocliError
@@ -25,11 +23,9 @@ from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.folders import last_log_line
 from bocli.execution.trial.trial_run import TrialRun
 from bocli.problem.budget import budget_spent, charged, cost_of, solver_seconds
-from bocli.problem.problem import Goal
 from bocli.storage.files import write_atomically
-from bocli.storage.locks import Holder
 from bocli.study.study import Study
-from bocli.trial import OPTIONAL_STATUSES, History, Origin, Status, Trial
+from bocli.trial import OPTIONAL_STATUSES, History, Status, Trial
 from bocli.values import Value, format_value
 
 RECENT_TRIALS = 20
@@ -42,20 +38,6 @@ FEWEST_TO_JUDGE = 10
 _MOST_FOR_STATUS = 200  # trials; with more, the fits would keep `status` for several seconds
 _SHARE_OF_TIME = 0.02
 _FILE = ".advice.json"
-
-
-def failures_by_reason(history: History) -> list[tuple[str, list[int]]]:
-    """The failed trials' numbers, grouped for display by the first part of their notes, the commonest first."""
-    reasons = {trial.id: reason_of(trial.note) for trial in history.having(Status.FAILED)}
-    groups: dict[str, list[int]] = {reason: [] for reason, _ in Counter(reasons.values()).most_common()}
-    for number, reason in reasons.items():
-        groups[reason].append(number)
-    return list(groups.items())
-
-
-def reason_of(note: str) -> str:
-    """A note up to its detail. The expression that follows `fail_if: ` is no detail."""
-    return re.sub(r"(?<!^fail_if): .*", "", note, flags=re.DOTALL) or "no reason given"
 
 
 def seconds_left(config: Config, ended: list[Trial], starts: Iterable[datetime | None]) -> float | None:
@@ -105,23 +87,6 @@ class UsualTimes:
         return outcome.seconds if outcome else None
 
 
-class ModelErrors:
-    """The leave-one-out error of each `learn` objective, fitted once for each state of the results."""
-
-    def __init__(self, study: Study) -> None:
-        self._study = study
-        self._done: list[Trial] = []
-        self._errors: dict[str, float] = {}
-
-    def __call__(self) -> dict[str, float]:
-        names = [each.name for each in self._study.config.problem.objectives if each.goal is Goal.LEARN]
-        if names and (done := self._study.read().having(Status.DONE, Status.PARTIAL)) != self._done:
-            surrogate = self._study.surrogate(History(done))
-            self._errors = {name: error for name in names if (error := surrogate.loo_rmse(name)) is not None}
-            self._done = done
-        return self._errors
-
-
 @dataclass(frozen=True)
 class RunningJob:
     """A job that no driver has read yet. `usual_seconds` is the median time of its run in recent trials."""
@@ -155,44 +120,29 @@ class RunningTrial:
     jobs: tuple[RunningJob, ...] = ()
 
 
-@dataclass(frozen=True)
 class Overview:
-    """In `counts`, a row that says `running` is `pending` if it was cut off, and `uncollected` if it has finished."""
+    """A study's `standing`, as observed, with its `driver`, if one lives, and its `running` trials."""
 
-    driver: Holder | None
-    budget: int | None
-    spent: float
-    imported: int
-    counts: dict[str, int]
-    running: list[RunningTrial]
-    seconds_left: float | None
-    failures: list[tuple[str, list[int]]]
-    best: list[Trial]
+    def __init__(self, study: Study) -> None:
+        self.standing, self.driver = study.standing(as_observed=True), study.driver.holder()
+        self.config = as_driven(study) if self.driver else study.config
+        self.running = running_trials(study, self.standing.history.having(Status.RUNNING), self.driver is not None)
 
-    @classmethod
-    def of(cls, study: Study) -> Self:
-        history, driver = study.read(), study.driver.holder()
-        config = as_driven(study) if driver else study.config
-        running = running_trials(study, history.having(Status.RUNNING), driver is not None)
-        counts = Counter(trial.status.value for trial in history if trial.status is not Status.RUNNING)
+    @property
+    def counts(self) -> dict[str, int]:
+        """A row that says `running` counts as `pending` if it was cut off, and as `uncollected` if it has finished."""
+        counts = Counter({each.value: count for each, count in self.standing.statuses.items()})
         counted_as = {Phase.FINISHED: "uncollected", Phase.CUT_OFF: "pending"}
-        counts.update(counted_as.get(each.state.phase, "running") for each in running)
-        ended, starts = charged(history), [each.started for each in running if each.state.phase is Phase.RUNNING]
+        counts["running"] = 0
+        counts.update(counted_as.get(each.state.phase, "running") for each in self.running)
         optional = [status.value for status in OPTIONAL_STATUSES if counts[status]]
-        return cls(
-            driver=driver,
-            budget=config.budget,
-            spent=budget_spent(config.problem, history),
-            imported=sum(trial.origin is Origin.IMPORT for trial in history),
-            counts={
-                name: counts[name]
-                for name in ("done", "failed", *optional, "running", "uncollected", "pending", "asked")
-            },
-            running=running,
-            seconds_left=seconds_left(config, ended, starts),
-            failures=failures_by_reason(history),
-            best=study.config.problem.best(history),
-        )
+        names = ("done", "failed", *optional, "running", "uncollected", "pending", "asked")
+        return {name: counts[name] for name in names}
+
+    @property
+    def seconds_left(self) -> float | None:
+        starts = [each.started for each in self.running if each.state.phase is Phase.RUNNING]
+        return seconds_left(self.config, charged(self.standing.history), starts)
 
 
 def announce(study: Study) -> None:

@@ -9,7 +9,7 @@ from enum import Enum, auto
 
 from bocli.config.settings import Config, Stop
 from bocli.errors import BocliError, InputError
-from bocli.execution.driver.progress import FEWEST_TO_JUDGE, ModelErrors
+from bocli.execution.driver.progress import FEWEST_TO_JUDGE
 from bocli.execution.driver.rows import as_pending
 from bocli.execution.trial.attempt import Attempt, Resume, recorded_failure
 from bocli.execution.trial.transient import KEEP_GOING_HINT
@@ -63,10 +63,10 @@ def require_an_end(config: Config) -> None:
 class Rules:
     """The stopping rules of one `bocli run`. `exhausted` is set to the search's message once it has no new point."""
 
-    def __init__(self, study: Study, errors: ModelErrors, keep_going: bool) -> None:
+    def __init__(self, study: Study, keep_going: bool) -> None:
         config, history = study.config, study.read()
         require_an_end(config)
-        self._study, self._errors = study, errors
+        self._study = study
         self.exhausted = ""
         self._last_config = config
         self._began = time.monotonic()
@@ -217,7 +217,7 @@ class Rules:
     def _has_reached(self, target: float, history: History) -> bool:
         problem = self._config.problem
         if (objective := problem.objectives[0]).goal is Goal.LEARN:
-            return self._errors().get(objective.name, math.inf) <= target
+            return self._study.model_errors().get(objective.name, math.inf) <= target
 
         def is_met(estimates: Estimates) -> bool:
             best = problem.best(history, estimates)

@@ -6,7 +6,7 @@ row's folder holds this attempt or nothing, and its records say what has become 
 
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import count
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Protocol
 
 from bocli.errors import BocliError, InputError
+from bocli.execution.driver.progress import Adviser
 from bocli.execution.driver.rows import as_ended, as_pending, as_running, replace_row
 from bocli.execution.driver.stopping import Ending
 from bocli.execution.job import ExitRecord, Job, Phase, State
@@ -38,6 +39,8 @@ SAVING_SECONDS = 0.5
 class Listener(Protocol):
     """What the workers tell the user. `states` are by trial number and run name."""
 
+    def showing(self) -> AbstractContextManager[None]: ...
+
     def note(self, message: str) -> None: ...
 
     def ended(self, trial: Trial, failure: Failure | None, warnings: Mapping[str, str]) -> None: ...
@@ -51,7 +54,7 @@ class Workers:
         preparer = Preparer(study.config, study.folder, study.follow_setup)
         self.site = Site(preparer, StudyGuide(study), keeps_attempts=True, keeps_going=keep_going)
         self._dispatcher = self.site.dispatcher
-        self._retries = Retries()
+        self._retries, self._adviser = Retries(), Adviser(study)
         self._active: dict[int, TrialRun] = {}
         self._states: dict[Job, State] = {}
         self._stopping = False
@@ -254,6 +257,7 @@ class Workers:
                     "gradients."
                 )
             keep_best(self._study)
+            self._adviser.refresh()
         return written
 
     def _follow_setup(self) -> Setups:

@@ -4,6 +4,7 @@ import atexit
 import gc
 import inspect
 import io
+import json
 import sys
 from collections.abc import Callable
 from importlib import import_module
@@ -66,6 +67,10 @@ def echo(*lines: str, err: bool = False) -> None:
     """Print lines of a result, which may quote a solver or a user."""
     for line in lines:
         click.echo(printable(line), err=err)
+
+
+def echo_json(data: object) -> None:
+    click.echo(json.dumps(data, indent=2))
 
 
 def notify(*lines: str) -> None:

@@ -14,7 +14,6 @@ from bocli.errors import BocliError, InputError
 from bocli.interface.cli import notify
 from bocli.problem.points import inactive_notes, parse_elements, parse_point, with_constants
 from bocli.study.study import Study
-from bocli.study.user_tables import read_points
 from bocli.trial import Trial
 from bocli.values import Point
 
@@ -81,7 +80,6 @@ def parse_design(study: Study, source: str | None, words: Sequence[str], others:
     that an inactive parameter does not get. Raises InputError for an unknown trial or name, a value of the wrong kind,
     or a parameter that is left without a value.
     """
-
     problem = study.config.problem
     texts = parse_elements(problem, words, [*problem.parameter_names, *others])
     constants = {name: text for name, text in texts.items() if name not in problem.parameter_names}
@@ -94,11 +92,9 @@ def parse_design(study: Study, source: str | None, words: Sequence[str], others:
     return Design(problem.canonical(given), trial, constants)
 
 
-def table_of_points(study: Study, words: Sequence[str], sheet: str | None = None) -> list[Point] | None:
-    """The points of the table whose path is given in the place of NAME=VALUE words, or None if there is no path."""
-    if len(words) != 1 or ("=" in words[0] and not os.path.exists(words[0])):
-        return None
-    return read_points(study.config.problem, Path(words[0]), sheet, notify)
+def is_a_path(words: Sequence[str]) -> bool:
+    """Whether a user has given the path of a table of points, in the place of NAME=VALUE words."""
+    return len(words) == 1 and ("=" not in words[0] or os.path.exists(words[0]))
 
 
 def find_trial(study: Study, word: str) -> Trial:

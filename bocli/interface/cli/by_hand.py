@@ -1,23 +1,19 @@
 """`bocli ask` and `bocli tell`, for work that is done by hand or elsewhere."""
 
-import json
 import shlex
-from typing import Any
 
 import click
 
 from bocli.errors import InputError, SpaceExhaustedError
-from bocli.interface.cli import command, notify
+from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import with_study
-from bocli.interface.cli.terminal import Waiting
+from bocli.interface.cli.terminal import Waiting, trial_json
 from bocli.problem.budget import budget_spent
 from bocli.problem.gradients import parse_derivatives
 from bocli.problem.parameters import value_text
-from bocli.problem.points import as_lists, held_values, parse_elements
-from bocli.problem.problem import Problem
+from bocli.problem.points import held_values, parse_elements
 from bocli.reading.numbers import parse_number
 from bocli.study.study import Study
-from bocli.trial import Trial
 
 
 @command("ask")
@@ -27,9 +23,8 @@ from bocli.trial import Trial
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of trials.")
 def ask_command(study: Study, words: tuple[str, ...], count: int, as_json: bool) -> None:
     """NAME=VALUE holds a parameter at that value in these points, and the search chooses the others."""
-
     problem = study.config.problem
-    fixed = held_values(problem, parse_elements(problem, words, [each.name for each in problem.parameters]))
+    fixed = held_values(problem, parse_elements(problem, words, problem.parameter_names))
     asked = []
     try:
         with Waiting("Choosing the next point") as waiting:
@@ -42,14 +37,14 @@ def ask_command(study: Study, words: tuple[str, ...], count: int, as_json: bool)
                         f"{each.name}={value_text(each, trial.parameters[each.name])}" for each in problem.parameters
                     )
                     with waiting.cleared():
-                        click.echo(f"trial {trial.id}: {shlex.join(values)}")
+                        echo(f"trial {trial.id}: {shlex.join(values)}")
     except SpaceExhaustedError as error:
         if not asked:
             raise
         notify(f"Only {len(asked)} of {count}: {error}")
     finally:
         if as_json and asked:
-            click.echo(json.dumps([trial_json(problem, trial) for trial in asked], indent=2))
+            echo_json([trial_json(problem, trial) for trial in asked])
     budget = study.config.budget
     if budget and budget_spent(problem, study.read(), unfinished=True) > budget:
         notify(f"The study is now past its budget of {budget} trials.")
@@ -63,7 +58,6 @@ def ask_command(study: Study, words: tuple[str, ...], count: int, as_json: bool)
 @click.option("--partial", is_flag=True, help="Some outputs are missing; a later tell adds them.")
 @click.option("--note", default="", metavar="TEXT", help="With --failed: why.")
 def tell_command(study: Study, number: int, words: tuple[str, ...], failed: bool, partial: bool, note: str) -> None:
-
     if failed == bool(words):
         raise InputError("give either the results, as NAME=VALUE, or --failed.")
     if failed and partial:
@@ -78,9 +72,4 @@ def tell_command(study: Study, number: int, words: tuple[str, ...], failed: bool
         except InputError as error:
             raise InputError(error.message, name) from None
     trial = study.tell(number, None if failed else results, note.strip(), partial)
-    click.echo(f"trial {trial.id}: {trial.status}" + (f" ({trial.note})" if trial.note else ""))
-
-
-def trial_json(problem: Problem, trial: Trial) -> dict[str, Any]:
-    parameters, outputs = as_lists(problem, trial.parameters), as_lists(problem, trial.outputs)
-    return {"trial": trial.id, "status": trial.status.value, "parameters": parameters, "outputs": outputs}
+    echo(f"trial {trial.id}: {trial.status}" + (f" ({trial.note})" if trial.note else ""))

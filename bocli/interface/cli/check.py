@@ -1,10 +1,8 @@
 """`bocli check` and `bocli eval`: the problem as it was understood, and one trial outside the study."""
 
-import os
 import shutil
-import string
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
@@ -15,21 +13,27 @@ from bocli.config.settings import Config, Output
 from bocli.engine.surrogate.gradient_checks import Comparison, Finding
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver import dry_run
-from bocli.execution.driver.dry_run import FirstOfAStudy, outputs_at, run_alone, sample_trial
-from bocli.execution.executors import Dispatcher
+from bocli.execution.driver.dry_run import (
+    FirstOfAStudy,
+    config_warnings,
+    executor_warnings,
+    outputs_at,
+    run_alone,
+    sample_trial,
+)
 from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.folders import disk_errors
 from bocli.execution.trial.prepare import Preparer
 from bocli.execution.trial.trial_run import Ended, Guide, Site
 from bocli.expressions.evaluation import EvaluationError
-from bocli.expressions.expression import Expression
-from bocli.interface.cli import command, notify
+from bocli.interface.cli import command, echo, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import failure_details
 from bocli.problem.gradients import derivative_name
 from bocli.problem.placeholders import Placeholder, Text, mentions_of
 from bocli.problem.points import as_lists, as_run, why_not_allowed
 from bocli.problem.problem import Problem
+from bocli.problem.standing import margins
 from bocli.reading.printed import LONE_NAME
 from bocli.simulator.shell import fill_command
 from bocli.simulator.template import DRY_RUN_PREFIX, Template, search_problem
@@ -37,7 +41,7 @@ from bocli.storage.manifest import solver_inputs
 from bocli.study.study import Study
 from bocli.trial import Shortcut, Status, Trial
 from bocli.values import Point, format_value
-from bocli.wording import assignments, duration, near_path, printable, short
+from bocli.wording import assignments, duration, near_path, short
 
 MOST_LINES = 20
 
@@ -47,7 +51,6 @@ MOST_LINES = 20
 @click.option("--run", "run", is_flag=True, help="Run one trial outside the study, and show where each output is read.")
 @click.option("--gradients", is_flag=True, help="With --run: compare the gradients with finite differences.")
 def check_command(study: Study, run: bool, gradients: bool) -> None:
-
     if gradients and not run:
         raise InputError("--gradients runs the solver, so it needs --run.")
     if gradients and not any(stage.gradients for stage in study.config.simulator.stages):
@@ -55,29 +58,27 @@ def check_command(study: Study, run: bool, gradients: bool) -> None:
     config, trial = study.config, sample_trial(study)
     preparer = Preparer(config, study.folder) if run or config.simulator.has_command else None
     template = preparer.template if preparer else Template.load(config, study.folder)
-    _show(problem_lines(config))
+    echo(*_problem_lines(config))
     try:
-        if preparer:
-            _show(filled_lines(preparer.attempt(trial, study.trial_folder(trial.id)), template))
-        for line in study.config_changes():
-            notify(line)
+        for line in _filled_lines(preparer.attempt(trial, study.trial_folder(trial.id)), template) if preparer else ():
+            echo(line)
+        notify(*study.config_changes())
         for warning in (*config_warnings(config), *executor_warnings(config)):
             notify(f"Warning: {warning}")
         if preparer and run:
             _dry_run(study, preparer, trial, gradients)
     except EvaluationError as error:
         raise InputError(f"a placeholder cannot be filled at this point: {error}.", str(config.path)) from None
-    click.echo("\nThe config is valid" + (", and its trial works." if run else "."))
+    echo("\nThe config is valid" + (", and its trial works." if run else "."))
 
 
 def _dry_run(study: Study, preparer: Preparer, trial: Trial, check_gradients: bool) -> None:
     """The folder is beside the study, where a cluster's nodes can see it, and stays only if the trial fails."""
-
     with disk_errors(study.folder.parent), study.running_outside():
         study.folder.parent.mkdir(parents=True, exist_ok=True)
         scratch = Path(tempfile.mkdtemp(prefix=DRY_RUN_PREFIX, dir=study.folder.parent))
         site = Site(preparer, Guide() if check_gradients else FirstOfAStudy())  # differences need full runs
-        ended = run_and_show(trial, scratch / "trial", site)
+        ended = _run_and_show(trial, scratch / "trial", site)
         if check_gradients and ended.status is Status.DONE:
             _check_gradients(study, site, ended, scratch)
     shutil.rmtree(scratch, ignore_errors=True)
@@ -98,37 +99,30 @@ def _check_gradients(study: Study, site: Site, trial: Trial, scratch: Path) -> N
     def run(point: Point) -> Point:
         if point == trial.parameters:
             return trial.outputs
-        click.echo(f"Running nearby point {(number := next(numbers))}.")
+        echo(f"Running nearby point {(number := next(numbers))}.")
         return outputs_at(point, trial.id, scratch / f"nearby-{number}", site)
 
-    click.echo()
+    echo("")
     comparisons = list(compare(problem, trial.parameters, trial.gradients, run))
-    _show(line for each in comparisons for line in comparison_lines(each))
+    echo(*(line for each in comparisons for line in _comparison_lines(each)))
     if wrong := [each.name for each in comparisons if each.finding not in (Finding.AGREES, Finding.TOO_FLAT)]:
         raise BocliError(f"the gradients of {', '.join(wrong)} fail the check. The runs are in {scratch}.")
 
 
-def run_and_show(trial: Trial, folder: Path, site: Site) -> Trial:
+def _run_and_show(trial: Trial, folder: Path, site: Site) -> Trial:
     """Run a trial outside the study, show its results, and return it. Raises BocliError if it fails."""
-
-    ended = run_alone(trial, folder, site, lambda owner, job: _show(run_lines(owner.attempt.config.problem, job)))
+    ended = run_alone(trial, folder, site, lambda owner, job: echo(*_run_lines(owner.attempt.config.problem, job)))
     verdict = ended.verdict(trial)
-    _show(result_lines(ended.attempt.config.problem, verdict.trial))
+    echo(*_result_lines(ended.attempt.config.problem, verdict.trial))
     if Shortcut.SETTLE.failed in verdict.trial.shortcuts:
-        _show([f"Warning: `settle` has failed its check, so a study would switch it off: {verdict.trial.note}."])
+        echo(f"Warning: `settle` has failed its check, so a study would switch it off: {verdict.trial.note}.")
     if verdict.failure:
         raise BocliError("\n".join(["the trial failed.", *failure_details(verdict.failure, ended.attempt.folder)]))
     if ended.outcome.miscount:
         raise BocliError(ended.outcome.miscount)
     if verdict.trial.status is Status.REJECTED:
-        _show([f"Rejected: {verdict.trial.note}."])
+        echo(f"Rejected: {verdict.trial.note}.")
     return verdict.trial
-
-
-def _show(lines: Iterable[str]) -> None:
-
-    for line in lines:
-        click.echo(printable(line))
 
 
 @command("eval")
@@ -140,7 +134,6 @@ def _show(lines: Iterable[str]) -> None:
 @click.option("--no-run", is_flag=True, help="Only fill in the files.")
 def eval_command(study: Study, source: str | None, words: tuple[str, ...], output: Path, no_run: bool) -> None:
     """A NAME may also be a constant of `derived`, such as the size of the mesh."""
-
     design = parse_design(study, source, words, dry_run.settable_constants(study.config))
     config, folder = dry_run.config_for(study.config, design.others), output.absolute()
     dry_run.check_folder(output, config, study.folder)
@@ -150,22 +143,22 @@ def eval_command(study: Study, source: str | None, words: tuple[str, ...], outpu
     preparer = Preparer(config, study.folder)
     try:
         trial = Trial(0, Status.RUNNING, as_run(held, design.point))  # a number that no trial of the study has
-        commands = list(command_lines(preparer.attempt(trial, folder)))
+        commands = list(_command_lines(preparer.attempt(trial, folder)))
         with disk_errors(folder), study.running_outside():
             if no_run:
                 for name in dry_run.fill_without_running(preparer.prepare(trial, folder), preparer):
                     notify(f"Warning: some files of {name} are left out, since they name an earlier stage's outputs.")
-                click.echo(printable("\n".join(commands)))
+                echo(*commands)
             else:
-                run_and_show(trial, folder, Site(preparer))
+                _run_and_show(trial, folder, Site(preparer))
     except EvaluationError as error:
         raise InputError(f"a placeholder cannot be filled at this design: {error}.", str(config.path)) from None
-    click.echo(printable(f"\nFolder: {near_path(folder)}"))
+    echo(f"\nFolder: {near_path(folder)}")
 
 
-def problem_lines(config: Config) -> Iterator[str]:
+def _problem_lines(config: Config) -> Iterator[str]:
     problem = config.problem
-    names = as_lists(problem, dict.fromkeys((each.name for each in problem.parameters), 0))
+    names = as_lists(problem, dict.fromkeys(problem.parameter_names, 0))
     sizes = (f"{name} ({len(each)} elements)" if isinstance(each, list) else name for name, each in names.items())
     yield f"Parameters:  {', '.join(sizes)}"
     yield f"Objectives:  {', '.join(f'{each.goal} {each.name}' for each in problem.objectives)}"
@@ -205,11 +198,11 @@ def _how(output: Output, plainly: str = "") -> str:
     )
 
 
-def filled_lines(attempt: Attempt, template: Template) -> Iterator[str]:
+def _filled_lines(attempt: Attempt, template: Template) -> Iterator[str]:
     """Each run's command, and the template's filled lines. Raises EvaluationError where a placeholder has no value."""
     config, parameters = attempt.config, attempt.launch.parameters
     yield f"\nAt {assignments(config.problem.labelled(parameters), most=len(parameters))}"
-    yield from command_lines(attempt)
+    yield from _command_lines(attempt)
     if config.simulator.template:
         yield f"Files: {len(template.texts)} filled, {len(template.copied)} copied, {len(template.linked)} linked"
     for name in template.texts:
@@ -218,7 +211,7 @@ def filled_lines(attempt: Attempt, template: Template) -> Iterator[str]:
         yield f"In no placeholder, so only in parameters.json: {', '.join(unplaced)}"
 
 
-def command_lines(attempt: Attempt) -> Iterator[str]:
+def _command_lines(attempt: Attempt) -> Iterator[str]:
     """Each run's filled command. Raises EvaluationError where a placeholder has no value."""
     config = attempt.config
     for run in attempt.runs:
@@ -265,7 +258,7 @@ def _unplaced(config: Config, template: Template) -> list[str]:
     return [each.name for each in config.problem.parameters if each.name not in inputs]
 
 
-def run_lines(problem: Problem, ended: Ended) -> Iterator[str]:
+def _run_lines(problem: Problem, ended: Ended) -> Iterator[str]:
     """Each output of a run that has just ended, with the line that it was read from."""
     run, outcome = ended.run, ended.outcome
     yield f"\n{f'{run.name} ran' if run.name else 'Ran'} in {duration(outcome.seconds or 0)}:"
@@ -290,18 +283,16 @@ def run_lines(problem: Problem, ended: Ended) -> Iterator[str]:
     yield from (f"  Warning: {text}" for key, text in outcome.warnings.items() if not key.startswith("gradient"))
 
 
-def result_lines(problem: Problem, trial: Trial) -> Iterator[str]:
+def _result_lines(problem: Problem, trial: Trial) -> Iterator[str]:
     """An ended trial's derived values, and how it stands against the constraints on outputs."""
     for name in (name for name in problem.derived if name in trial.outputs and name not in problem.constants):
         yield f"  {name} = {format_value(trial.outputs[name])}  (derived)"
-    values = problem.values(trial)
-    for constraint in problem.constraints:
-        if constraint.on_outputs and trial.status is Status.DONE:
-            state = "holds" if constraint.holds(values) else "is broken"
-            yield f"  {constraint.text}: {state}, margin {short(constraint.margin(values))}"
+    for constraint, holds, amount in margins(problem, trial) if trial.status is Status.DONE else ():
+        if constraint.on_outputs:
+            yield f"  {constraint.text}: {'holds' if holds else 'is broken'}, margin {short(amount)}"
 
 
-def comparison_lines(comparison: Comparison) -> Iterator[str]:
+def _comparison_lines(comparison: Comparison) -> Iterator[str]:
     """The finding on one gradient, and the changes that it rests on."""
     findings = {
         Finding.AGREES: f"agrees with finite differences to {comparison.difference():.1%}.",
@@ -315,37 +306,3 @@ def comparison_lines(comparison: Comparison) -> Iterator[str]:
     yield f"\nThe gradient of {comparison.name} {findings[comparison.finding]}"
     for observed, predicted in zip(comparison.observed.tolist(), comparison.predicted.tolist(), strict=True):
         yield f"  change {short(observed)}, predicted {short(predicted)}"
-
-
-def config_warnings(config: Config) -> list[str]:
-    warnings = (
-        *config.warnings,
-        *_variable_warnings(config),
-        *_settle_warnings(config),
-    )
-    return list(dict.fromkeys(warnings))
-
-
-def executor_warnings(config: Config) -> list[str]:
-    """Ask each executor about its options. Raises BocliError where no job could be launched."""
-    executors = dict.fromkeys(stage.executor for stage in config.simulator.stages)
-    return [warning for each in executors for warning in Dispatcher().check(each.type, each.options)]
-
-
-def _settle_warnings(config: Config) -> Iterator[str]:
-    """A warning if runs can settle and no `fail_if` allows for that."""
-    conditions = [each for stage in config.simulator.stages for each in stage.fail_if if isinstance(each, Expression)]
-    if config.problem.settled and not any(set(each.mentions) & set(config.problem.settled) for each in conditions):
-        yield (
-            "no `fail_if` names `settled`, so a run that stops unconverged without having settled counts as done. "
-            "Say which fail, as in `iterations >= 1000 and not settled`."
-        )
-
-
-def _variable_warnings(config: Config) -> Iterator[str]:
-    """A warning for each variable in a value of `env` that is not set."""
-    for stage in config.simulator.written_stages:
-        for name, text in stage.env.items():
-            literal = " ".join(part for part in text.parts if isinstance(part, str))
-            if set(string.Template(literal).get_identifiers()).difference(os.environ, stage.env.keys() - {name}):
-                yield f"env: {name} names a variable that is not set here, so it stays text. Write $$ for a plain $."

@@ -28,7 +28,6 @@ from bocli.values import Value, format_value
 def import_command(
     study: Study, file: Path, maps: tuple[str, ...], sheet: str | None, decimal: str | None, partial: bool
 ) -> None:
-
     problem = study.config.problem
     renames = _renames(maps, [*problem.parameter_names, *problem.results, "status"])
     echo(*_import_lines(problem, import_results(study, file, ImportOptions(renames, sheet, decimal, partial))))

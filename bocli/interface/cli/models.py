@@ -1,6 +1,5 @@
 """`bocli models`: a comparison of models, as lines for a terminal and as JSON."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from itertools import groupby
@@ -11,7 +10,7 @@ import click
 
 from bocli.engine.analysis.comparison import Candidate, Comparison, Crashes, Mixing, QuantityComparison, compare
 from bocli.engine.analysis.regressions import Fitted
-from bocli.interface.cli import command
+from bocli.interface.cli import command, echo, echo_json
 from bocli.interface.cli.arguments import with_study
 from bocli.interface.cli.terminal import Waiting
 from bocli.study.study import Study
@@ -35,17 +34,16 @@ _UNBROKEN: dict[str, Any] = {"break_on_hyphens": False, "break_long_words": Fals
 @with_study
 @click.option("--json", "as_json", is_flag=True, help="Print every figure and fitted value as JSON.")
 def models_command(study: Study, as_json: bool) -> None:
-
     config = study.config
     with Waiting("Reading the study") as waiting:
         comparison = compare(config.problem, config.search, study.read(), study.seed, waiting.say)
     if as_json:
-        click.echo(json.dumps(as_data(comparison), indent=2))
+        echo_json(_as_data(comparison))
     else:
-        click.echo("\n".join(lines(comparison)))
+        echo(*_lines(comparison))
 
 
-def as_data(comparison: Comparison) -> dict[str, Any]:
+def _as_data(comparison: Comparison) -> dict[str, Any]:
     """The JSON of `bocli models`."""
     outputs = {
         compared.quantity: {
@@ -70,7 +68,7 @@ def _data(candidate: Candidate) -> dict[str, Any]:
     return {"model": candidate.model, **scores, "fitted": fitted, "sampler": sampler, "note": candidate.note}
 
 
-def lines(comparison: Comparison) -> Iterator[str]:
+def _lines(comparison: Comparison) -> Iterator[str]:
     """The text of `bocli models`."""
     for compared in comparison.quantities:
         yield f"{compared.quantity}: leave-one-out over {counted(compared.trials, 'trial')}"

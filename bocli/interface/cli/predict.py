@@ -1,6 +1,7 @@
 """`bocli predict`: the models' values at a user's points, as CSV."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
 
 import click
 import numpy as np
@@ -9,12 +10,13 @@ from bocli.engine.analysis.comparison import model_named
 from bocli.engine.analysis.prediction import Columns, Predictor
 from bocli.errors import InputError
 from bocli.interface.cli import command, notify
-from bocli.interface.cli.arguments import table_of_points, with_study
+from bocli.interface.cli.arguments import is_a_path, with_study
 from bocli.interface.cli.terminal import Waiting
 from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_elements, parse_point
 from bocli.reading.numbers import format_number
 from bocli.storage.writer import cell_text, csv_line
 from bocli.study.study import Study
+from bocli.study.user_tables import read_points
 from bocli.values import Point, Value
 
 
@@ -33,7 +35,6 @@ def predict_command(
     """Each output gets its mean, standard deviation and 95% band; each point, its chances of being feasible and of not
     crashing.
     """
-
     if prior and not samples:
         raise InputError("--prior says where --samples draws from. Add --samples N.")
     with Waiting("Reading the points") as waiting:
@@ -49,16 +50,18 @@ def predict_command(
         with waiting.cleared():
             for warning in outside_warnings(study.config.problem, points):
                 notify(f"Warning: {warning}")
-        for text in csv_blocks(blocks):
+        for text in _csv_blocks(blocks):
             with waiting.cleared():
                 click.echo(text, nl=False)
 
 
 def _points(study: Study, words: Sequence[str], sheet: str | None) -> list[Point]:
     problem = study.config.problem
-    if (points := table_of_points(study, words, sheet)) is None:
-        if sheet is not None:
-            raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
+    if is_a_path(words):
+        points = read_points(problem, Path(words[0]), sheet, notify)
+    elif sheet is not None:
+        raise InputError("--sheet goes with a workbook of points, not with NAME=VALUE.")
+    else:
         texts = parse_elements(problem, words, problem.parameter_names)
         lacking = "the point needs a value for {names}, as in {first}=VALUE."
         points = [parse_point(problem, texts, problem.with_level({}), lacking=lacking)]
@@ -67,7 +70,7 @@ def _points(study: Study, words: Sequence[str], sheet: str | None) -> list[Point
     return list(map(problem.canonical, points)) if problem.conditions else points
 
 
-def csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[bytes]:
+def _csv_blocks(blocks: Iterable[tuple[Sequence[Point], Columns]]) -> Iterator[bytes]:
     """A CSV in pieces: the header, and then for each point its parameters and its value in each column."""
     for index, (points, columns) in enumerate(blocks):
         titles, values = zip(*columns, strict=True)

@@ -30,7 +30,6 @@ from bocli.wording import counted
     help="Also write each plot into this folder, as PNG and as SVG.",
 )
 def report_command(study: Study, output: Path | None, figures: Path | None) -> None:
-
     path = output or study.folder / "report.html"
     if path.suffix.lower() not in (".html", ".htm"):
         if path.exists():

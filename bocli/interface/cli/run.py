@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 import click
 from rich.console import Console, Group
@@ -16,22 +15,17 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from bocli.config.settings import Config
 from bocli.config.sharing import check_parallel
 from bocli.execution.driver import loop
-from bocli.execution.driver.loop import LiveConfig
-from bocli.execution.driver.progress import Adviser, ModelErrors, announce, failures_by_reason, seconds_left
-from bocli.execution.driver.signals import Detached, listening
-from bocli.execution.driver.stopping import LASTING_RULES, Ending, Rule, Rules
-from bocli.execution.driver.workers import Workers, keep_best
+from bocli.execution.driver.progress import Adviser, seconds_left
+from bocli.execution.driver.signals import Detached
+from bocli.execution.driver.stopping import LASTING_RULES, Ending, Rule
 from bocli.execution.job import Phase, State
-from bocli.execution.trial.folders import disk_errors
-from bocli.interface.cli import INTERRUPTED, command
+from bocli.interface.cli import INTERRUPTED, command, echo
 from bocli.interface.cli.arguments import with_study
-from bocli.interface.cli.best import best_lines, outlier_warnings, why_none
-from bocli.interface.cli.check import config_warnings
+from bocli.interface.cli.best import BestView
 from bocli.interface.cli.status import early_end_lines, level_lines
-from bocli.interface.cli.terminal import DONE_WORDS, failure_details, failure_lines, results, standing, status_word
+from bocli.interface.cli.terminal import DONE_WORDS, best_so_far, failure_details, failure_lines, status_word
 from bocli.problem.budget import charged, cost_of
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
@@ -71,59 +65,57 @@ _PASSING = ("", "BeginTime", "Prolog")
 )
 @click.option("--same-setup", is_flag=True, help="Declare that the edits since the last run leave its results valid.")
 def run_command(study: Study, keep_going: bool, same_setup: bool, seed: int | None, **overrides: int | None) -> None:
-
     given = {name: value for name, value in overrides.items() if value is not None}
     config = replace(study.config, **given)  # type: ignore[arg-type]
     check_parallel(config)
-    raise SystemExit(_drive(config, study.folder, seed, keep_going, same_setup, set(given)))
-
-
-def _drive(config: Config, folder: Path, seed: int | None, keep_going: bool, same_setup: bool, flags: set[str]) -> int:
-    """Run the study, and return the exit code. `flags` are the config's keys that a flag has set."""
-
-    study = Study(config, folder, lambda message: view.note(message), seed)  # above the progress bar, not into it
-    errors = ModelErrors(study)
-    view: LiveView = LiveView(study, errors)
-    rules = Rules(study, errors, keep_going)
-    workers = Workers(study, view, keep_going)
-    _ = workers.site.preparer.template, study.search_problem  # these raise what would spoil every trial
-    for warning in config_warnings(config):
-        view.note(f"Warning: {warning}")
-    if study.config.problem.parameter_constraints and not study.read():
-        study.strategy.check()
+    study = Study(config, study.folder, lambda message: view.note(message), seed)  # above the progress bar, not into it
+    view: LiveView = LiveView(study)
     try:
-        with disk_errors(study.folder), listening() as signals, study.driver.held(), view.showing():
-            study.adopt_config()
-            changes = study.setup_change()
-            for line in changes:
-                view.note(
-                    line if same_setup else f"{line} If that is harmless, `--same-setup` keeps the earlier results."
-                )
-            if same_setup:
-                view.note(
-                    "The earlier results stay valid."
-                    if study.declare_same_setup()
-                    else "--same-setup does nothing, since there is no new change that a check has not yet judged."
-                )
-            announce(study)
-            ending = loop.run(study, workers, rules, signals, LiveConfig(study, flags))
-            keep_best(study)
+        ending = loop.run(study, view, keep_going, same_setup, flags=given)
     except Detached:
         view.note("The trials that are running go on, and the next `bocli run` collects them.")
         raise
-    click.echo(printable("\n".join(closing_lines(study, ending, errors))))
-    return INTERRUPTED if ending.rule is Rule.INTERRUPTED else 0
+    echo(*_closing_lines(study, ending))
+    raise SystemExit(INTERRUPTED if ending.rule is Rule.INTERRUPTED else 0)
+
+
+def _closing_lines(study: Study, ending: Ending) -> Iterator[str]:
+    view = BestView(study)
+    standing = view.standing
+    own = (trial for trial in standing.history if trial.status.ended and trial.origin is not Origin.IMPORT)
+    words = Counter({"done": 0, "failed": 0})
+    words.update(status_word(standing.kinds[trial.id]) for trial in own)
+    counts = ", ".join(f"{words[word]} {word}" for word in (*DONE_WORDS, "failed", *OPTIONAL_STATUSES) if word in words)
+    yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(standing.solver_seconds)} of solver time."
+    yield from level_lines(study)
+    yield from early_end_lines(study, standing)
+    yield from failure_lines(standing)
+    if standing.front:
+        yield from view.best_lines()
+        yield from view.outlier_warnings(standing.front)
+    elif standing.problem.optimized and standing.done:
+        reason, *nearest = view.why_none()
+        yield from (reason[0].upper() + reason[1:], *nearest)
+    for name, error in study.model_errors().items():
+        yield f"Leave-one-out error of {name}: {short(error)}"
+    if ending.rule is not Rule.INTERRUPTED and (outlook := Adviser(study).advise()):
+        yield outlook
+    if pending := standing.statuses[Status.PENDING]:
+        advice = "Raise the budget" if ending.rule is Rule.BUDGET else "Run again"
+        advice = "Change `stop` in the config" if ending.rule in LASTING_RULES else advice
+        yield f"Pending: {pending}. {advice} to go on."
 
 
 class LiveView:
-    def __init__(self, study: Study, errors: ModelErrors) -> None:
-        self._study, self._problem, self._errors = study, study.config.problem, errors
+    """The workers' `Listener`: a line for each trial that ends and, in a terminal, a progress bar beneath them."""
+
+    def __init__(self, study: Study) -> None:
+        self._study, self._problem = study, study.config.problem
         self._console = Console(
             stderr=True, highlight=False, markup=False, emoji=False, force_terminal=sys.stderr.isatty()
         )
         self._word_width = len("infeasible" if any(each.on_outputs for each in self._problem.constraints) else "failed")
         self._live: Live | None = None
-        self._adviser = Adviser(study)
         self._began, self._drawn = time.monotonic(), 0.0
         self._ended_here: list[Trial] = []
         self._winding_down = False
@@ -148,19 +140,18 @@ class LiveView:
 
     def ended(self, trial: Trial, failure: Failure | None, warnings: Mapping[str, str]) -> None:
         self._ended_here.append(trial)
-        history = self._study.read()
-        best, ended = self._problem.best(history), charged(history)
-        word = status_word(self._problem, trial)
-        errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._errors().items()]
+        standing = self._study.standing(as_observed=True)
+        ended, word = charged(standing.history), status_word(standing.kind(trial))
+        errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._study.model_errors().items()]
         left = None if self._live else self._seconds_left(ended, [])
         label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES.get(word, "dim")))
         point = Text(printable(assignments(self._problem.labelled(trial.parameters))), "dim")
         remark = Text("" if failure else printable(trial.note), "dim")
-        found = {} if failure else results(self._problem, trial)
+        found = {} if failure else _results(self._problem, trial)
         seconds = "" if trial.seconds is None else duration(trial.seconds)
-        so_far = ", ".join(filter(None, [standing(self._problem, best), *errors]))
+        so_far = ", ".join(filter(None, [best_so_far(standing), *errors]))
         progress = Text("" if self._live else f"[{self._fraction(ended)}{f', {duration(left)} left' if left else ''}]")
-        emphasis = "bold" if trial in best else ""
+        emphasis = "bold" if trial in standing.front else ""
         if len(trial.parameters) > FEW_PARAMETERS:
             result = Text(printable(self._result_columns(found)), emphasis)
             parts = [
@@ -184,7 +175,6 @@ class LiveView:
         for line in failure_details(failure, self._study.trial_folder(trial.id)) if failure else ():
             self._print(Text(printable(line)))
         self._drawn = 0.0
-        self._adviser.refresh()
 
     def in_flight(self, states: Mapping[tuple[int, str], State], ending: Ending | None) -> None:
         self._winding_down = ending is not None
@@ -287,43 +277,16 @@ class LiveView:
         self._drawn = time.monotonic()
 
 
+def _results(problem: Problem, trial: Trial) -> dict[str, Value]:
+    """The objectives, and what the learnt constraints depend on."""
+    values = problem.values(trial)
+    names = (*(each.name for each in problem.objectives), *problem.needed)
+    return {name: values[name] for name in names if name in values}
+
+
 def _run_row(problem: Problem, trial: Trial, run: str, state: State) -> Text:
     elapsed = duration(time.time() - trial.started.timestamp()) if trial.started else ""
     detail = f" ({state.detail})" if state.detail else ""
     doing = f"{state.phase} {run}".strip() + detail
     line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(problem.labelled(trial.parameters))}"
     return Text(printable(line), "dim", no_wrap=True, overflow="ellipsis")
-
-
-def closing_lines(study: Study, ending: Ending, errors: ModelErrors) -> Iterator[str]:
-    history = study.read()
-    ended = [trial for trial in history if trial.status.ended and trial.origin is not Origin.IMPORT]
-    words = Counter({"done": 0, "failed": 0})
-    words.update(status_word(study.config.problem, trial) for trial in ended)
-    order = (*DONE_WORDS, "failed", *OPTIONAL_STATUSES)
-    counts = ", ".join(f"{words[word]} {word}" for word in order if word in words)
-    seconds = sum(trial.seconds or 0 for trial in ended)
-    yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(seconds)} of solver time."
-    yield from level_lines(study)
-    yield from early_end_lines(study)
-    yield from failure_lines(failures_by_reason(history))
-    yield from _best_lines(study)
-    for name, error in errors().items():
-        yield f"Leave-one-out error of {name}: {short(error)}"
-    if ending.rule is not Rule.INTERRUPTED and (outlook := Adviser(study).advise()):
-        yield outlook
-    if pending := len(history.having(Status.PENDING)):
-        advice = "Raise the budget" if ending.rule is Rule.BUDGET else "Run again"
-        advice = "Change `stop` in the config" if ending.rule in LASTING_RULES else advice
-        yield f"Pending: {pending}. {advice} to go on."
-
-
-def _best_lines(study: Study) -> Iterator[str]:
-    problem, history = study.config.problem, study.read()
-    estimates = study.estimates(history)
-    if best := problem.best(history, estimates):
-        yield from best_lines(study, history, best, estimates)
-        yield from outlier_warnings(study, history, best)
-    elif problem.optimized and history.having(Status.DONE):
-        reason, *nearest = why_none(study, history, estimates)
-        yield from (reason[0].upper() + reason[1:], *nearest)

@@ -1,6 +1,5 @@
 """`bocli status` and `bocli logs`: following a study, whether or not a driver lives."""
 
-import json
 import time
 from collections import Counter, deque
 from collections.abc import Iterator
@@ -15,18 +14,19 @@ from bocli.errors import BocliError
 from bocli.execution.driver.progress import Overview, RunningJob, RunningTrial, quick_advice, running_trials
 from bocli.execution.job import Phase, State
 from bocli.execution.trial.attempt import Attempt, recorded_failure
-from bocli.interface.cli import command, notify
+from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import find_trial, with_study
-from bocli.interface.cli.terminal import DONE_WORDS, failure_lines, standing, status_word
-from bocli.problem.budget import LevelSummary, solver_seconds, summarize_levels
+from bocli.interface.cli.terminal import DONE_WORDS, best_so_far, failure_lines, status_word
+from bocli.problem.budget import LevelSummary, summarize_levels
 from bocli.problem.problem import Problem
+from bocli.problem.standing import Standing
 from bocli.reading.text import Block, open_text, without_terminal_codes
 from bocli.simulator.scripts import is_log
 from bocli.study.study import Study
 from bocli.study.verdict import FailureKind
 from bocli.trial import Status, Trial
 from bocli.values import format_value
-from bocli.wording import assignments, budget_amount, duration, near_path, printable
+from bocli.wording import assignments, budget_amount, counted, duration, near_path, printable
 
 MOST_LISTED = 20
 
@@ -44,73 +44,70 @@ _PIECE = 1 << 16
 @with_study
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 def status_command(study: Study, as_json: bool) -> None:
-
-    overview = Overview.of(study)
+    overview = Overview(study)
     if as_json:
-        click.echo(json.dumps(status_json(overview) | levels_json(study), indent=2))
+        echo_json(_status_json(overview) | _levels_json(study))
     else:
-        click.echo(printable("\n".join(status_lines(study, overview))))
+        echo(*_status_lines(study, overview))
 
 
-def early_end_lines(study: Study) -> Iterator[str]:
-    """The shortcuts that have failed their checks, and how many trials the config's `watch` has ended."""
-    problem, history = study.config.problem, study.read()
-    for shortcut, why in study.trust.refuted.items():
-        yield f"Failed its check: a trial that {shortcut.phrase} cannot be the answer ({why})."
-    if not any(stage.watch for stage in study.config.simulator.stages):
-        return
-    failures = (recorded_failure(study.trial_folder(trial.id), trial) for trial in history.having(Status.FAILED))
-    counts = {
-        "settled": sum(any(trial.outputs.get(name) for name in problem.settled) for trial in history),
-        "pruned": sum(map(problem.was_pruned, history)),
-        "failed": sum(failure is not None and failure.kind is FailureKind.WATCH for failure in failures),
-    }
-    yield f"Ended early: {', '.join(f'{count} {word}' for word, count in counts.items() if count) or 'none'}"
-
-
-def status_lines(study: Study, overview: Overview) -> Iterator[str]:
-    problem = study.config.problem
-    done = Counter(status_word(problem, trial) for trial in study.read().having(Status.DONE))
+def _status_lines(study: Study, overview: Overview) -> Iterator[str]:
+    standing, budget, spent = overview.standing, overview.config.budget, overview.standing.spent
+    done = Counter(status_word(standing.kind(trial)) for trial in standing.done)
     by_word = dict.fromkeys(DONE_WORDS, 0) | overview.counts | {word: done[word] for word in DONE_WORDS}
     counts = ", ".join(f"{count} {word}" for word, count in by_word.items() if count) or "none yet"
-    finished = overview.budget is not None and overview.spent > overview.budget - 1
+    finished = budget is not None and spent > budget - 1
     yield f"Study:   {near_path(study.folder)}"
     idle = "none" if finished and not overview.running else "none; go on with `bocli run`"
     yield f"Driver:  {overview.driver or idle}"
-    yield f"Trials:  {counts}" + (f" ({overview.imported} imported)" if overview.imported else "")
-    left = f", about {duration(overview.seconds_left)} left" if overview.seconds_left else ""
-    yield f"Budget:  {budget_amount(overview.spent)} of {overview.budget or 'no limit'} spent{left}"
+    yield f"Trials:  {counts}" + (f" ({standing.imported} imported)" if standing.imported else "")
+    left = f", about {duration(seconds)} left" if (seconds := overview.seconds_left) else ""
+    yield f"Budget:  {budget_amount(spent)} of {budget or 'no limit'} spent{left}"
     if limit := study.config.stop.solver_time:
-        yield f"Solver:  {duration(solver_seconds(study.read()))} of {duration(limit)} used"
-    if overview.counts["done"] and (best := standing(study.config.problem, overview.best)):
-        may_be_noisy = overview.best and study.config.search.noise != 0
+        yield f"Solver:  {duration(standing.solver_seconds)} of {duration(limit)} used"
+    if standing.done and (best := best_so_far(standing)):
+        may_be_noisy = standing.front and study.config.search.noise != 0
         yield f"So far:  {best}" + (", as observed" if may_be_noisy else "")
     yield from (f"Setup:   {line}" for line in study.setup_change())
-    yield from early_end_lines(study)
+    yield from early_end_lines(study, standing)
     if advice := quick_advice(study, driven=overview.driver is not None):
         yield f"Outlook: {advice}"
     yield from level_lines(study)
     if overview.running:
         yield "In flight:"
-        yield from (line for each in overview.running[:MOST_LISTED] for line in running_lines(problem, each))
+    for running in overview.running[:MOST_LISTED]:
+        yield from _running_lines(standing.problem, running)
     if len(overview.running) > MOST_LISTED:
         yield f"  and {len(overview.running) - MOST_LISTED} more"
-    yield from failure_lines(overview.failures)
+    yield from failure_lines(standing)
 
 
-def status_json(overview: Overview) -> dict[str, Any]:
+def _status_json(overview: Overview) -> dict[str, Any]:
+    failures = overview.standing.failures.items()
     return {
         "driver": overview.driver and {"pid": overview.driver.pid, "host": overview.driver.host},
-        "budget": overview.budget,
-        "spent": overview.spent,
+        "budget": overview.config.budget,
+        "spent": overview.standing.spent,
         "counts": overview.counts,
         "seconds_left": overview.seconds_left,
-        "in_flight": list(map(running_json, overview.running)),
-        "failures": [{"reason": reason, "trials": numbers} for reason, numbers in overview.failures],
+        "in_flight": list(map(_running_json, overview.running)),
+        "failures": [{"reason": reason, "trials": [trial.id for trial in trials]} for reason, trials in failures],
     }
 
 
-def running_lines(problem: Problem, running: RunningTrial) -> Iterator[str]:
+def early_end_lines(study: Study, standing: Standing) -> Iterator[str]:
+    """The shortcuts that have failed their checks, and how many trials the config's `watch` has ended."""
+    for shortcut, why in study.trust.refuted.items():
+        yield f"Failed its check: a trial that {shortcut.phrase} cannot be the answer ({why})."
+    if any(stage.watch for stage in study.config.simulator.stages):
+        failed = standing.history.having(Status.FAILED)
+        failures = filter(None, (recorded_failure(study.trial_folder(trial.id), trial) for trial in failed))
+        counts = {word: len(trials) for word, trials in standing.ended_early.items()}
+        counts["failed"] = sum(each.kind is FailureKind.WATCH for each in failures)
+        yield f"Ended early: {', '.join(f'{count} {word}' for word, count in counts.items() if count) or 'none'}"
+
+
+def _running_lines(problem: Problem, running: RunningTrial) -> Iterator[str]:
     """A line for each of the trial's jobs, with its folder and the last line of its logs below."""
     label, point = f"  trial {running.trial.id:<3}", assignments(problem.labelled(running.trial.parameters))
     if not running.jobs:
@@ -136,7 +133,7 @@ def _time(job: RunningJob) -> str:
     return duration(job.seconds) + (f" (usually {duration(job.usual_seconds)})" if job.usual_seconds else "")
 
 
-def running_json(running: RunningTrial) -> dict[str, Any]:
+def _running_json(running: RunningTrial) -> dict[str, Any]:
     return {
         "trial": running.trial.id,
         "state": running.state.phase,
@@ -171,7 +168,7 @@ def level_lines(study: Study) -> Iterator[str]:
         yield f"  {label}: {_runs(summary)}{cost if summary.trials and summary.level != fidelity.last else ''}"
         for name, agreement in list(summary.agreement.items())[:_MOST_OUTPUTS]:
             side = "higher" if agreement.offset > 0 else "lower"
-            designs = "1 design" if agreement.designs == 1 else f"{agreement.designs} designs"
+            designs = counted(agreement.designs, "design")
             ranks = "" if agreement.rank_correlation is None else f"; rank correlation {agreement.rank_correlation:.2f}"
             yield f"    {name} is {abs(agreement.offset):.3g} {side} than at the last level, over {designs}{ranks}"
         if summary.level in dropped:
@@ -181,11 +178,11 @@ def level_lines(study: Study) -> Iterator[str]:
 def _runs(summary: LevelSummary) -> str:
     if not summary.trials:
         return "no trials"
-    trials = "1 trial" if summary.trials == 1 else f"{summary.trials} trials"
+    trials = counted(summary.trials, "trial")
     return f"{trials} in {duration(summary.seconds)}" if summary.seconds else trials
 
 
-def levels_json(study: Study) -> dict[str, Any]:
+def _levels_json(study: Study) -> dict[str, Any]:
     """The entry `levels` of `status --json`, which only a study with levels has."""
     history = study.read()
     summaries, dropped = summarize_levels(study.config.problem, history), study.dropped_levels(history)
@@ -197,10 +194,9 @@ def levels_json(study: Study) -> dict[str, Any]:
 @click.argument("word", metavar="[TRIAL]", required=False)
 @click.option("-f", "--follow", is_flag=True, help="Show the last lines, and then new ones until the trial ends.")
 def logs_command(study: Study, word: str | None, follow: bool) -> None:
-
-    trial = latest_trial(study) if word is None else find_trial(study, word)
+    trial = _latest_trial(study) if word is None else find_trial(study, word)
     shown, last_piece = None, "\n"
-    for path, piece in (followed_logs if follow else whole_logs)(study, trial):
+    for path, piece in (_followed_logs if follow else _whole_logs)(study, trial):
         if path != shown:
             click.echo(
                 printable(f"==> {near_path(path)} <==" if last_piece.endswith("\n") else f"\n==> {near_path(path)} <==")
@@ -213,7 +209,7 @@ def logs_command(study: Study, word: str | None, follow: bool) -> None:
         notify(f"The logs of trial {trial.id} are empty so far.")
 
 
-def latest_trial(study: Study) -> Trial:
+def _latest_trial(study: Study) -> Trial:
     """The newest trial that is running or, if none is, the newest that has a folder."""
     history = study.read()
     trials = history.having(Status.RUNNING) or [trial for trial in history if study.trial_folder(trial.id).is_dir()]
@@ -222,19 +218,19 @@ def latest_trial(study: Study) -> Trial:
     return trials[-1]
 
 
-def whole_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
+def _whole_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
     """The text of each log, in pieces."""
-    for path in log_files(study, trial):
+    for path in _log_files(study, trial):
         with open_text(path) as file:
             while piece := file.read(_PIECE):
                 yield path, piece
 
 
-def followed_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
+def _followed_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
     """The last lines of each log, and then all that is written to any log until the trial ends."""
     with ExitStack() as stack:
         files: dict[Path, TextIO] = {}
-        for path in log_files(study, trial):
+        for path in _log_files(study, trial):
             files[path] = stack.enter_context(open_text(path))
             files[path].seek(0, 2)
             yield path, "".join(line for _, line in deque(Block(path).tail().lines(), TAIL_LINES))
@@ -242,7 +238,7 @@ def followed_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
         while goes_on:
             goes_on = _goes_on(study, trial.id)
             for _ in range(_LOOKS_PER_CHECK if goes_on else 1):
-                for path in log_files(study, trial):
+                for path in _log_files(study, trial):
                     with suppress(FileNotFoundError):
                         if path not in files:
                             files[path] = stack.enter_context(open_text(path))
@@ -251,7 +247,7 @@ def followed_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
                 time.sleep(_PAUSE_SECONDS if goes_on else 0)
 
 
-def log_files(study: Study, trial: Trial) -> list[Path]:
+def _log_files(study: Study, trial: Trial) -> list[Path]:
     """The logs that are not empty, in the order of their last change. A case's copies of earlier logs are left out."""
     if (attempt := Attempt.find(trial.id, study.trial_folder(trial.id), study.config)) is None:
         return []

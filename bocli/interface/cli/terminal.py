@@ -1,4 +1,4 @@
-"""What all commands print with: safe lines, tables, and a line that shows what a long command is doing."""
+"""What several commands print: trials, failures and tables, and a line that shows what a long command is doing."""
 
 import shutil
 import sys
@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
+from bocli.problem.points import as_lists
 from bocli.problem.problem import Problem
+from bocli.problem.standing import Standing
 from bocli.study.verdict import Failure
-from bocli.trial import Grade, Status, Trial
-from bocli.values import Value
+from bocli.trial import Grade, Trial
 from bocli.wording import near_path, printable, short, trial_numbers
 
 DONE_WORDS = ("done", "infeasible", "repeated", Grade.OUTDATED, Grade.REFUTED)
@@ -22,40 +23,31 @@ QUIET_SECONDS = 2.0
 _REDRAW_SECONDS = 0.25
 
 
-def status_word(problem: Problem, trial: Trial) -> str:
-    """The trial's status. A done one may instead be `infeasible`, or have a result that does not stand.
-
-    Constraints are meant for the last level, so a coarse trial is just `done`.
-    """
-    if trial.status is Status.DONE and trial.doubt and not trial.stands:
-        return "repeated" if trial.is_repeated else trial.doubt.grade
-    return "infeasible" if problem.is_final(trial) and not problem.is_feasible(trial) else trial.status
+def status_word(kind: str) -> str:
+    """A trial's `Standing.kind` in a terminal. A trial that is merely coarse, or unsure by its noise, is `done`."""
+    return "done" if kind in ("coarse", "unsure") else kind
 
 
-def results(problem: Problem, trial: Trial) -> dict[str, Value]:
-    """The objectives, and what the learnt constraints depend on."""
-    values = problem.values(trial)
-    names = (*(each.name for each in problem.objectives), *problem.needed)
-    return {name: values[name] for name in names if name in values}
-
-
-def standing(problem: Problem, best: Sequence[Trial]) -> str:
-    """The best value so far, or the size of the front."""
+def best_so_far(standing: Standing) -> str:
+    """The best value, or the size of the front, in a few words."""
+    problem, front = standing.problem, standing.front
     if not problem.optimized:
         return ""
-    if not best:
+    if not front:
         return "nothing feasible yet" + (" at the last level" if problem.fidelity else "")
     if len(problem.optimized) > 1:
-        return f"front of {len(best)}"
-    doubt = ", unconfirmed" if best[0].doubt else ""
-    return f"best {short(problem.values(best[0])[problem.optimized[0].name])} (trial {best[0].id}{doubt})"
+        return f"front of {len(front)}"
+    doubt = ", unconfirmed" if front[0].doubt else ""
+    return f"best {short(problem.values(front[0])[problem.optimized[0].name])} (trial {front[0].id}{doubt})"
 
 
-def failure_lines(failures: Sequence[tuple[str, list[int]]], most: int = 10) -> list[str]:
-    lines = [f"  {len(numbers):>4}  {reason} ({trial_numbers(numbers)})" for reason, numbers in failures[:most]]
-    if len(failures) > most:
-        lines.append(f"        and {len(failures) - most} more reasons")
-    return ["Failures:", *lines] if lines else []
+def failure_lines(standing: Standing, most: int = 10) -> Iterator[str]:
+    if failures := list(standing.failures.items()):
+        yield "Failures:"
+    for reason, trials in failures[:most]:
+        yield f"  {len(trials):>4}  {reason} ({trial_numbers([trial.id for trial in trials])})"
+    if failures[most:]:
+        yield f"        and {len(failures) - most} more reasons"
 
 
 def failure_details(failure: Failure, folder: Path) -> list[str]:
@@ -122,3 +114,8 @@ class Waiting:
                 sys.stderr.write(f"\r\x1b[K{line}")
                 sys.stderr.flush()
             self._shown = line
+
+
+def trial_json(problem: Problem, trial: Trial) -> dict[str, Any]:
+    parameters, outputs = as_lists(problem, trial.parameters), as_lists(problem, trial.outputs)
+    return {"trial": trial.id, "status": trial.status.value, "parameters": parameters, "outputs": outputs}

@@ -1,6 +1,5 @@
 """`bocli tolerance`: how a design's outputs spread when its parameters scatter."""
 
-import json
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -9,14 +8,14 @@ import click
 
 from bocli.engine.analysis.tolerance import Scatter, Spread, Tolerance, analyse, parse_scatters
 from bocli.errors import InputError
-from bocli.interface.cli import command, notify
+from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import Waiting, table
 from bocli.problem.points import as_lists, check_predictable, outside_warnings
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.values import Point, format_value
-from bocli.wording import assignments, counted, extra_digits, figure, percent, printable
+from bocli.wording import assignments, counted, extra_digits, figure, percent
 
 _MOST_SHARES = 4
 _LEAST_SHARE = 0.005
@@ -53,7 +52,6 @@ def tolerance_command(study: Study, source: str | None, words: list[str], deviat
     """It gives each output's spread, each constraint's chance of holding, and each parameter's share,
     with no solver run.
     """
-
     problem = study.config.problem
     if not deviations:
         raise InputError(f"say how the parameters scatter, as in --sd {problem.parameters[0].name}=2%.")
@@ -70,16 +68,15 @@ def tolerance_command(study: Study, source: str | None, words: list[str], deviat
         found = analyse(study.surrogate(), point, scatters)
     trial = start.id if start and start.parameters == point else None
     if as_json:
-        click.echo(json.dumps(tolerance_json(problem, point, trial, found), indent=2))
+        echo_json(_tolerance_json(problem, point, trial, found))
     else:
-        click.echo(printable("\n".join(tolerance_lines(problem.labelled(point), trial, scatters, found))))
+        echo(*_tolerance_lines(problem.labelled(point), trial, scatters, found))
     for warning in outside_warnings(problem, [point]):
-        notify(printable(f"Warning: {warning}"))
+        notify(f"Warning: {warning}")
     if problem.fidelity:
         notify("Note: coarse results are corrected to the last level here, and that correction is taken as exact.")
     queue = [*_queue_command(), *(["--from", str(start.id)] if start else [])]
-    for line in tolerance_warnings(found, queue, start.parameters if start else None):
-        notify(printable(line))
+    notify(*_tolerance_warnings(found, queue, start.parameters if start else None))
 
 
 def _queue_command() -> list[str]:
@@ -88,7 +85,7 @@ def _queue_command() -> list[str]:
     return ["bocli", "queue", str(given["config"]), *(["--study", str(given["folder"])] if given["folder"] else [])]
 
 
-def tolerance_lines(design: Point, trial: int | None, scatters: Sequence[Scatter], found: Tolerance) -> Iterator[str]:
+def _tolerance_lines(design: Point, trial: int | None, scatters: Sequence[Scatter], found: Tolerance) -> Iterator[str]:
     yield f"Design:  {f'trial {trial}, ' if trial else ''}{assignments(design)}"
     yield f"Scatter: normal and independent, with the standard deviations {_scatter_words(scatters)}"
     yield ""
@@ -128,7 +125,7 @@ def _chance(chance: float) -> str:
     return "over 99.9%" if chance > 0.5 else "under 0.1%"
 
 
-def tolerance_warnings(found: Tolerance, queue: Sequence[str], source: Point | None) -> Iterator[str]:
+def _tolerance_warnings(found: Tolerance, queue: Sequence[str], source: Point | None) -> Iterator[str]:
     """`queue` is the start of the command that queues a run, and `source` the design that this command starts from."""
     if found.outside > _MUCH_OUTSIDE:
         yield f"Warning: {percent(found.outside)} of the scatter lies outside the bounds, where the model extrapolates."
@@ -146,7 +143,7 @@ def tolerance_warnings(found: Tolerance, queue: Sequence[str], source: Point | N
         yield "  " + shlex.join([*queue, *(f"{name}={format_value(value)}" for name, value in changed.items())])
 
 
-def tolerance_json(problem: Problem, design: Point, trial: int | None, found: Tolerance) -> Mapping[str, Any]:
+def _tolerance_json(problem: Problem, design: Point, trial: int | None, found: Tolerance) -> Mapping[str, Any]:
     return {
         "trial": trial,
         "parameters": as_lists(problem, design),

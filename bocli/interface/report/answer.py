@@ -8,10 +8,9 @@ from dataclasses import dataclass
 from bocli.engine.analysis.accuracy import trust
 from bocli.engine.analysis.findings import Findings, bound_of
 from bocli.interface.report.table import result_names
-from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Choice, Parameter, describe
 from bocli.problem.problem import Goal, Objective
-from bocli.problem.standing import at_bounds
+from bocli.problem.standing import Margin, NoBest, at_bounds, margins
 from bocli.trial import Origin, Status, Trial
 from bocli.values import Value, is_number
 from bocli.wording import change, counted, extra_digits, figure, listed, percent
@@ -75,21 +74,11 @@ class Answer:
 
     def headlines(self) -> Iterator[Headline]:
         findings, optimized = self._findings, self._problem.optimized
-        if not findings.history.having(Status.DONE):
-            yield Headline("Best design", "None yet", "No trial is done.")
+        if not findings.done:
+            yield self._no_best()
             return
         if optimized and not findings.best:
-            nearest = f"Trial {self.chosen.id} comes nearest." if self.chosen else "No done trial is in today's bounds."
-            if "superseded" in findings.kinds.values() and not any(map(self._problem.is_final, findings.ended)):
-                yield Headline("Best design", "None yet", "No result stands under today's setup.")
-            elif findings.baseline is None and self._problem.fidelity:
-                yield Headline("Best design", "None yet", "No trial is done at the last level.")
-            elif findings.estimates.unsure:
-                yield Headline(
-                    "Best design", "None is surely feasible", "Some meet the limits, but only within their noise."
-                )
-            else:
-                yield Headline("Best design", "None is feasible", nearest)
+            yield self._no_best()
         elif len(optimized) == 1:
             yield self._best(optimized[0])
         elif findings.best:
@@ -98,6 +87,17 @@ class Answer:
                 detail = f"Trial {findings.best.id} is the best in every objective."
             yield Headline("Pareto front", counted(len(findings.front), "design"), detail)
         yield from (self._learnt(each.name) for each in self._problem.objectives if each.goal is Goal.LEARN)
+
+    def _no_best(self) -> Headline:
+        nearest = f"Trial {self.chosen.id} comes nearest." if self.chosen else "No done trial is in today's bounds."
+        words = {
+            NoBest.NONE_DONE: ("None yet", "No trial is done."),
+            NoBest.ONLY_COARSE: ("None yet", "No trial is done at the last level."),
+            NoBest.NONE_STANDS: ("None yet", "No result stands under today's setup."),
+            NoBest.ONLY_LUCKY: ("None is surely feasible", "Some meet the limits, but only within their noise."),
+            NoBest.INFEASIBLE: ("None is feasible", nearest),
+        }
+        return Headline("Best design", *words[self._findings.why_no_best])
 
     def _best(self, objective: Objective) -> Headline:
         best, baseline = self._findings.front[0], self._findings.baseline
@@ -194,7 +194,8 @@ class Answer:
             return []
         values = self._problem.values(trial)
         return [
-            _constraint_row(each, values, self._findings.is_active(each, trial)) for each in self._problem.constraints
+            _constraint_row(each, values, self._findings.is_active(each.constraint, trial))
+            for each in margins(self._problem, trial)
         ]
 
     def cautions(self) -> Iterator[str]:
@@ -212,7 +213,7 @@ class Answer:
                 yield f"Trial {findings.best.id} has {listed(sides, 8)}. Wider bounds may hold a better design."
         if findings.modelled:
             yield from self._model_cautions()
-        failed = len(findings.history.having(Status.FAILED))
+        failed = findings.statuses[Status.FAILED]
         if failed > _MANY_FAILURES * len(findings.ended):
             yield f"{failed} of {counted(len(findings.ended), 'trial')} failed. The reasons are under Failures."
         dataset = findings.dataset
@@ -233,8 +234,8 @@ class Answer:
                 )
 
 
-def _constraint_row(constraint: Constraint, values: dict[str, Value], active: bool) -> ConstraintRow:
-    margin, holds = constraint.margin(values), constraint.holds(values)
+def _constraint_row(found: Margin, values: dict[str, Value], active: bool) -> ConstraintRow:
+    constraint, holds, margin = found
     if constraint.logical or math.isinf(margin):
         return ConstraintRow(constraint.text, "", "", holds)
     bound = abs(bound_of(constraint))

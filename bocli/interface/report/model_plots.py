@@ -218,7 +218,7 @@ def _within(sweep: Sweep, places: Array) -> Array:
 
 
 def _mark_trials(axes: Axes, findings: Findings, trials: Sequence[Trial], x: Array, y: Array) -> None:
-    mark_kinds(axes, [findings.kinds[trial.id] for trial in trials], x, y)
+    mark_kinds(axes, [findings.marks[trial.id] for trial in trials], x, y)
     for special, style, meaning in (
         (findings.start, START, "start"),
         (findings.anchor, BEST, f"trial {findings.anchor.id}"),

@@ -18,7 +18,6 @@ from bocli.engine.analysis.advice import advise
 from bocli.engine.analysis.effects import Importance
 from bocli.engine.analysis.findings import Findings
 from bocli.engine.arrays import one_thread
-from bocli.execution.driver.progress import reason_of
 from bocli.expressions.expression import Expression
 from bocli.interface.report import canvas, model_plots, trial_plots
 from bocli.interface.report.answer import Answer, ComparedDesign
@@ -27,8 +26,7 @@ from bocli.interface.report.images import Picture, pictures
 from bocli.interface.report.table import Folders, trial_table
 from bocli.problem.budget import summarize_levels
 from bocli.problem.problem import Goal
-from bocli.problem.standing import leaders
-from bocli.trial import Origin, Status, Trial
+from bocli.trial import Status
 from bocli.values import is_number
 from bocli.wording import Say, counted, figure, listed, percent, silent, time_span
 
@@ -62,7 +60,7 @@ class Sections:
         self._names = [objective.name for objective in self._problem.objectives]
         self._drawn: list[tuple[str, Draw, Size]] = []
         self.varied = [axis.name for axis in findings.dataset.space.axes if axis.count > 1]
-        self.kinds = [kind for kind in canvas.KINDS if kind in findings.kinds.values()]
+        self.kinds = [kind for kind in canvas.KINDS if kind in findings.marks.values()]
 
     def _plot(self, title: str, caption: str, draw: Draw, size: Size) -> Plot:
         """`title` names the plot where it stands alone, and `caption` within its section."""
@@ -199,7 +197,7 @@ class Report:
 
     def page(self, title: str, setup_changes: Sequence[str] = ()) -> str:
         findings, history, folders = self._findings, self._findings.history, self._folders
-        kinds = Counter(findings.kinds.values())
+        kinds = Counter(findings.marks.values())
         script = (files("bocli.interface.report") / "templates" / "tables.js").read_text(encoding="utf-8")
         self._say("Fitting the models")
         with one_thread(), styled():
@@ -215,8 +213,6 @@ class Report:
                         for kind in ("done", "coarse", "infeasible", "superseded", *Status)
                         if kinds[kind]
                     },
-                    imported=sum(trial.origin is Origin.IMPORT for trial in history),
-                    solver_seconds=sum(trial.seconds or 0 for trial in history if trial.origin is not Origin.IMPORT),
                     findings=findings,
                     folders=folders,
                     answer=answer,
@@ -224,8 +220,6 @@ class Report:
                     gallery=self._gallery(answer.designs),
                     levels=summarize_levels(findings.problem, history),
                     sections=self._sections,
-                    failures=_by_reason(history.having(Status.FAILED)),
-                    rejections=_by_reason(history.having(Status.REJECTED)),
                     table=trial_table(findings, list(history), folders),
                     front_table=trial_table(findings, findings.front, folders),
                     script=script,
@@ -241,7 +235,7 @@ class Report:
     def _gallery(self, compared: list[ComparedDesign]) -> dict[str, list[tuple[ComparedDesign, Picture]]]:
         """The pictures of the compared designs and of the next best, by file name."""
         findings, problem = self._findings, self._findings.problem
-        best = leaders(problem, findings.feasible, _BEST_WITH_IMAGES, findings.estimates)
+        best = findings.leaders(_BEST_WITH_IMAGES)
         runners_up = [ComparedDesign("Runner-up", trial) for trial in best if len(findings.front) == 1]
         designs: dict[int, ComparedDesign] = {}
         for design in (*compared, *runners_up):
@@ -264,11 +258,3 @@ def _templates() -> Environment:
     templates.filters.update(counted=counted, percent=percent, figure=figure, listed=listed, time_span=time_span)
     templates.globals.update(most_bars=MOST_BARS, most_checks=MOST_CHECKS)
     return templates
-
-
-def _by_reason(trials: list[Trial]) -> dict[str, list[Trial]]:
-    """The trials grouped by the reason in their notes, the commonest first."""
-    groups = defaultdict(list)
-    for trial in trials:
-        groups[reason_of(trial.note)].append(trial)
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))

@@ -63,7 +63,7 @@ class Column:
 
 @dataclass(frozen=True)
 class Table:
-    """The columns, each row's kind (`best`, or as in `Findings.kinds`), and how many rows were `left_out`."""
+    """The columns, each row's kind (`best`, or as in `Findings.marks`), and how many rows were `left_out`."""
 
     columns: list[Column]
     kinds: list[str]
@@ -94,7 +94,7 @@ def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -
     rows = [problem.values(trial) | dict.fromkeys(problem.inactive(trial.parameters), "") for trial in kept]
     columns = [
         Column("trial", [Cell(str(trial.id), trial.id) for trial in kept]),
-        Column("status", [Cell(findings.kinds[trial.id]) for trial in kept]),
+        Column("status", [Cell(findings.marks[trial.id]) for trial in kept]),
     ]
     named = [each.name for each in (*problem.objectives, *problem.parameters)]
     choices = {each.name: each for each in problem.parameters if isinstance(each, Choice)}
@@ -111,7 +111,7 @@ def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -
         Column("solver's line", [Cell(folders.solver_line(trial)) for trial in kept], prose=True),
     ]
     columns += [column for column in words if any(cell.text for cell in column.cells)]
-    kinds = ["best" if trial.id in leading else findings.kinds[trial.id] for trial in kept]
+    kinds = ["best" if trial.id in leading else findings.marks[trial.id] for trial in kept]
     return Table(columns, kinds, len(trials) - len(kept))
 
 
@@ -132,7 +132,7 @@ def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:
     if trial.doubt and trial.status is Status.DONE:
         twin = trial.doubt.repeated_by
         yield f"run in full as trial {twin}" if twin else f"{trial.doubt.grade}: {trial.doubt.reason}"
-    if trial.status is not Status.DONE or findings.kinds[trial.id] in ("done", "superseded"):
+    if trial.status is not Status.DONE or findings.marks[trial.id] in ("done", "superseded"):
         return
     values = problem.values(trial)
     if missing := [name for name in problem.needed if not is_number(values.get(name))]:

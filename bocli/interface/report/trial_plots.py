@@ -68,7 +68,7 @@ def convergence(findings: Findings, objective: Objective, size: Size) -> Axes:
     """Each trial's value and the best so far. The scale is that of the feasible trials, if there are any."""
     timeline, curve, trials = Timeline(findings), findings.progress(objective), findings.ended
     axes, x = timeline.axes(size, ""), timeline.place([trial.id for trial in trials])
-    kinds = np.array([findings.kinds[trial.id] for trial in trials])
+    kinds = np.array([findings.marks[trial.id] for trial in trials])
     values = np.where(kinds == "failed", np.nan, observed(findings, trials, objective.name))
     framed = values[(kinds == "done") | ((kinds == "coarse") & _meet_constraints(findings, trials))]
     is_start = np.array([trial is findings.start for trial in trials])
@@ -123,7 +123,7 @@ def learning(findings: Findings, objective: Objective, size: Size) -> Axes:
 def front(findings: Findings, across: Objective, up: Objective, size: Size) -> Axes:
     """Two objectives, framed on the front. The axes are linear, since a log scale would straighten its knee."""
     axes, rows = new_axes(size), {trial.id: row for row, trial in enumerate(findings.ended)}
-    kinds = np.array([findings.kinds[number] for number in rows], dtype=object)
+    kinds = np.array([findings.marks[number] for number in rows], dtype=object)
     leading = np.array([rows[trial.id] for trial in findings.front])
     x, y = (observed(findings, findings.ended, each.name, estimated=True) for each in (across, up))
     inside = kinds != "failed"

@@ -36,7 +36,7 @@ def shown(monkeypatch):
         with study.editing() as history:
             history.put(done)
             history.put(Trial(2, Status.RUNNING, POINT))
-        view = LiveView(study, dict)
+        view = LiveView(study)
         with view.showing():
             view.ended(done, None, {})
             view.in_flight({(2, ""): State(Phase.RUNNING)}, ending)

@@ -48,7 +48,7 @@ def test_the_line_makes_way_for_output_and_is_gone_at_the_end(monkeypatch):
 @pytest.mark.parametrize("words", ["ask", "models", "predict x=0 y=0", "report", "tolerance --sd x=1%"])
 def test_each_long_command_shows_progress_on_a_terminal(words, tmp_path):
     command, *rest = words.split()
-    script = "import bocli.display.waiting as w, bocli.cli; w.QUIET_SECONDS = 0; bocli.cli.main()"
+    script = "from bocli.interface.cli import main, terminal; terminal.QUIET_SECONDS = 0; main()"
     ours, theirs = pty.openpty()
     call = [sys.executable, "-c", script, command, SAMPLES["two"].save(Path(tmp_path)), *rest]
     with subprocess.Popen(call, stdout=subprocess.PIPE, stderr=theirs) as process:
