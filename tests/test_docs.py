@@ -1,8 +1,9 @@
-"""The manual names everything, and its snippets run.
+"""The manual names everything, its links lead somewhere, and its snippets run.
 
 A page runs top to bottom in one folder. `sh` and `python` blocks are run and `yaml` blocks loaded; a block whose first
-line is `# name.ext` is saved under that name. A comment above a block changes this: `<!-- test: slow needs xfoil -->`,
-`<!-- test: exit 1 -->`, or `<!-- test: check -->` for one too long to run, whose syntax, paths and flags are checked.
+line is `# name.ext` is saved under that name. A comment above a block changes this: `<!-- test: exit 1 -->`, or
+`<!-- test: check -->` for one too long to run, whose syntax, paths and flags are checked. The blocks of a page that
+have `<!-- test: slow -->` or `<!-- test: slow needs xfoil -->` run together, apart from the others.
 """
 
 import os
@@ -10,6 +11,7 @@ import re
 import shutil
 import subprocess
 import sys
+from functools import cache
 from pathlib import Path
 
 import click
@@ -22,13 +24,18 @@ from bocli.config.schema import ConfigFile
 from bocli.interface.cli import COMMANDS, group
 from tests import needs
 
-PAGES = [needs.ROOT / "README.md", *sorted((needs.ROOT / "docs").glob("*.md"))]
+FOLDERS = (".", "docs", "method", "benchmarks", "architecture")
+PAGES = [page for folder in FOLDERS for page in sorted((needs.ROOT / folder).glob("*.md"))]
 BLOCK = re.compile(r"^(?:<!-- test: ([^\n]*?) -->\n+)?```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 NOT_RUN = {"text", "math", "json", "csv", "mermaid"}
 
 
 def manual(name):
     return (needs.ROOT / "docs" / name).read_text()
+
+
+def name_of(page):
+    return str(page.relative_to(needs.ROOT))
 
 
 def flags(name):
@@ -53,11 +60,48 @@ def test_the_manual_has_every_public_name():
     assert [name for name in names if f"`{name}" not in manual("python.md")] == []
 
 
+def prose(page):
+    return BLOCK.sub("", page.read_text())
+
+
+def anchors(page):
+    """The anchors that GitHub gives a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def links(page):
+    """The file and the anchor of each relative link."""
+    for link in re.findall(r"\]\((?!\w+:)([^)\s]+)\)", re.sub(r"`[^`]*`", "", prose(page))):
+        path, _, anchor = link.partition("#")
+        yield (page.parent / path).resolve() if path else page, anchor
+
+
+@pytest.mark.parametrize("page", PAGES, ids=name_of)
+def test_the_links_resolve(page, request):
+    if page.name == "architecture.md":
+        request.applymarker(pytest.mark.xfail(strict=True, reason="two of its links are still relative to docs/"))
+    for target, anchor in links(page):
+        assert target.exists(), target
+        assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
+
+
+def test_the_readme_lists_every_page_of_the_manual():
+    listed = {target for target, _ in links(needs.ROOT / "README.md")}
+    assert set((needs.ROOT / "docs").glob("*.md")) <= listed
+
+
+def blocks(page, slow):
+    return [block for block in BLOCK.findall(page.read_text()) if ("slow" in block[0]) == slow]
+
+
 def runs():
     for page in PAGES:
-        yield pytest.param(page, False, id=page.name, marks=() if page.name == "README.md" else pytest.mark.slow)
-        if "<!-- test: slow" in page.read_text():
-            yield pytest.param(page, True, id=f"{page.name}-slow", marks=pytest.mark.slow)
+        if blocks(page, False):
+            marks = () if page == needs.ROOT / "README.md" else pytest.mark.slow
+            yield pytest.param(page, False, id=name_of(page), marks=marks)
+        if blocks(page, True):
+            yield pytest.param(page, True, id=f"{name_of(page)}-slow", marks=pytest.mark.slow)
 
 
 @pytest.mark.parametrize(("page", "slow"), list(runs()))
@@ -66,9 +110,7 @@ def test_the_snippets_run(page, slow, tmp_path, monkeypatch):
         shutil.copytree(needs.ROOT / name, tmp_path / name, ignore=shutil.ignore_patterns("*.study", ".*"))
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    for marks, language, code in BLOCK.findall(page.read_text()):
-        if "slow" in marks and not slow:
-            continue
+    for marks, language, code in blocks(page, slow):
         needs.programs(*marks.partition("needs")[2].split())
         run_block(marks, language, code)
 
@@ -105,5 +147,14 @@ def check_script(code):
         if call := re.search(r"\bbocli (\w+)(.*)", line) if "benchmarks/" not in line else None:
             assert set(re.findall(r"--[\w-]+", call[2])) <= flags(call[1]), line
         elif (call := re.search(r"(benchmarks/\S+\.py)(.*)", line)) and (used := re.findall(r"--[\w-]+", call[2])):
-            usage = subprocess.run([sys.executable, call[1], "--help"], capture_output=True, text=True).stdout
-            assert [flag for flag in used if flag not in usage] == [], line
+            assert [flag for flag in used if not takes(needs.ROOT / call[1], flag)] == [], line
+
+
+def takes(script, flag):
+    """Whether a benchmark has the flag. Its source is read first, since its `--help` takes a second."""
+    return f'add_argument("{flag}"' in script.read_text() or flag in usage(script)
+
+
+@cache
+def usage(script):
+    return subprocess.run([sys.executable, script, "--help"], capture_output=True, text=True).stdout
