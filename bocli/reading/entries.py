@@ -1,11 +1,18 @@
-"""The entries of an output: each as the solver printed it with its unit, their reduction to one number, and faults."""
+"""What all readers share: the query, the entries that they find for it, their units, their reduction, and faults.
 
+An entry is one value as the solver printed it. It stays text until a reduction uses it, so that damage to an entry that
+is not used does no harm.
+"""
+
+import json
 import math
 import operator
 import re
+from abc import ABC, abstractmethod
 from array import array
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum
 from functools import lru_cache
@@ -15,6 +22,7 @@ from typing import Literal, NamedTuple
 
 from bocli.expressions.expression import Expression
 from bocli.reading.numbers import looks_cut, solver_number
+from bocli.reading.text import Block
 
 Reduction = Literal["last", "first", "mean", "median", "min", "max", "absmax", "sum", "std", "range"]
 
@@ -98,6 +106,11 @@ class Query:
     def is_narrowed(self) -> bool:
         """Whether the user has said where in all of a run's text to look, so that a number there needs no label."""
         return self.after is not None
+
+    @property
+    def is_tabular(self) -> bool:
+        """Whether it is read from a table."""
+        return self.column is not None or self.row is not None
 
     @property
     def is_series(self) -> bool:
@@ -219,6 +232,43 @@ class RawValue(NamedTuple):
             detail = f"line {self.line} has {self.text[:40]!r}, which marks no data, as for a probe outside the mesh"
             raise ReadError(FaultKind.NOT_FINITE, detail, self.path)
         return number
+
+
+class Reader(ABC):
+    """Finds one query's entries in a text. There is a subclass for each kind of query.
+
+    A reader may remember what it has seen, so each text needs a new one.
+    """
+
+    label: Hashable = None
+    """Under which of several labels the entries are being found. If it changes, the earlier ones were another's."""
+
+    def __init__(self, query: Query) -> None:
+        self._query = query
+
+    @abstractmethod
+    def values_in(self, block: Block) -> Iterator[RawValue]:
+        """The entries in what the run wrote of the block. Raises ReadError if there are none, or they are in doubt."""
+
+    def values_to_reduce(self, block: Block) -> Iterable[RawValue]:
+        """The entries of a finished file, or at least the last ones, if the reduction uses no others."""
+        return self.values_in(block)
+
+    def _from_tail(self, block: Block, find: Callable[[Block], Iterable[RawValue]]) -> list[RawValue]:
+        """The entries that the reduction uses, if `find` gets them all from the end of a long file, or else none."""
+        if (self._query.last is None and self._query.reduce != "last") or (tail := block.tail()) == block:
+            return []
+        needed = self._query.last or 1
+        with suppress(ReadError):
+            # The tail may begin in the middle of a line, so its first match is not used.
+            if len(values := deque(find(tail), maxlen=needed + 1)) > needed:
+                return list(values)[1:]
+        return []
+
+
+def json_value(line: int, value: object) -> RawValue:
+    """A value from a JSON document, as text."""
+    return RawValue(line, value if isinstance(value, str) else json.dumps(value))
 
 
 def is_no_data_marker(number: float) -> bool:

@@ -13,16 +13,17 @@ from typing import Any, NamedTuple
 from bocli.reading.entries import (
     Query,
     RawValue,
+    Reader,
     ReadError,
     ambiguous,
     checked_for_a_cut,
     is_unit,
+    json_value,
     missing,
     quoted,
     unit_after,
 )
 from bocli.reading.numbers import VALUE, is_localized, is_value, solver_number
-from bocli.reading.patterns import json_value
 from bocli.reading.text import MAX_LINE, Block
 
 LONE_NAME = "value"
@@ -222,33 +223,23 @@ class Labels:
         return ambiguous(f"it could be {' or '.join(label.shown(self._name) for label in labels)}; give a `regex`")
 
 
-def lone_number(block: Block) -> RawValue | None:
-    """The last line that is not blank, if it is one number."""
-    lines = block.last_lines()
-    if not lines or not (is_value(last := lines[-1][1].strip()) or is_localized(last)):
-        return None
-    numbers = (_whole_line(number, line) for number, line in lines if is_value(text := line.strip()) or text == last)
-    return deque(checked_for_a_cut(numbers), maxlen=1)[0]
-
-
-class NameQuery:
+class NameReader(Reader):
     """Takes one output's values by its name: each `name = 1.2`, `name: 1.2` or field of a JSON line.
 
-    It remembers the labels that it has seen, so a text may be given in pieces. `label` is the one that is being read.
+    It remembers the labels that it has seen, so a text may be given in pieces.
     """
 
-    def __init__(self, output: Query) -> None:
-        self.label: Label | None = None
-        self._name = output.name
-        self._allows_bare = output.is_narrowed or output.name == LONE_NAME
-        self._labels = Labels(output.name, uses_series=output.reduce != "last")
+    def __init__(self, query: Query) -> None:
+        super().__init__(query)
+        self._name = query.name
+        self._allows_bare = query.is_narrowed or query.name == LONE_NAME
+        self._labels = Labels(query.name, uses_series=query.reduce != "last")
         self._spelling = ""
 
     def values_in(self, block: Block) -> Iterator[RawValue]:
-        """The output's series in the block. Raises ReadError if it has none, or if its label is ambiguous."""
-        spellings = []
+        block, spellings = block.new(), []
         for spelling in [self._spelling] if self._spelling else _spellings(block, self._name):
-            yield from self.own_values_in(block, spelling)
+            yield from self._own_values_in(block, spelling)
             if self._spelling:
                 return
             spellings.append(spelling)
@@ -259,7 +250,15 @@ class NameQuery:
         entries = merge(*(_assigned_values(block, each) for each in spellings), key=lambda entry: entry[1].line)
         yield from checked_for_a_cut(value for label, value in entries if label.without_fillers() == self.label)
 
-    def own_values_in(self, block: Block, spelling: str) -> Iterator[RawValue]:
+    def values_to_reduce(self, block: Block) -> Iterable[RawValue]:
+        block, query = block.new(), self._query
+        _check_other_spellings(block, self._name)
+        if self._name == LONE_NAME and query.reduce == "last" and query.last is None and (lone := _lone_number(block)):
+            return [lone]
+        latest = self._from_tail(block, lambda tail: NameReader(query)._own_values_in(tail, self._name))
+        return latest or self.values_in(block)
+
+    def _own_values_in(self, block: Block, spelling: str) -> Iterator[RawValue]:
         """The values whose label is the name in this spelling, with no word that changes it. There may be none."""
         for value in checked_for_a_cut(self._labels.own_values(_assigned_values(block, spelling))):
             self._spelling, self.label = spelling, BARE
@@ -277,7 +276,16 @@ class NameQuery:
         raise missing(f"nothing like '{name} = 1.2' or '{name}: 1.2'")
 
 
-def check_other_spellings(block: Block, name: str) -> None:
+def _lone_number(block: Block) -> RawValue | None:
+    """The last line that is not blank, if it is one number."""
+    lines = block.last_lines()
+    if not lines or not (is_value(last := lines[-1][1].strip()) or is_localized(last)):
+        return None
+    numbers = (_whole_line(number, line) for number, line in lines if is_value(text := line.strip()) or text == last)
+    return deque(checked_for_a_cut(numbers), maxlen=1)[0]
+
+
+def _check_other_spellings(block: Block, name: str) -> None:
     """Raises ReadError if the text closes with what may be the result in another letter case, such as `Final Drag`.
 
     A spelling that came before the name's last value is another quantity's, as `CL` is beside `Cl`.

@@ -10,10 +10,9 @@ from typing import BinaryIO
 
 from bocli.reading.entries import FaultKind, Query, RawValue, ReadError, reduce_numbers, units_differ
 from bocli.reading.numbers import solver_number
-from bocli.reading.patterns import by_regex
-from bocli.reading.printed import NameQuery
+from bocli.reading.readers import reader_for
 from bocli.reading.table_finder import TableReader
-from bocli.reading.tabular import TableQuery, is_tabular
+from bocli.reading.tabular import ColumnReader
 from bocli.reading.text import MAX_LINE, TextBlock, is_half_a_line, without_terminal_codes
 from bocli.values import Value
 
@@ -104,56 +103,66 @@ class Series:
     the series starts afresh.
     """
 
-    def __init__(self, output: Query, known: Mapping[str, Value]) -> None:
-        self._output, self._known = output, known
+    def __init__(self, query: Query, known: Mapping[str, Value]) -> None:
+        self._query, self._known = query, known
         self._restart()
-        self._is_inside = output.after is None
 
     def _restart(self) -> None:
         self._forget_values()
-        self._is_whole, self._follows_older = True, False
-        self._table, self._query = TableReader(), TableQuery(self._output, self._known)
-        self._names = NameQuery(self._output)
+        self._is_whole, self._follows_older, self._is_inside = True, False, self._query.after is None
+        self._reader, self._table = reader_for(self._query, self._known), TableReader()
 
     def _forget_values(self) -> None:
         self.values: list[float] = []
-        self._entries: deque[float] = deque(maxlen=self._output.last or (1 if self._output.reduce == "last" else None))
+        self._entries: deque[float] = deque(maxlen=self._query.last or (1 if self._query.reduce == "last" else None))
         self._unit: str | None = None
 
     def feed(self, chunk: Chunk) -> None:
-        output, text = self._output, chunk.text
+        """Add the values in the file's next lines."""
         if chunk.restarts:
             self._restart()
-            self._is_inside = output.after is None
         if chunk.follows_gap and not chunk.is_stale:
             self._forget_values()
             self._is_whole = self._entries.maxlen is not None
-        if output.after and (last := deque(output.after.finditer(text), maxlen=1)):
-            self._restart()
-            text, self._is_inside = text[last[0].end() :], True
-        if not self._is_inside:
+        if (text := self._cut_out(chunk)) is None:
             return
-        if output.until and (output.after or not chunk.is_stale) and (end := output.until.search(text)):
-            text, self._is_inside = text[: end.start()] + "\n", False
-        if is_tabular(output):
-            self._read_rows(text, chunk.is_stale)
+        if isinstance(self._reader, ColumnReader):
+            self._read_rows(self._reader, text, chunk.is_stale)
         elif not chunk.is_stale:
             self._read_printed(text)
 
-    def _read_rows(self, text: str, is_stale: bool) -> None:
+    def _cut_out(self, chunk: Chunk) -> str | None:
+        """The part of the chunk between `after` and `until`, or None if all of it is outside.
+
+        `readers.cut_out` cannot serve here. It looks back from the end of a finished file for the last `after`, whereas
+        a growing file is read once: each match may be the last, so it starts the series afresh. Also, the patterns see
+        one chunk at a time, and `until` sees only what follows `after`, where its `^` matches even within a line.
+        """
+        query, text = self._query, chunk.text
+        if query.after and (last := deque(query.after.finditer(text), maxlen=1)):
+            self._restart()
+            text, self._is_inside = text[last[0].end() :], True
+        if not self._is_inside:
+            return None
+        if query.until and (query.after or not chunk.is_stale) and (end := query.until.search(text)):
+            text, self._is_inside = text[: end.start()] + "\n", False
+        return text
+
+    def _read_rows(self, reader: ColumnReader, text: str, is_stale: bool) -> None:
+        """A table is read a row at a time, since its header may be in an earlier chunk, or from before the run."""
         if self._follows_older and not is_stale:
             self._table.begin_another_run()
         self._follows_older = is_stale
         for number, line in enumerate(text.splitlines(keepends=True), 1):
             if (row := self._table.read(number, line)) and not is_stale:
-                for entry in _or_damage(self._query.values_of(row)):
+                for entry in _or_damage(reader.values_of(row)):
                     self._add(entry)
 
     def _read_printed(self, text: str) -> None:
-        block, regex, label = TextBlock.of(text), self._output.regex, self._names.label
-        for entry in _or_damage(by_regex(block, regex) if regex else self._names.values_in(block)):
-            if self._names.label != label:  # `drag` has turned up, after only `viscous drag` so far
-                label = self._names.label
+        label = self._reader.label
+        for entry in _or_damage(self._reader.values_in(TextBlock.of(text))):
+            if self._reader.label != label:  # `drag` has turned up, after only `viscous drag` so far
+                label = self._reader.label
                 self._forget_values()
             self._add(entry)
 
@@ -163,8 +172,8 @@ class Series:
         is_rescaled = entry.unit != self._unit and units_differ(entry.unit, self._unit or "")
         number = None if entry.damage or is_rescaled else solver_number(entry.text)
         self._entries.append(math.nan if number is None else number)
-        if self._is_whole and len(self._entries) >= (self._output.last or 1):
-            self.values.append(reduce_numbers(self._entries, self._output.reduce))
+        if self._is_whole and len(self._entries) >= (self._query.last or 1):
+            self.values.append(reduce_numbers(self._entries, self._query.reduce))
 
 
 def _or_damage(entries: Iterator[RawValue]) -> Iterator[RawValue]:

@@ -11,6 +11,7 @@ from bocli.reading.entries import (
     FaultKind,
     Query,
     RawValue,
+    Reader,
     ReadError,
     ambiguous,
     is_no_data_marker,
@@ -40,24 +41,20 @@ class NoRowChosen(ReadError):
     """Raised for a table that has the columns, but no row that meets `where`."""
 
 
-def is_tabular(output: Query) -> bool:
-    """Whether the output is read from a table."""
-    return output.column is not None or output.row is not None
-
-
-class TableQuery:
+class ColumnReader(Reader):
     """Takes one output's values from table rows, by its `column` or `row`, and its `where`.
 
     A name in an expression that is no column may be one of the trial's `values`. `takes_all` says that the values are
     wanted one by one, as a gradient's are, and so are expected to be of different quantities.
     """
 
-    def __init__(self, output: Query, values: Mapping[str, Value], takes_all: bool = False) -> None:
-        self._output, self._values, self._takes_all = output, values, takes_all
-        self._uses_series = takes_all or output.reduce != "last"
-        expressions = [each for each in (output.row, output.where) if each is not None]
+    def __init__(self, query: Query, values: Mapping[str, Value], takes_all: bool = False) -> None:
+        super().__init__(query)
+        self._values, self._takes_all = values, takes_all
+        self._uses_series = takes_all or query.reduce != "last"
+        expressions = [each for each in (query.row, query.where) if each is not None]
         self._optional = [name for each in expressions for name in each.mentions]
-        self._required: list[ColumnKey] = [] if output.column is None else [output.column]
+        self._required: list[ColumnKey] = [] if query.column is None else [query.column]
         for each in expressions:
             columns = [name for name in each.names if name not in values]
             self._required += columns if columns or self._required else each.names[:1]
@@ -72,7 +69,6 @@ class TableQuery:
         self._has_skipped = False
 
     def values_in(self, block: Block) -> Iterator[RawValue]:
-        """The output's series in what the run wrote of the block. Raises ReadError if it has none."""
         if block.start < block.older_end and self._has_own_header(block.new()):
             block = block.new()
         value, is_periodic = None, None
@@ -83,9 +79,9 @@ class TableQuery:
                     continue
             yield value
         if value is None and self._has_skipped:  # there are no rows but summaries
-            query = self._fresh()
-            query._skips_summaries = False
-            yield from query.values_in(block)
+            again = self._fresh()
+            again._skips_summaries = False
+            yield from again.values_in(block)
         elif value is None:
             raise self._why_empty()
 
@@ -113,8 +109,8 @@ class TableQuery:
         else:
             yield value
 
-    def _fresh(self) -> "TableQuery":
-        return TableQuery(self._output, self._values, self._takes_all)
+    def _fresh(self) -> "ColumnReader":
+        return ColumnReader(self._query, self._values, self._takes_all)
 
     def _entries(self, block: Block) -> Iterator[tuple[SolverRow, RawValue]]:
         for row in _rows(block):
@@ -177,7 +173,7 @@ class TableQuery:
             if is_untitled or (not self._previous and self._may_hide_the_columns(table)):
                 self._hidden = row
             return
-        titles = _titles(table, self._indexes[self._required[0]]) if self._output.column is not None else []
+        titles = _titles(table, self._indexes[self._required[0]]) if self._query.column is not None else []
         self._unit = next((part for title in titles for part in bracketed(title) if is_unit(part)), "")
         named = {key: columns_named(key, table.names) for key in self._indexes if isinstance(key, str)}
         self._repeated = {name: columns for name, columns in named.items() if len(columns) > 1}
@@ -190,30 +186,30 @@ class TableQuery:
 
     def _value(self, row: SolverRow, indexes: Mapping[ColumnKey, int]) -> RawValue | None:
         """The row's value, or None if `where` leaves it out."""
-        output = self._output
+        query = self._query
         for name, columns in self._repeated.items():  # an x axis may be repeated, with the same values
             if len({row.cells[column] for column in columns} - {None}) > 1:
                 raise _several(name, columns)
         cells = {key: cell for key, index in indexes.items() if (cell := row.cells[index]) is not None}
         try:
-            if output.where is not None:
-                needed = [name for name in output.where.mentions if name in indexes]
-                if all(name in cells for name in needed) and not output.where.number(self._scope(cells)):
+            if query.where is not None:
+                needed = [name for name in query.where.mentions if name in indexes]
+                if all(name in cells for name in needed) and not query.where.number(self._scope(cells)):
                     return None
             if len(cells) < len(indexes):
                 return _damaged(row, _DAMAGED)
-            if output.row is None:
+            if query.row is None:
                 key = self._required[0]
                 return RawValue(row.line, cells[key], unit=self._unit or _unit_beside(row, indexes[key]))
             if row.table.is_sparse and not all(cells.values()):
                 return None
-            return RawValue(row.line, repr(output.row.number(self._scope(cells))))
+            return RawValue(row.line, repr(query.row.number(self._scope(cells))))
         except EvaluationError as error:
             return RawValue(row.line, "", f"has {', '.join(cells.values())}, where {error}")
 
     def _is_summary(self, row: SolverRow) -> bool:
         """Whether the row is labelled as a total or mean of the others, and `where` does not ask for it by name."""
-        label, where = _label(row), self._output.where
+        label, where = _label(row), self._query.where
         is_sure = bool(label) and is_summary(label) and not _MAY_BE_A_TOTAL.match(label)
         return is_sure and (where is None or label not in where.text)
 
@@ -292,8 +288,8 @@ class TableQuery:
         table = self._table
         if table is None:
             return missing("it has no rows of numbers")
-        if self._previous and self._output.where:
-            return NoRowChosen(FaultKind.MISSING, f"no row has {self._output.where.text}")
+        if self._previous and self._query.where:
+            return NoRowChosen(FaultKind.MISSING, f"no row has {self._query.where.text}")
         if self._previous:
             return missing("the column is blank in every row")
         return missing(_no_column(next(key for key in self._required if _index(key, table) is None), table))

@@ -3,8 +3,7 @@
 import pytest
 
 from bocli.config.load import load_config
-from bocli.execution.trial.outputs import read_outputs
-from bocli.execution.trial.result_files import WorkingDirectory
+from bocli.execution.trial.result_files import WorkingDirectory, read_outputs
 from bocli.execution.witness import WHOLE
 
 

@@ -5,8 +5,7 @@ from functools import cache
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bocli.execution.trial.outputs import read_outputs
-from bocli.execution.trial.result_files import WorkingDirectory
+from bocli.execution.trial.result_files import WorkingDirectory, read_outputs
 from tests.reading.reading import stage_of
 
 EXAMPLES = settings(max_examples=300, derandomize=True, deadline=None)

@@ -2,8 +2,7 @@
 
 import pytest
 
-from bocli.execution.trial.outputs import matched_failure, read_series
-from bocli.execution.trial.result_files import WorkingDirectory
+from bocli.execution.trial.result_files import WorkingDirectory, matched_failure, read_series
 from bocli.reading.entries import FaultKind
 from tests.reading.reading import check, read_all, stage_of
 

@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bocli.errors import InputError
-from bocli.execution.trial.outputs import absent_files, matched_failure
-from bocli.execution.trial.result_files import WorkingDirectory
+from bocli.execution.trial.result_files import WorkingDirectory, absent_files, matched_failure
 from bocli.reading.text import Block
 from tests.needs import outside_data
 from tests.reading import printed

@@ -18,8 +18,7 @@ from bocli.config.sharing import Sharing, is_shared_by_cases, sharing_of
 from bocli.execution.job import EndReason, EndRequest, ExitRecord, Job
 from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.folders import error_line, is_emptied, paths_in
-from bocli.execution.trial.outputs import Outputs, matched_failure, read_outputs, read_series
-from bocli.execution.trial.result_files import WorkingDirectory
+from bocli.execution.trial.result_files import Outputs, WorkingDirectory, matched_failure, read_outputs, read_series
 from bocli.execution.trial.watch import Monitor
 from bocli.execution.witness import WHOLE
 from bocli.expressions.evaluation import EvaluationError

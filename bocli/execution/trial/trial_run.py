@@ -19,9 +19,9 @@ from bocli.execution.job import ExitRecord, Job, Phase, QueueFull, State
 from bocli.execution.trial import folders
 from bocli.execution.trial.attempt import Attempt, Run, Setback
 from bocli.execution.trial.claims import FileInUseError, claiming
-from bocli.execution.trial.outputs import absent_files
 from bocli.execution.trial.prepare import Preparer, run_values
 from bocli.execution.trial.read_run import Reading, read_run
+from bocli.execution.trial.result_files import absent_files
 from bocli.execution.trial.rewind import earliest_to_repeat, ran_alike, standing_runs, undo
 from bocli.execution.trial.transient import excuse
 from bocli.execution.trial.warm_start import NoWarmStart, WarmSource, source_in
