@@ -266,7 +266,7 @@ class NameReader(Reader):
 
     def _bare_numbers(self, block: Block) -> Iterator[RawValue]:
         """The numbers of a text that has nothing else, one a line."""
-        last_lines, name = block.last_lines(), self._name
+        last_lines, name = block.closing_lines(), self._name
         if not last_lines:
             raise missing("it is empty")
         if self._allows_bare and all(is_value(line.strip()) for _, line in block.lines() if line.strip()):
@@ -278,7 +278,7 @@ class NameReader(Reader):
 
 def _lone_number(block: Block) -> RawValue | None:
     """The last line that is not blank, if it is one number."""
-    lines = block.last_lines()
+    lines = block.closing_lines()
     if not lines or not (is_value(last := lines[-1][1].strip()) or is_localized(last)):
         return None
     numbers = (_whole_line(number, line) for number, line in lines if is_value(text := line.strip()) or text == last)
@@ -334,7 +334,7 @@ def _assignment(name: str, flags: int = 0) -> re.Pattern[str]:
 def _assigned_values(block: Block, name: str) -> Iterator[tuple[Label, RawValue]]:
     # `value` is a common word. After another word, as in "Initial value: 3", it counts only on the last line.
     is_common_word = name.lower() == LONE_NAME
-    last_line = max((number for number, _ in block.last_lines()), default=0) if is_common_word else 0
+    last_line = max((number for number, _ in block.closing_lines()), default=0) if is_common_word else 0
     current_line, fields = 0, None
     for match, _, line in block.find(_assignment(name)):
         if line != current_line:

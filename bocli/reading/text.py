@@ -1,4 +1,4 @@
-"""Files as text: their encodings, and stretches of them that are searched in constant memory."""
+"""Files as text: their encodings, their last lines, and blocks of them that are searched in constant memory."""
 
 import codecs
 import io
@@ -16,13 +16,14 @@ if TYPE_CHECKING:
 
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _SAMPLE_BYTES = 4096
+_WIDEST_CHARACTER_BYTES = 4
 
 WHOLE_BYTES = 8_000_000
 """The size up to which a file is searched in one piece."""
 REACH = 250_000
 """How many characters a match is sure to be able to span, in a file that is too large to search whole."""
 MAX_LINE = 100_000
-LAST_LINES = 20
+_CLOSING_LINES = 20
 
 _LONGEST_CODE = 200
 # What is printed after the cursor went back to the start of the line is no part of the words before it.
@@ -53,8 +54,20 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig" if stream_encoding(path) == "utf-8" else "utf-16", errors="replace")
 
 
+def last_lines(path: Path, reach: int = REACH) -> list[str]:
+    """The lines in a file's last `reach` characters, without terminal codes. The first may lack its beginning.
+
+    Only the end of the file is read, so this is instant for any size. `Block.tail` reads it all, to number the lines.
+    """
+    with path.open("rb") as file:
+        start = max(file.seek(0, io.SEEK_END) - _WIDEST_CHARACTER_BYTES * reach, 0)
+        file.seek(start - start % 2)  # even, for UTF-16
+        text = line_decoder(path).decode(file.read(), final=True).removeprefix("\ufeff")
+    return list(io.StringIO(without_terminal_codes(text)[-reach:]))
+
+
 def _decoded(data: bytes) -> "UnicodeDammit":
-    from bs4 import UnicodeDammit  # slow to import, and most commands never need it
+    from bs4 import UnicodeDammit  # takes 60 ms, which every command that reads a config pays, but not `--help`
 
     return UnicodeDammit(data, user_encodings=_ENCODINGS)
 
@@ -103,10 +116,7 @@ class Block:
 
     def tail(self) -> Self:
         """The part of the block that lies in the file's last REACH characters."""
-        status = self.path.stat()
-        if status.st_size <= REACH:
-            return self
-        return replace(self, start=max(self.start, _length(self.path, status.st_size, status.st_mtime_ns) - REACH))
+        return self if self._size() <= REACH else replace(self, start=max(self.start, self._length() - REACH))
 
     def ends_at(self, match: re.Match[str], group: int | str) -> bool:
         """Whether the file ends right after this group of a match from `find`."""
@@ -150,26 +160,29 @@ class Block:
         if unfinished:
             yield number, unfinished if self.end == sys.maxsize else unfinished + "\n"
 
-    def last_lines(self) -> list[tuple[int, str]]:
+    def closing_lines(self) -> list[tuple[int, str]]:
         """The last few lines that are not blank, with their numbers."""
         tail = self.tail()
-        if tail != self and (lines := tail._last_lines()[1:]):  # the tail may begin in the middle of a line
+        if tail != self and (lines := tail._last_filled()[1:]):  # the tail may begin in the middle of a line
             return lines
-        return self._last_lines()
+        return self._last_filled()
 
     def whole_lines(self) -> Self:
         """The block without a last line that has no line end."""
         last = deque(self.tail().lines(), maxlen=1)
         if not last or last[0][1].endswith("\n"):
             return self
+        return replace(self, end=self._length() - len(last[0][1]))
+
+    def _length(self) -> int:
         status = self.path.stat()
-        return replace(self, end=_length(self.path, status.st_size, status.st_mtime_ns) - len(last[0][1]))
+        return _text_length(self.path, status.st_size, status.st_mtime_ns)
 
     def _size(self) -> int:
         return self.path.stat().st_size
 
-    def _last_lines(self) -> list[tuple[int, str]]:
-        return list(deque((entry for entry in self.lines() if entry[1].strip()), maxlen=LAST_LINES))
+    def _last_filled(self) -> list[tuple[int, str]]:
+        return list(deque((entry for entry in self.lines() if entry[1].strip()), maxlen=_CLOSING_LINES))
 
     def _pieces(self, size: int) -> Iterator[tuple[int, str]]:
         """The block's text, a piece at a time, each with the number of the line that it begins in."""
@@ -254,6 +267,6 @@ def _end_of_line(path: Path, number: int) -> int:
 
 
 @lru_cache(maxsize=16)
-def _length(path: Path, _size: int, _modified: int) -> int:
+def _text_length(path: Path, _size: int, _modified: int) -> int:
     """The number of characters in the file's text. The size and time only tell the cache when the file has changed."""
     return sum(map(len, _text_of(path, REACH)))

@@ -14,13 +14,13 @@ from itertools import count
 from pathlib import Path
 
 from bocli.errors import BocliError
-from bocli.reading.text import Block, open_text, without_terminal_codes
+from bocli.reading.text import last_lines
 from bocli.simulator.scripts import CONTROL, PARAMETERS_FILE, is_log
 
 _EMPTIED = Path(CONTROL, "emptied")
 
-LAST_LINES = 60
-_TAIL_BYTES = 4096
+_SEARCHED_LINES = 60
+_LONGEST_LAST_LINE = 4096
 NO_ROOM = re.compile("No space left on device|Disk quota exceeded")
 # What follows an error, such as "run aborted", says less than the error itself.
 _ERROR = re.compile(rf"error\s*[:!]|^\W*error\b|fatal|{NO_ROOM.pattern}", re.IGNORECASE)
@@ -118,7 +118,7 @@ def error_line(folder: Path, logs: tuple[str, str], stale: Collection[Path], or_
     `logs` are the names of the run's stdout and stderr.
     """
     for path in _logs(folder, logs, stale):
-        lines = _last_lines(path)
+        lines = _telling_lines(path)
         if " " in str(folder) and any("fileName::stripInvalid" in line for line in lines):
             return _SPACE_HINT
         for pattern in (_ERROR, _TROUBLE):
@@ -139,9 +139,7 @@ def last_log_line(folder: Path, since: datetime) -> str:
         written = [
             (status.st_mtime, path) for status, path in logs if status.st_size and status.st_mtime >= since.timestamp()
         ]
-        with open_text(max(written)[1]) as file:
-            file.buffer.seek(max(file.buffer.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-            lines = without_terminal_codes(file.read()).strip().splitlines()
+        lines = "".join(last_lines(max(written)[1], _LONGEST_LAST_LINE)).strip().splitlines()
         return " ".join(lines[-1].split()) if lines else ""
     return ""
 
@@ -156,6 +154,7 @@ def _logs(folder: Path, names: tuple[str, str], stale: Collection[Path]) -> list
     return [stderr, *others] if stderr in written else others
 
 
-def _last_lines(path: Path) -> list[str]:
-    lines = deque((line[:400] for _, line in Block(path).tail().lines() if not _SAYS_NOTHING.match(line)), LAST_LINES)
+def _telling_lines(path: Path) -> list[str]:
+    """The log's last lines that say something, each fit for a note."""
+    lines = deque((line[:400] for line in last_lines(path) if not _SAYS_NOTHING.match(line)), _SEARCHED_LINES)
     return [" ".join("".join(each if each.isprintable() else " " for each in line).split()) for line in lines]
