@@ -16,6 +16,7 @@ HEADER_SEARCH_LINES = 100
 MAX_COLUMNS = 20_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
+_WITHOUT_NUMBERS = str.maketrans("", "", "0123456789+-.eE\r\n" + "".join(_SEPARATORS))
 _SPLIT_NUMBER = re.compile(r"(?:^|,)-?\d+,\d+,")  # perhaps a decimal comma without quotes
 
 Record = tuple[int, list[str]]
@@ -205,12 +206,27 @@ def _find_header(text: str, file: str, names: Collection[str]) -> tuple[list[str
         raise InputError("the file is empty. It needs a header row with the columns' names.", f"{file}:1")
     lines = list(io.StringIO(text, newline=""))
     top = [line[:_LONGEST_HEADER] for line in lines[:HEADER_SEARCH_LINES]]
-    guesses = [(separator, index) for separator in _SEPARATORS for index in range(len(top))]
-    wanted = {fold(name) for name in names}
-    separator, index = max(guesses, key=lambda guess: _rank(top[guess[1] :], guess[0], wanted))
+    separator, index = _likeliest_header(top, {fold(name) for name in names})
     if len(_split(top[index:], separator)) == 1:
         separator = "\t"  # in a single column, a comma is a decimal one
     return lines, separator, index
+
+
+def _likeliest_header(top: list[str], wanted: Collection[str]) -> tuple[str, int]:
+    """The separator and the index of the line that rank highest. Of equals, the first separator and line win.
+
+    Folding every cell of a wide table is slow, so a line is passed over if it cannot have as many names as one above.
+    Each name needs a character that a row of numbers lacks, unless the name is like `e` or `1`.
+    """
+    like_numbers = sum(not name.translate(_WITHOUT_NUMBERS) for name in wanted)
+    most, ranks = 0, {}
+    for index, line in enumerate(top):
+        may_go_on = '"' in line  # a quoted title may span lines
+        if may_go_on or like_numbers + len(line.translate(_WITHOUT_NUMBERS)) >= most:
+            for separator in _SEPARATORS:
+                rank = ranks[separator, index] = _rank(top[index:], separator, wanted)
+                most = max(most, rank[0])
+    return max(ranks, key=lambda guess: (ranks[guess], -_SEPARATORS.index(guess[0]), -guess[1]))
 
 
 def fold(title: str) -> str:
