@@ -78,7 +78,7 @@ _AFTER_NUMBER = re.compile(
 )
 _ALSO_A_WORD = re.compile(r"(?:in|min) +\w")
 
-REMEMBERED_VALUES = 20
+_REMEMBERED_VALUES = 20
 # OpenFOAM's largest number, which it prints for a probe outside the mesh or for the extreme of an empty patch.
 # Its forks define it differently.
 _NO_DATA_MARKERS = (1e300, 1.79769e307)
@@ -284,7 +284,7 @@ def quoted(line: str) -> str:
 
 def checked_for_a_cut(values: Iterable[RawValue]) -> Iterator[RawValue]:
     """The same values, with the last marked as damaged if the file seems to end in the middle of it."""
-    earlier: deque[str] = deque(maxlen=REMEMBERED_VALUES)
+    earlier: deque[str] = deque(maxlen=_REMEMBERED_VALUES)
     for value in values:
         if value.ends_file and looks_cut(value.text, earlier):
             yield value._replace(damage=f"is cut short: the file ends at {value.text!r}, after {earlier[-1]!r}")

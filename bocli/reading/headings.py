@@ -1,4 +1,7 @@
-"""The cells of a line in a solver's table, and the headings that name its columns."""
+"""The cells of a line in a solver's table, and the headings that name its columns.
+
+These rules are frozen: a new one needs a real solver's file that `after`, `until` and `regex` cannot handle.
+"""
 
 import csv
 import re
@@ -58,7 +61,7 @@ def delimiter_of(line: str) -> str | None:
     return None
 
 
-def delimited_fields(line: str) -> list[str] | None:
+def _delimited_fields(line: str) -> list[str] | None:
     """The texts between the line's delimiters, or None where it has none."""
     delimiter = delimiter_of(line)
     if delimiter is None:
@@ -72,7 +75,7 @@ def delimited_fields(line: str) -> list[str] | None:
 
 def split_cells(line: str) -> list[str]:
     """A cell for each value. A vector gives one for each component, and fixed-width fields that touch are parted."""
-    fields = delimited_fields(line)
+    fields = _delimited_fields(line)
     if fields is not None:
         return [cell for field in fields for cell in _components(field)]
     return [cell for token in _tokens(line) for cell in _touching_fields(token.strip('"'))]
@@ -83,7 +86,7 @@ def token_spans(line: str) -> list[tuple[int, int]]:
     return [match.span() for match in _TOKEN.finditer(line)]
 
 
-def split_groups(line: str) -> list[str]:
+def _split_groups(line: str) -> list[str]:
     """The line split at spaces, except in quotes or brackets or after a comma: `1 (2 3 4) 5, 6` has three groups."""
     groups, depth = [""], 0
     for piece in re.findall(r'"[^"]*"|,\s*|\s+|.', line.strip()):
@@ -174,7 +177,7 @@ def one_name_each(names: Sequence[str], cells: Sequence[str]) -> ColumnNames:
 
 def sparse_width(heading: str) -> int:
     """The number of columns in a heading whose names say how often each has a value, as EnergyPlus's do, or else 0."""
-    names = delimited_fields(heading) or []
+    names = _delimited_fields(heading) or []
     return len(names) if len(names) > 1 and all(map(_FREQUENCY.search, names[1:])) else 0
 
 
@@ -226,7 +229,7 @@ def _short_forms(name: str) -> set[str]:
 
 def _counted(heading: str, row: str, cells: Sequence[str]) -> ColumnNames:
     """The names, if some way of splitting the heading accounts for every cell."""
-    fields = delimited_fields(heading) if delimiter_of(row) else None
+    fields = _delimited_fields(heading) if delimiter_of(row) else None
     if fields and len(fields) < len(cells) and not any(cells[len(fields) :]):  # only the rows end in a delimiter
         cells = cells[: len(fields)]
     for widths in _cells_per_name(row, cells):
@@ -283,7 +286,7 @@ def _gap(first: _Span, second: _Span) -> int:
 def _cells_per_name(row: str, cells: Sequence[str]) -> Iterator[list[int]]:
     """The ways in which the row's cells may be shared out among names, likeliest first."""
     yield [1] * len(cells)
-    by_vector = [len(split_cells(group)) for group in split_groups(row)]
+    by_vector = [len(split_cells(group)) for group in _split_groups(row)]
     if sum(by_vector) == len(cells):
         yield by_vector
     if len(cells) > 2 and _CLOCK.fullmatch(cells[-2]):  # Fluent's `time/iter` is a clock time and a count
@@ -293,7 +296,7 @@ def _cells_per_name(row: str, cells: Sequence[str]) -> Iterator[list[int]]:
 def _splits(heading: str, field_count: int) -> Iterator[list[str]]:
     """The ways in which a heading may be split into names, likeliest first. `field_count` is a delimited row's."""
     heading = heading.strip()
-    fields = [field.strip('"') for field in delimited_fields(heading) or ()]
+    fields = [field.strip('"') for field in _delimited_fields(heading) or ()]
     if fields and (field_count or " @ " not in heading):
         yield fields
         if not any(fields[field_count:]):  # only the heading ends in a delimiter
@@ -302,7 +305,7 @@ def _splits(heading: str, field_count: int) -> Iterator[list[str]]:
     yield [name.strip() for name in heading.split("\t")]
     yield re.split(r"\s{2,}|\t", heading)
     yield re.findall(rf"\S+(?:{_UNIT.pattern})?(?:{_AT})?", heading)
-    yield [name.strip('"') for name in split_groups(heading)]
+    yield [name.strip('"') for name in _split_groups(heading)]
     yield [name if name.count("(") == name.count(")") else name.strip("()") for name in heading.split()]
     if heading.endswith("]"):
         yield re.split(r"(?<=\])\s+", heading)
@@ -320,7 +323,7 @@ def _assigned(names: Sequence[str], widths: Sequence[int], start: int = 0) -> Co
 def _components_in_sentence(heading: str, cells: Sequence[str]) -> ColumnNames:
     """The names listed in a sentence: `displacements (vx,vy,vz) for set TIP` names the row's last three numbers."""
     listed = _COMPONENT_LIST.search(heading)
-    if not listed or len(split_groups(heading[listed.end() :])) < 2 or "," in heading.replace(listed[0], ""):
+    if not listed or len(_split_groups(heading[listed.end() :])) < 2 or "," in heading.replace(listed[0], ""):
         return {}
     numeric = [index for index, cell in enumerate(cells) if is_value(cell)]
     names = [name.strip() for name in listed[1].split(",")]

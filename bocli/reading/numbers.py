@@ -1,6 +1,6 @@
 """Numbers as solvers print them and as each country spells them in a cell, booleans, and text that stays text.
 
-The constants in capitals are regex fragments, to be combined into larger patterns.
+The constants that are not compiled are regex fragments, to be combined into larger patterns.
 """
 
 import math
@@ -17,27 +17,27 @@ DECIMAL = rf"[-+]?{MANTISSA}(?:[eE][-+]?[0-9]++)?+"
 """A number as C and Python write it."""
 FORTRAN_DECIMAL = rf"[-+]?{MANTISSA}(?:{EXPONENT})?+"
 """The same, with `D` allowed for `E`."""
-BARE_EXPONENT = r"[-+]?[0-9]*+\.[0-9]++[-+][0-9]{3}(?![0-9.])"
+_BARE_EXPONENT = r"[-+]?[0-9]*+\.[0-9]++[-+][0-9]{3}(?![0-9.])"
 """Fortran drops the `E` when the exponent needs three digits: `-8.050566-121`."""
-DECIMAL_COMMA = r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?+"
+_DECIMAL_COMMA = r"[-+]?[0-9]*+,[0-9]++(?:[eE][-+]?[0-9]++)?+"
 NOT_FINITE = r"(?i:[-+]?(?:nan(?:\(\w*\))?|inf(?:inity)?|1\.#[a-z]+[0-9]*))"
 OVERFLOW = r"\*{3,}+"
 """What Fortran prints for a number that is too wide for its field."""
 NO_RESULT = r"(?i:\*+|-+|\?+|n/?a|none|null|failed|diverged|aborted)"
 """What a solver prints where it has no number to give."""
 
-GROUPED_NUMBER = re.compile(
+_GROUPED_NUMBER = re.compile(
     r"[-+]?(?:[1-9][0-9]{0,2}(?P<group>[.,'’\s])[0-9]{3}(?:(?P=group)[0-9]{3})*|[1-9][0-9]?(?:,[0-9]{2})+,[0-9]{3})"
     r"(?:(?!(?P=group))[.,][0-9]+)?"
 )
 """A number with thousands marks: `1,234.5`, `1 234,5`, or `12,34,567`, for which `group` is None."""
 AMBIGUOUS_NUMBER = re.compile(r"[-+]?[1-9][0-9]{0,2}(?P<mark>[.,])[0-9]{3}")
 """`1,234` or `1.234`, whose mark is a decimal one in some countries and groups thousands in others."""
-COMMA_NUMBER = re.compile(DECIMAL_COMMA)
-VALUE = re.compile(rf"{BARE_EXPONENT}|{FORTRAN_DECIMAL}|{NOT_FINITE}|{OVERFLOW}")
+COMMA_NUMBER = re.compile(_DECIMAL_COMMA)
+VALUE = re.compile(rf"{_BARE_EXPONENT}|{FORTRAN_DECIMAL}|{NOT_FINITE}|{OVERFLOW}")
 """Whatever a solver prints in the place of a number."""
 
-_SOLVER_NUMBER = re.compile(rf"(?P<bare>{BARE_EXPONENT})|{FORTRAN_DECIMAL}|(?P<not_finite>{NOT_FINITE})")
+_SOLVER_NUMBER = re.compile(rf"(?P<bare>{_BARE_EXPONENT})|{FORTRAN_DECIMAL}|(?P<not_finite>{NOT_FINITE})")
 _DIGITS_AFTER_MARK = re.compile(r"[-+]?[0-9]*(?P<fraction>[.,][0-9]*)?(?P<exponent>[eEdD]?[-+]?[0-9]*)")
 
 _PLAIN = re.compile(DECIMAL)
@@ -72,7 +72,7 @@ def is_value(text: str) -> bool:
 
 def is_localized(text: str) -> bool:
     """Whether the text is a number with a decimal comma or with thousands marks."""
-    return bool(COMMA_NUMBER.fullmatch(text) or GROUPED_NUMBER.fullmatch(text))
+    return bool(COMMA_NUMBER.fullmatch(text) or _GROUPED_NUMBER.fullmatch(text))
 
 
 def looks_cut(text: str, earlier: Sequence[str]) -> bool:
@@ -97,7 +97,11 @@ def is_unusually_short(length: int, earlier: Sequence[int]) -> bool:
 
 @dataclass(frozen=True)
 class Notation:
-    """What `1,234` and `1.234` mean in one file: each mark is the decimal one, groups thousands, or is in doubt."""
+    """What `1,234` and `1.234` mean in one file: each mark is the decimal one, groups thousands, or is in doubt.
+
+    This is for a user's sheet, which is seen whole and may have thousands marks. `SolverTable` has a stricter rule,
+    since it sees only the rows so far, and refuses thousands marks.
+    """
 
     decimal: str = "."
     grouping: str = ""
@@ -143,7 +147,7 @@ def _marks(cells: Iterable[str]) -> tuple[set[str], set[str]]:
             decimals.add(".")
         elif COMMA_NUMBER.fullmatch(cell):
             decimals.add(",")
-        elif match := GROUPED_NUMBER.fullmatch(cell):
+        elif match := _GROUPED_NUMBER.fullmatch(cell):
             groups.add(match["group"] or ",")
             decimals.update({".", ","}.intersection(cell) - {match["group"] or ","})
     groups &= {".", ","}
@@ -169,7 +173,7 @@ def parse_number(text: str, notation: Notation = POINT) -> float:
         return float(fraction if match["mark"] == notation.decimal else whole)
     if _PLAIN.fullmatch(cell) or COMMA_NUMBER.fullmatch(cell):
         return float(cell.replace(",", "."))
-    if match := GROUPED_NUMBER.fullmatch(cell):
+    if match := _GROUPED_NUMBER.fullmatch(cell):
         return float(cell.replace(match["group"] or ",", "").replace(",", "."))
     if _is_error(cell):
         return math.nan
@@ -183,7 +187,7 @@ def is_numeral(text: str) -> bool:
     return _NUMERAL.fullmatch(text) is not None
 
 
-def is_unit(text: str) -> bool:
+def may_be_a_unit(text: str) -> bool:
     """Whether it could be a unit, such as `kg`, `[-]` or `1/s`, and not a number with a slip in it."""
     if re.fullmatch(r"\s*(?:\[.*\]|\(\D.*\))\s*", text):
         return True

@@ -1,4 +1,7 @@
-"""Values that are found by their name in running text, or that stand alone on a line."""
+"""The reader of values that are found by their name in running text, or that stand alone on a line.
+
+The words before a name are its label. They say whether `viscous drag` or `Final drag` is the `drag` that is meant.
+"""
 
 import json
 import math
@@ -93,7 +96,7 @@ _LOG_LEVEL = re.compile(r"\b(?:TRACE|NOTICE|WARN|WARNING|Warning|ERROR|CRITICAL(
 _END_OF_A_VALUE = re.compile(r"[0-9][ \t]*(?P<unit>[^\s0-9]\S*)|=[ \t]*[^\W\d]\S*")
 
 
-class Label(NamedTuple):
+class _Label(NamedTuple):
     """The words before a name, in lower case. `is_joined` says that a dot or dash ties them to it: `wing.drag`."""
 
     words: tuple[str, ...] = ()
@@ -102,31 +105,27 @@ class Label(NamedTuple):
     def shown(self, name: str) -> str:
         return f"`{('.' if self.is_joined else ' ').join((*self.words, name))}`"
 
-    def without_fillers(self) -> "Label":
-        return self if self.is_joined else Label(tuple(word for word in self.words if word not in _SAME))
+    def without_fillers(self) -> "_Label":
+        return self if self.is_joined else _Label(tuple(word for word in self.words if word not in _SAME))
 
 
-BARE = Label()
-
-
-def label_of(before: str) -> Label:
-    """The label of a name that follows this text on its line. The value or unit of another name is no part of it."""
-    return _label_of(before.translate(_ZEROS)) if before.rstrip(" \t-.") else BARE
+_BARE = _Label()
 
 
 @lru_cache(maxsize=256)
-def _label_of(before: str) -> Label:
+def _label_after(before: str) -> _Label:
+    """The label of a name that follows this text on its line. The value or unit of another name is no part of it."""
     if joined := _JOINED_BEFORE.search(before) if before.endswith((".", "-")) else None:
-        return Label((joined[1].lower(),), is_joined=True)
+        return _Label((joined[1].lower(),), is_joined=True)
     if not before.rstrip(" \t-")[-1:].isalpha():
-        return BARE
+        return _BARE
     before = _LOG_LEVEL.sub("info", before)
     ends = (found.end() for found in _END_OF_A_VALUE.finditer(before) if not found["unit"] or is_unit(found["unit"]))
     words = _WORDS_BEFORE.search(before, max(ends, default=0))
-    return Label(tuple(words[0].lower().replace("-", " ").split())) if words else BARE
+    return _Label(tuple(words[0].lower().replace("-", " ").split())) if words else _BARE
 
 
-class Labels:
+class _Labels:
     """The labels that a name has had so far in one text, which may come in pieces.
 
     The output's own are the bare name and those such as `Final drag`. `uses_series` says that more than the last
@@ -136,24 +135,24 @@ class Labels:
     def __init__(self, name: str, uses_series: bool) -> None:
         self._name, self._uses_series = name, uses_series
         self.count = 0
-        self._last: tuple[Label, RawValue] | None = None
-        self._closing: tuple[Label, RawValue] | None = None
-        self._opening: list[tuple[Label, RawValue]] = []
-        self._others: dict[Label, int] = {}
-        self._prose: Label | None = None
-        self._rival: Label | None = None
+        self._last: tuple[_Label, RawValue] | None = None
+        self._closing: tuple[_Label, RawValue] | None = None
+        self._opening: list[tuple[_Label, RawValue]] = []
+        self._others: dict[_Label, int] = {}
+        self._prose: _Label | None = None
+        self._rival: _Label | None = None
 
     @property
     def is_empty(self) -> bool:
         """Whether the name has not been printed at all."""
         return not (self.count or self._opening or self._prose or any(not each.is_joined for each in self._others))
 
-    def own_values(self, entries: Iterable[tuple[Label, RawValue]]) -> Iterator[RawValue]:
+    def own_values(self, entries: Iterable[tuple[_Label, RawValue]]) -> Iterator[RawValue]:
         """The output's own values among these. Raises ReadError if another label may be the one that is meant."""
         unreadable = None
         for label, value in entries:
-            other = label.without_fillers() if label.words else BARE
-            if other == BARE:
+            other = label.without_fillers() if label.words else _BARE
+            if other == _BARE:
                 unreadable = None
                 yield from self._take(label, value)
             elif _OPENING.intersection(label.words):
@@ -167,7 +166,7 @@ class Labels:
             if unreadable:
                 yield unreadable
 
-    def stand_in(self) -> Label | None:
+    def stand_in(self) -> _Label | None:
         """The one label that the name has, where it has none of its own. Raises ReadError if there are several."""
         labels = [label for label in self._others if not label.is_joined]
         if len(labels) > 1:
@@ -176,7 +175,7 @@ class Labels:
             raise ambiguous(f"there is only {self._opening[0][0].shown(self._name)}; if that is meant, give a `regex`")
         return labels[0] if labels else self._prose
 
-    def check_other_spelling(self, label: Label, value: RawValue, spelling: str) -> None:
+    def check_other_spelling(self, label: _Label, value: RawValue, spelling: str) -> None:
         """Raises ReadError if a value that follows the own ones, in another letter case, may be their result."""
         words = set(label.words)
         may_replace = (words and words <= _REVISED | _SAME) or (self.count > 1 and not words & _OTHER)
@@ -184,7 +183,7 @@ class Labels:
         if self._last and self._last is not self._closing and may_replace and is_news:
             raise ambiguous(f"it could be {self._last[0].shown(self._name)} or {label.shown(spelling)}; give a `regex`")
 
-    def _take(self, label: Label, value: RawValue) -> Iterator[RawValue]:
+    def _take(self, label: _Label, value: RawValue) -> Iterator[RawValue]:
         if not self.count and self._opening:
             yield self._opening[0][1]
         is_closing = not _CLOSING.isdisjoint(label.words)
@@ -195,7 +194,7 @@ class Labels:
         if is_closing:
             self._closing = self._last
 
-    def _note(self, label: Label, value: RawValue) -> None:
+    def _note(self, label: _Label, value: RawValue) -> None:
         """Notes another label. One that comes once after a series, or totals it, may be that series' result."""
         words, since = set(label.words), self.count - self._others.get(label, 0)
         follows_series = since > 1 and not words & _OTHER and (label not in self._others or bool(words & _WHOLE))
@@ -219,7 +218,7 @@ class Labels:
         number = solver_number(value.text)
         return self._last is not None and number is not None and number == solver_number(self._last[1].text)
 
-    def _either(self, *labels: Label) -> ReadError:
+    def _either(self, *labels: _Label) -> ReadError:
         return ambiguous(f"it could be {' or '.join(label.shown(self._name) for label in labels)}; give a `regex`")
 
 
@@ -233,7 +232,7 @@ class NameReader(Reader):
         super().__init__(query)
         self._name = query.name
         self._allows_bare = query.is_narrowed or query.name == LONE_NAME
-        self._labels = Labels(query.name, uses_series=query.reduce != "last")
+        self._labels = _Labels(query.name, uses_series=query.reduce != "last")
         self._spelling = ""
 
     def values_in(self, block: Block) -> Iterator[RawValue]:
@@ -261,7 +260,7 @@ class NameReader(Reader):
     def _own_values_in(self, block: Block, spelling: str) -> Iterator[RawValue]:
         """The values whose label is the name in this spelling, with no word that changes it. There may be none."""
         for value in checked_for_a_cut(self._labels.own_values(_assigned_values(block, spelling))):
-            self._spelling, self.label = spelling, BARE
+            self._spelling, self.label = spelling, _BARE
             yield value
 
     def _bare_numbers(self, block: Block) -> Iterator[RawValue]:
@@ -297,7 +296,7 @@ def _check_other_spellings(block: Block, name: str) -> None:
         first_lines.setdefault(match["name"], line)
     if name not in first_lines or len(first_lines) == 1:
         return
-    labels = Labels(name, uses_series=False)
+    labels = _Labels(name, uses_series=False)
     last_line = max((value.line for value in labels.own_values(_assigned_values(tail, name))), default=math.inf)
     for spelling in (each for each, line in first_lines.items() if line > last_line):
         for label, value in _assigned_values(tail, spelling):
@@ -331,7 +330,7 @@ def _assignment(name: str, flags: int = 0) -> re.Pattern[str]:
     return re.compile(rf"(?P<name>{whole_word}){_ASSIGNED}", flags)
 
 
-def _assigned_values(block: Block, name: str) -> Iterator[tuple[Label, RawValue]]:
+def _assigned_values(block: Block, name: str) -> Iterator[tuple[_Label, RawValue]]:
     # `value` is a common word. After another word, as in "Initial value: 3", it counts only on the last line.
     is_common_word = name.lower() == LONE_NAME
     last_line = max((number for number, _ in block.closing_lines()), default=0) if is_common_word else 0
@@ -340,11 +339,11 @@ def _assigned_values(block: Block, name: str) -> Iterator[tuple[Label, RawValue]
         if line != current_line:
             current_line, fields = line, _json_line_around(match)
             if fields is not None and name in fields:
-                yield BARE, json_value(line, fields[name])
+                yield _BARE, json_value(line, fields[name])
         in_prose = is_common_word and line != last_line and _WORD_BEFORE.match(match.string, match.start())
         if fields is None and not in_prose and not _ends_a_formula(match):
             label = _label(match)
-            yield BARE if is_common_word and not label.is_joined else label, _assigned_value(block, match, line)
+            yield _BARE if is_common_word and not label.is_joined else label, _assigned_value(block, match, line)
 
 
 def _assigned_value(block: Block, match: re.Match[str], line: int) -> RawValue:
@@ -361,8 +360,9 @@ def _ends_a_formula(match: re.Match[str]) -> bool:
     return has_operator and _FORMULA_BEFORE.search(match.string, *span) is not None
 
 
-def _label(match: re.Match[str]) -> Label:
-    return label_of(match.string[_label_start(match) : match.start()])
+def _label(match: re.Match[str]) -> _Label:
+    before = match.string[_label_start(match) : match.start()]
+    return _label_after(before.translate(_ZEROS)) if before.rstrip(" \t-.") else _BARE
 
 
 def _label_start(match: re.Match[str]) -> int:

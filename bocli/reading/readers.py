@@ -57,7 +57,7 @@ _BEFORE_GROUP = re.compile(r"(?:\\.|[^\\(|])*(?=\((?!\?))")
 _ENDS_WITH_SIGN = re.compile(r"(?P<label>.*(?<![\[?])[=:])(?:(?: |\\s)[*+?]?)*")
 _ONE_GROUP = re.compile(r"\((?:[^()]|\([^()]*\))*\)")
 
-JSON_BYTES = 32_000_000
+_JSON_BYTES = 32_000_000
 # A log's `[12:00]` or `[info]` also begins with a bracket, so what follows the bracket must look like JSON.
 _DOCUMENT_START = re.compile(
     r'\A\s*+(?=\[\s*+(?:[\["]|[-+0-9.eE]++\s*+,))|^[ \t]*+(?=\{\s*+(?:"|\Z)|\[\s*+\{|\[[-+0-9.eE, ]++\]$)', re.MULTILINE
@@ -250,7 +250,7 @@ class _JsonReader(Reader):
         assert path is not None
         steps = re.sub(r"\[(-?[0-9]+)\]", r".\1", path).removeprefix(".").split(".")
         read_to, found_any = 0, False
-        for match, offset, line in block.new().find(_DOCUMENT_START, whole=JSON_BYTES):
+        for match, offset, line in block.new().find(_DOCUMENT_START, whole=_JSON_BYTES):
             text, start = match.string, match.end()
             if offset + start < read_to:
                 continue

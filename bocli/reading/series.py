@@ -1,4 +1,4 @@
-"""The values that an output has had so far in a file that a solver is still writing."""
+"""A file that a solver is still writing: a `Cursor` gives its new lines, and a `Series` an output's values so far."""
 
 import io
 import math

@@ -13,7 +13,7 @@ from bocli.errors import InputError, did_you_mean
 from bocli.reading.numbers import Notation, is_numeral, unguard
 
 HEADER_SEARCH_LINES = 100
-MAX_COLUMNS = 20_000
+_MAX_COLUMNS = 20_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
 _WITHOUT_NUMBERS = str.maketrans("", "", "0123456789+-.eE\r\n" + "".join(_SEPARATORS))
@@ -65,8 +65,8 @@ class Sheet:
     def of_records(cls, records: Iterator[Record], file: str, separator: str = ",") -> Self:
         """The table in numbered lists of cells, header first, without blank rows, comments or repeated headers."""
         header_line, header = next(records)
-        if len(header) > MAX_COLUMNS:
-            raise InputError(f"a table is limited to {MAX_COLUMNS:,} columns.", f"{file}:{header_line}")
+        if len(header) > _MAX_COLUMNS:
+            raise InputError(f"a table is limited to {_MAX_COLUMNS:,} columns.", f"{file}:{header_line}")
         width, rows, comments = len(header), list[Row](), list[int]()
         for line, cells in records:
             if not "".join(cells).strip() or cells == header:
@@ -230,7 +230,10 @@ def _likeliest_header(top: list[str], wanted: Collection[str]) -> tuple[str, int
 
 
 def fold(title: str) -> str:
-    """The title in a form for comparing, in which case, spacing and a leading % or # do not count."""
+    """The title in a form for comparing, in which case, spacing and a leading % or # do not count.
+
+    A unit does count, unlike in `headings.columns_named`: a user's `length (mm)` need not be the parameter `length`.
+    """
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", title).casefold()).lstrip("%#' ").strip()
 
 

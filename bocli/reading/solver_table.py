@@ -1,4 +1,7 @@
-"""One table in a solver's file, and whether a line fits it as a whole."""
+"""One table in a solver's file, and whether a line fits it as a whole.
+
+These rules are frozen: a new one needs a real solver's file that `after`, `until` and `regex` cannot handle.
+"""
 
 import re
 from collections import deque
@@ -9,7 +12,7 @@ from typing import NamedTuple
 from bocli.reading.headings import ColumnNames, delimiter_of, is_numeric, token_spans
 from bocli.reading.numbers import AMBIGUOUS_NUMBER, COMMA_NUMBER, is_unusually_short, is_value, looks_cut, solver_number
 
-REMEMBERED_ROWS = 20
+_REMEMBERED_ROWS = 20
 _PADDING = re.compile(r"\S {2,}\S")
 _COUNTER = re.compile(r"[0-9]+(?:\.[0-9]+)?")
 
@@ -51,7 +54,7 @@ class SolverTable:
     is_sparse: bool = False
     has_two_headers: bool = False
     lost_row: SolverRow | None = None
-    recent: deque[_WholeRow] = field(default_factory=lambda: deque(maxlen=REMEMBERED_ROWS))
+    recent: deque[_WholeRow] = field(default_factory=lambda: deque(maxlen=_REMEMBERED_ROWS))
     _has_blanks: bool = False
     _decimal_marks: set[str] = field(default_factory=set)
 

@@ -2,6 +2,9 @@
 
 A line that may be a row but does not fit is given as a damaged row. It is never skipped, because the row before it
 would then pass for the last one.
+
+The rules here, in `solver_table` and in `headings` are frozen, since each one that is added can misread another file.
+A new rule needs a real solver's file that `after`, `until` and `regex` cannot handle.
 """
 
 import re
@@ -28,7 +31,7 @@ from bocli.reading.numbers import NO_RESULT, is_value
 from bocli.reading.solver_table import SolverRow, SolverTable
 
 # Names may stand above a line of units, or above OpenFOAM's lone `# Time`.
-HEADING_LINES = 3
+_HEADING_LINES = 3
 _RULE = re.compile(r"[\s#%|+:]*+[-=_~]{3}[-=_~\s|+:]*+")
 _BLANK = re.compile(r"[\s,;#\x1a]*+")  # \x1a ends a DOS file
 _NUMBER_AND_MARKS = re.compile(r"\W*+[0-9][0-9.]*+[^0-9]*")
@@ -96,8 +99,8 @@ class _Gap:
     `opens_run` says that these rows are the first of another run, whose count may start again.
     """
 
-    headings: deque[str] = field(default_factory=lambda: deque(maxlen=HEADING_LINES))
-    stack: deque[str] = field(default_factory=lambda: deque(maxlen=HEADING_LINES))
+    headings: deque[str] = field(default_factory=lambda: deque(maxlen=_HEADING_LINES))
+    stack: deque[str] = field(default_factory=lambda: deque(maxlen=_HEADING_LINES))
     parted: bool = False
     ruled: bool = False
     after_blank: bool = False
@@ -136,7 +139,7 @@ class _Gap:
 
     def sets_apart(self, table: SolverTable) -> bool:
         """Whether these lines look like the title of another table, and not like a message amid this one's rows."""
-        if self.opens_run or not self.stack or not (self.parted or len(self.headings) == HEADING_LINES):
+        if self.opens_run or not self.stack or not (self.parted or len(self.headings) == _HEADING_LINES):
             return False
         return _without_numbers(self.stack[-1]) not in map(_without_numbers, table.headings)
 

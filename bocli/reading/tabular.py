@@ -1,4 +1,4 @@
-"""Values in a table: one column, or an expression of each row."""
+"""The reader of values in a solver's table: one column, or an expression of each row."""
 
 import math
 import re
@@ -26,7 +26,7 @@ from bocli.reading.table_finder import is_labelled_list, is_summary, labelled_li
 from bocli.reading.text import Block
 from bocli.values import Value
 
-ColumnKey = str | int
+_ColumnKey = str | int
 """A column's name, or its number from 1."""
 
 _NUMBERED_COLUMN = re.compile(r"c[1-9][0-9]*")
@@ -54,12 +54,12 @@ class ColumnReader(Reader):
         self._uses_series = takes_all or query.reduce != "last"
         expressions = [each for each in (query.row, query.where) if each is not None]
         self._optional = [name for each in expressions for name in each.mentions]
-        self._required: list[ColumnKey] = [] if query.column is None else [query.column]
+        self._required: list[_ColumnKey] = [] if query.column is None else [query.column]
         for each in expressions:
             columns = [name for name in each.names if name not in values]
             self._required += columns if columns or self._required else each.names[:1]
         self._table: SolverTable | None = None
-        self._indexes: dict[ColumnKey, int] | None = None
+        self._indexes: dict[_ColumnKey, int] | None = None
         self._unit = ""
         self._repeated: dict[str, Sequence[int]] = {}
         self._previous: SolverRow | None = None
@@ -184,7 +184,7 @@ class ColumnReader(Reader):
         if table.lost_row and not any(each.text != row.text for each in table.recent):
             yield _damaged(table.lost_row, _DAMAGED)
 
-    def _value(self, row: SolverRow, indexes: Mapping[ColumnKey, int]) -> RawValue | None:
+    def _value(self, row: SolverRow, indexes: Mapping[_ColumnKey, int]) -> RawValue | None:
         """The row's value, or None if `where` leaves it out."""
         query = self._query
         for name, columns in self._repeated.items():  # an x axis may be repeated, with the same values
@@ -213,7 +213,7 @@ class ColumnReader(Reader):
         is_sure = bool(label) and is_summary(label) and not _MAY_BE_A_TOTAL.match(label)
         return is_sure and (where is None or label not in where.text)
 
-    def _scope(self, cells: Mapping[ColumnKey, str]) -> dict[str, Value]:
+    def _scope(self, cells: Mapping[_ColumnKey, str]) -> dict[str, Value]:
         """What an expression's names stand for. A NaN stays text, since `max` and comparisons would hide it."""
         scope = dict(self._values)
         for key, cell in cells.items():
@@ -224,7 +224,7 @@ class ColumnReader(Reader):
                 scope[str(key)] = number
         return scope
 
-    def _find_columns(self, table: SolverTable) -> dict[ColumnKey, int] | None:
+    def _find_columns(self, table: SolverTable) -> dict[_ColumnKey, int] | None:
         """The index of each column that is read, or None if the table lacks a required one."""
         indexes = {}
         for key in self._required:
@@ -262,7 +262,7 @@ class ColumnReader(Reader):
                     "name the column, or cut out one table with `after` and `until`"
                 )
 
-    def _check_same_quantity(self, previous: SolverRow, row: SolverRow, indexes: Mapping[ColumnKey, int]) -> None:
+    def _check_same_quantity(self, previous: SolverRow, row: SolverRow, indexes: Mapping[_ColumnKey, int]) -> None:
         """Raises ReadError if two rows of one step are told apart by a column of text that `where` does not use."""
         if self._takes_all or not row.cells[0]:
             return
@@ -345,7 +345,7 @@ def _unit_beside(row: SolverRow, index: int) -> str:
     return cell if not titles or any(map(_UNIT_COLUMN.fullmatch, titles)) else ""
 
 
-def _index(key: ColumnKey, table: SolverTable) -> int | None:
+def _index(key: _ColumnKey, table: SolverTable) -> int | None:
     """The column's index from 0, or None if the table has no such column."""
     if isinstance(key, int):
         return key - 1 if key <= table.width else None
@@ -368,7 +368,7 @@ def _several(name: str, columns: Sequence[int]) -> ReadError:
     return ambiguous(f"'{name}' stands for columns {numbers}; give one of these numbers")
 
 
-def _no_column(key: ColumnKey, table: SolverTable) -> str:
+def _no_column(key: _ColumnKey, table: SolverTable) -> str:
     if isinstance(key, int) or _NUMBERED_COLUMN.fullmatch(key):
         return f"no column {key}; the table has {table.width}"
     if not table.names:

@@ -18,9 +18,9 @@ _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]
 _SAMPLE_BYTES = 4096
 _WIDEST_CHARACTER_BYTES = 4
 
-WHOLE_BYTES = 8_000_000
+_WHOLE_BYTES = 8_000_000
 """The size up to which a file is searched in one piece."""
-REACH = 250_000
+_REACH = 250_000
 """How many characters a match is sure to be able to span, in a file that is too large to search whole."""
 MAX_LINE = 100_000
 _CLOSING_LINES = 20
@@ -54,7 +54,7 @@ def open_text(path: Path) -> TextIO:
     return path.open(encoding="utf-8-sig" if stream_encoding(path) == "utf-8" else "utf-16", errors="replace")
 
 
-def last_lines(path: Path, reach: int = REACH) -> list[str]:
+def last_lines(path: Path, reach: int = _REACH) -> list[str]:
     """The lines in a file's last `reach` characters, without terminal codes. The first may lack its beginning.
 
     Only the end of the file is read, so this is instant for any size. `Block.tail` reads it all, to number the lines.
@@ -115,15 +115,15 @@ class Block:
         return replace(self, end=first.offset + first.match.start()) if first else self
 
     def tail(self) -> Self:
-        """The part of the block that lies in the file's last REACH characters."""
-        return self if self._size() <= REACH else replace(self, start=max(self.start, self._length() - REACH))
+        """The part of the block that lies in the file's last _REACH characters."""
+        return self if self._size() <= _REACH else replace(self, start=max(self.start, self._length() - _REACH))
 
     def ends_at(self, match: re.Match[str], group: int | str) -> bool:
         """Whether the file ends right after this group of a match from `find`."""
         return self.end == sys.maxsize and match.end(group) == len(match.string)
 
     def find(
-        self, pattern: re.Pattern[str], skip: int = 0, whole: int = WHOLE_BYTES, reach: int = REACH
+        self, pattern: re.Pattern[str], skip: int = 0, whole: int = _WHOLE_BYTES, reach: int = _REACH
     ) -> Iterator[Found]:
         """The matches, as `pattern.finditer(text, skip)` would give them.
 
@@ -153,7 +153,7 @@ class Block:
     def lines(self) -> Iterator[tuple[int, str]]:
         """Each line's number and text, cut to MAX_LINE characters. Only the file's last line may lack its line end."""
         unfinished, number = "", 1
-        for first, piece in self._pieces(REACH):
+        for first, piece in self._pieces(_REACH):
             *whole, unfinished = (unfinished + piece).split("\n")
             yield from enumerate((line[:MAX_LINE] + "\n" for line in whole), first)
             unfinished, number = unfinished[:MAX_LINE], first + len(whole)
@@ -249,7 +249,7 @@ def _lines_begun(path: Path, size: int) -> int:
     decoder, count, unfinished = line_decoder(path), 0, ""
     with path.open("rb") as file:
         while True:
-            data = file.read(min(size - file.tell(), REACH))
+            data = file.read(min(size - file.tell(), _REACH))
             text = unfinished + decoder.decode(data, final=not data)
             count, unfinished = count + text.count("\n"), text.rpartition("\n")[2][:MAX_LINE]
             if not data:
@@ -259,7 +259,7 @@ def _lines_begun(path: Path, size: int) -> int:
 def _end_of_line(path: Path, number: int) -> int:
     """The offset in the file's text at which this line ends, with its line end."""
     position = 0
-    for piece in _text_of(path, REACH):
+    for piece in _text_of(path, _REACH):
         if (count := piece.count("\n")) >= number:
             return position + len(piece) - len(piece.split("\n", number)[-1])
         position, number = position + len(piece), number - count
@@ -269,4 +269,4 @@ def _end_of_line(path: Path, number: int) -> int:
 @lru_cache(maxsize=16)
 def _text_length(path: Path, _size: int, _modified: int) -> int:
     """The number of characters in the file's text. The size and time only tell the cache when the file has changed."""
-    return sum(map(len, _text_of(path, REACH)))
+    return sum(map(len, _text_of(path, _REACH)))

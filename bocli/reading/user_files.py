@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from bocli.errors import InputError, did_you_mean
-from bocli.reading.numbers import is_numeral, is_unit, unmistakable
+from bocli.reading.numbers import is_numeral, may_be_a_unit, unmistakable
 from bocli.reading.sheet import (
     HEADER_SEARCH_LINES,
     Record,
@@ -30,7 +30,7 @@ MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError, OSError)
 
-MOST_LINE_NUMBERS = 8
+_MOST_LINE_NUMBERS = 8
 _LABEL = re.compile(
     r"\s*(?:(?:grand|overall|column) )?"
     r"(?:(?:sub[- ]?)?totals?|sum|mean|average|avg|median|min(?:imum)?|max(?:imum)?|count|variance|sd"
@@ -167,15 +167,15 @@ def other_rows(sheet: Sheet, numeric: Collection[int], choices: Collection[int])
 def left_lines(left: Mapping[str, Sequence[int]]) -> Iterator[str]:
     """A line for each reason that rows were left out for. `left` has their line numbers."""
     for reason, lines in left.items():
-        numbers = ", ".join(map(str, lines[:MOST_LINE_NUMBERS]))
-        more = " and more" if len(lines) > MOST_LINE_NUMBERS else ""
+        numbers = ", ".join(map(str, lines[:_MOST_LINE_NUMBERS]))
+        more = " and more" if len(lines) > _MOST_LINE_NUMBERS else ""
         yield f"Left {len(lines)} row{'s' * (len(lines) > 1)}: {reason}, at line {numbers}{more}."
 
 
 def _is_units(row: Row, numeric: Collection[int]) -> bool:
     """Whether the row gives the columns' units. A single word is one only in a row that has no number at all."""
     cells = [row.cells[index] for index in numeric]
-    return any(cells) and all(map(is_unit, cells)) and (len(cells) > 1 or not any(map(is_numeral, row.cells)))
+    return any(cells) and all(map(may_be_a_unit, cells)) and (len(cells) > 1 or not any(map(is_numeral, row.cells)))
 
 
 def _is_remark(row: Row, choices: Collection[int]) -> bool:

@@ -25,17 +25,17 @@ from bocli.study.verdict import Outcome
 from bocli.trial import Shortcut, Trial
 from bocli.values import Value
 
-PRUNE_SPANS = 3.0
+_PRUNE_SPANS = 3.0
 """How many spans of its last third a run must be behind. On recorded SU2 and OpenFOAM runs, the gain that was still
 to come never exceeded 1.2 of those spans."""
 
-DECAY = 0.7
+_DECAY = 0.7
 """The most that a stretch of a run may move, as a share of the stretch before it, to be dying down. If it went on
-like that, the rest of the run would add less than PRUNE_SPANS times as much."""
+like that, the rest of the run would add less than _PRUNE_SPANS times as much."""
 
 ERROR_PER_SPAN = 0.5
 
-PROBE_LENGTHS = 3
+_PROBE_LENGTHS = 3
 """A run that is on trial for a shortcut goes on to this many times the length at which it would have been ended."""
 
 _PROBES = "probes.json"
@@ -84,7 +84,7 @@ class Follower:
         return 0 if path in self._rewritten else count
 
 
-class Track:
+class _Track:
     """An expression's value at each step of the outputs that it uses. Where it has none, it is NaN.
 
     The outputs are lined up from their latest values, so one that is written less often sets the pace.
@@ -159,12 +159,12 @@ def has_settled(values: Sequence[float], window: int, tolerance: float) -> bool:
 def is_hopeless(costs: Sequence[float], window: int, best: float) -> bool:
     """Whether a run with these costs so far, where lower is better, clearly cannot get below `best`."""
     movement, length = late_span(costs, window), _stretch(costs, window)
-    if len(costs) < 2 * length or not (0 < movement < math.inf and costs[-1] - PRUNE_SPANS * movement > best):
+    if len(costs) < 2 * length or not (0 < movement < math.inf and costs[-1] - _PRUNE_SPANS * movement > best):
         return False
     # The second test sees a slow drift behind a quick start, which passes the first.
     half = max(length // 2, 2)
-    is_dying_down = movement <= DECAY * span(costs[-2 * length : -length])
-    return is_dying_down and span(costs[-half:]) <= math.sqrt(DECAY) * span(costs[-2 * half : -half])
+    is_dying_down = movement <= _DECAY * span(costs[-2 * length : -length])
+    return is_dying_down and span(costs[-half:]) <= math.sqrt(_DECAY) * span(costs[-2 * half : -half])
 
 
 @dataclass(frozen=True)
@@ -225,8 +225,8 @@ class Monitor:
         used = problem.lacking((), [*watch.settle, *pruning, *(name for e in expressions for name in e.mentions)])
         self._series = {name: Series(outputs[name], directory.values) for name in used if name in outputs}
 
-        def track(expression: Expression) -> Track:
-            return Track(expression, problem, self._series)
+        def track(expression: Expression) -> _Track:
+            return _Track(expression, problem, self._series)
 
         self._conditions = list(map(track, conditions))
         self._settling = {name: track(Expression.of_name(name)) for name in watch.settle}
@@ -277,7 +277,7 @@ class Monitor:
         if use is Use.NEVER:
             return False
         if probe := self._probes.get(now.shortcut):
-            return now.count >= PROBE_LENGTHS * probe.count and not probe.misses(latest)
+            return now.count >= _PROBE_LENGTHS * probe.count and not probe.misses(latest)
         if use is Use.ON_TRIAL and self._job:
             self._probes[now.shortcut] = now
             save(self._job.file(_PROBES), _Probes(list(self._probes.values())))
@@ -318,7 +318,7 @@ class Monitor:
         return request, Probe(Shortcut.SETTLE, count, bands), latest
 
     def _is_in_doubt(
-        self, constraint: Constraint, track: Track, known: Mapping[str, Value], shifts: list[dict[str, float]]
+        self, constraint: Constraint, track: _Track, known: Mapping[str, Value], shifts: list[dict[str, float]]
     ) -> bool:
         """Whether the constraint's margin is within a tolerance of zero, or within its own recent movement."""
         if not track.values:
