@@ -32,6 +32,15 @@ def test_any_separator_and_decimal_mark_give_the_same_numbers(rows, separator, e
     assert numbers(Sheet.of_text(stream.getvalue(), "t.csv", ["a", "b"])) == rows
 
 
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [("e\ne,1\n2,3", ["e", "1"]), ('x,y\n"\nx",y,z\n1,2,3', ["x", "y", "z"]), ("x;y\nx,y\n1,2", ["x", "y"])],
+)
+def test_a_better_header_is_found_below_a_line_that_has_names(text, names):
+    sheet = Sheet.of_text(text, "t.csv", names)
+    assert (sheet.header_line, sheet.header) == (2, names)
+
+
 @given(st.text('ab,;"\t\r\n 1.#'))
 def test_any_text_is_read_or_refused_with_a_line(text):
     try:
