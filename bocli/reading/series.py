@@ -135,18 +135,19 @@ class Series:
         """The part of the chunk between `after` and `until`, or None if all of it is outside.
 
         `readers.cut_out` cannot serve here. It looks back from the end of a finished file for the last `after`, whereas
-        a growing file is read once: each match may be the last, so it starts the series afresh. Also, the patterns see
-        one chunk at a time, and `until` sees only what follows `after`, where its `^` matches even within a line.
+        a growing file is read once: each match may be the last, so it starts the series afresh.
         """
-        query, text = self._query, chunk.text
+        query, text, start = self._query, chunk.text, 0
         if query.after and (last := deque(query.after.finditer(text), maxlen=1)):
             self._restart()
-            text, self._is_inside = text[last[0].end() :], True
+            start, self._is_inside = last[0].end(), True
         if not self._is_inside:
             return None
-        if query.until and (query.after or not chunk.is_stale) and (end := query.until.search(text)):
-            text, self._is_inside = text[: end.start()] + "\n", False
-        return text
+        end = query.until.search(text, start) if query.until and (query.after or not chunk.is_stale) else None
+        if end is None or end.start() == len(text):  # a line that is yet to be written is no blank one
+            return text[start:]
+        self._is_inside = False
+        return text[start : end.start()] + "\n"
 
     def _read_rows(self, reader: ColumnReader, text: str, is_stale: bool) -> None:
         """A table is read a row at a time, since its header may be in an earlier chunk, or from before the run."""

@@ -51,7 +51,10 @@ def stream_encoding(path: Path) -> str:
 
 def open_text(path: Path) -> TextIO:
     """A solver's file, opened for reading after any byte order mark. Bytes that are not text become U+FFFD."""
-    return path.open(encoding="utf-8-sig" if stream_encoding(path) == "utf-8" else "utf-16", errors="replace")
+    file = path.open(encoding=stream_encoding(path), errors="replace")
+    if file.read(1) != "\ufeff":
+        file.seek(0)
+    return file
 
 
 def last_lines(path: Path, reach: int = _REACH) -> list[str]:

@@ -13,6 +13,7 @@ from bocli.execution.trial.result_files import WorkingDirectory
 from bocli.execution.trial.watch import Follower
 from bocli.reading import series as series_module
 from bocli.reading.series import Chunk, Series
+from bocli.reading.text import open_text
 from tests.reading.reading import stage_of
 
 NUMBERS = [1.25, -30.5, 0.00125, 412.75, 5.5]
@@ -53,6 +54,22 @@ def test_a_half_written_line_is_no_value(tmp_path_factory, text, output, cuts):
         values = file.write(data[start:end])
         assert values == NUMBERS[: len(values)]
     assert file.series.values == NUMBERS
+
+
+def test_a_block_is_watched_up_to_a_blank_line(tmp_path):
+    file = Growing(tmp_path, Output("f", after=re.compile("begin"), until=re.compile("^$", re.MULTILINE)))
+    assert file.write(b"f = 9\nbegin\nf = 1\n") == [1]
+    assert file.write(b"f = 2\n\nf = 3\n") == [1, 2]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_log_is_followed_from_its_end_in_any_encoding(tmp_path, encoding):
+    with (tmp_path / "log").open("w", encoding=encoding) as log:
+        print("µ one", file=log, flush=True)
+        with open_text(tmp_path / "log") as whole, open_text(tmp_path / "log") as followed:
+            followed.seek(0, 2)
+            print("µ two", file=log, flush=True)
+            assert (whole.read(), followed.read()) == ("µ one\nµ two\n", "µ two\n")
 
 
 def test_a_reduction_is_taken_at_each_step(tmp_path):

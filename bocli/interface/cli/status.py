@@ -1,7 +1,7 @@
 """`bocli status` and `bocli logs`: following a study, whether or not a driver lives."""
 
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from dataclasses import asdict
@@ -20,7 +20,7 @@ from bocli.interface.cli.terminal import DONE_WORDS, best_so_far, failure_lines,
 from bocli.problem.budget import LevelSummary, summarize_levels
 from bocli.problem.problem import Problem
 from bocli.problem.standing import Standing
-from bocli.reading.text import Block, open_text, without_terminal_codes
+from bocli.reading.text import last_lines, open_text, without_terminal_codes
 from bocli.simulator.scripts import is_log
 from bocli.study.study import Study
 from bocli.study.verdict import FailureKind
@@ -198,9 +198,7 @@ def logs_command(study: Study, word: str | None, follow: bool) -> None:
     shown, last_piece = None, "\n"
     for path, piece in (_followed_logs if follow else _whole_logs)(study, trial):
         if path != shown:
-            click.echo(
-                printable(f"==> {near_path(path)} <==" if last_piece.endswith("\n") else f"\n==> {near_path(path)} <==")
-            )
+            echo(("" if last_piece.endswith("\n") else "\n") + f"==> {near_path(path)} <==")
         click.echo(printable(without_terminal_codes(piece)), nl=False)
         shown, last_piece = path, piece
     if shown is None and not study.trial_folder(trial.id).is_dir():
@@ -233,7 +231,7 @@ def _followed_logs(study: Study, trial: Trial) -> Iterator[tuple[Path, str]]:
         for path in _log_files(study, trial):
             files[path] = stack.enter_context(open_text(path))
             files[path].seek(0, 2)
-            yield path, "".join(line for _, line in deque(Block(path).tail().lines(), TAIL_LINES))
+            yield path, "".join(last_lines(path)[-TAIL_LINES:])
         goes_on = True
         while goes_on:
             goes_on = _goes_on(study, trial.id)
