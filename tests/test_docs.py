@@ -19,8 +19,7 @@ import pytest
 
 import bocli
 from bocli.config.document import Document
-from bocli.config.load import load_config
-from bocli.config.schema import ConfigFile
+from bocli.config.load import json_schema, load_config, validate
 from bocli.interface.cli import COMMANDS, group
 from tests import needs
 
@@ -50,7 +49,7 @@ def test_the_manual_has_the_command_and_its_flags(name):
 
 
 def test_the_manual_has_every_config_key():
-    schema = ConfigFile.model_json_schema()
+    schema = json_schema()
     keys = {key for section in (schema, *schema["$defs"].values()) for key in section["properties"]}
     assert keys - set(re.findall(r"`(\w+)`", manual("config.md"))) - {"parameters"} == set()
 
@@ -134,7 +133,7 @@ def check_config(code):
     path = Path("snippet.yaml")
     path.write_text(code)
     keys = Document.read(path).root.plain()
-    ConfigFile.model_validate({"parameters": {"x": {}}} | keys)
+    validate(Document.of_mapping({"parameters": {"x": {}}} | keys).root)
     if "parameters" in keys:
         load_config(path)
 

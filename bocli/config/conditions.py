@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from graphlib import CycleError
 
-from bocli.config.document import Document
+from bocli.config.document import Place
 from bocli.config.parameters import definitions, value_of
 from bocli.config.schema import ConfigFile
 from bocli.errors import InputError, did_you_mean
@@ -26,42 +26,38 @@ _Tests = tuple[ast.expr, ...]
 """Tests that must all be true, in the order in which they are tried."""
 
 
-def with_conditions(problem: Problem, file: ConfigFile, document: Document) -> Problem:
+def with_conditions(problem: Problem, file: ConfigFile) -> Problem:
     """The problem with a condition for each parameter, or element of one, that has `when`."""
-    conditions, owners = {}, {}
+    conditions, places = {}, {}
     for parameter, definition in zip(problem.parameters, definitions(file), strict=True):
-        name = definition.key
-        if definition.section.when is None:
-            if definition.section.otherwise is not None:
-                message = f"{name} has `otherwise`, so it needs `when` to say where it is active."
-                raise InputError(message, document.where("parameters", name, "otherwise"))
+        section = definition.section
+        if section.when is None:
             continue
-        with document.at("parameters", name, "when"):
-            tests = _tests(problem, name, document.expression("parameters", name, "when"))
-        if definition.section.otherwise is not None:
-            otherwise = value_of(parameter, document, definition.path("otherwise", document))
+        with section.when.place.blamed():
+            tests = _tests(problem, section.name, section.when.value)
+        if section.otherwise is not None:
+            otherwise = value_of(parameter, definition.own(section.otherwise))
         else:
             otherwise = parameter.choices[0] if isinstance(parameter, Choice) else parameter.nearest(parameter.low)
         when = tests[definition.index or 0] if tests[1:] else tests[0]
-        conditions[parameter.name] = Condition(when, otherwise, is_default=definition.section.otherwise is None)
-        owners[parameter.name] = name
+        conditions[parameter.name] = Condition(when, otherwise, is_default=section.otherwise is None)
+        places[parameter.name] = section.when.place
     problem = replace(problem, conditions=conditions)
     for name, condition in conditions.items():
-        with document.at("parameters", owners[name], "when"):
+        with places[name].blamed():
             _check_choices(problem, condition.when)
     try:
         _ = problem.condition_order
     except CycleError as error:
         cycle = error.args[1][::-1]
-        first = next(name for name in cycle if name in owners)
         message = f"`when` forms a cycle: {' -> '.join(cycle)}. Make one of them independent of the others."
-        raise InputError(message, document.where("parameters", owners[first], "when")) from None
-    _refuse_levels(problem, owners, document)
-    with document.at("parameters"):
+        raise next(places[name] for name in cycle if name in places).error(message) from None
+    _refuse_levels(problem, places)
+    with file.place_of("parameters").blamed():
         return replace(problem, conditions=nested_conditions(problem))
 
 
-def _refuse_levels(problem: Problem, owners: dict[str, str], document: Document) -> None:
+def _refuse_levels(problem: Problem, places: dict[str, Place]) -> None:
     """Refuses a condition that depends on the level, since a design must be the same at every level."""
     if problem.fidelity is None:
         return
@@ -70,9 +66,9 @@ def _refuse_levels(problem: Problem, owners: dict[str, str], document: Document)
         formula = problem.derived[name] if name in problem.derived else problem.conditions[name].when
         if by_level.intersection(formula.mentions):
             by_level.add(name)
-            if name in owners:
+            if name in places:
                 message = f"`when` depends on {problem.fidelity.name}, but a design must be the same at every level."
-                raise InputError(message, document.where("parameters", owners[name], "when"))
+                raise places[name].error(message)
 
 
 def _tests(problem: Problem, name: str, when: Expression) -> tuple[Expression, ...]:

@@ -1,21 +1,33 @@
-"""YAML by the 1.2 core rules, as a tree that remembers each value's line and spelling."""
+"""A config as it was written: a tree in which each value knows its spelling and its place.
+
+YAML is read by the 1.2 core rules. `Section` and `read_as` let pydantic validate the tree without losing either.
+"""
 
 import math
 import os
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import pairwise
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any, Self
+from types import GenericAlias
+from typing import Annotated, Any, ClassVar, Generic, NamedTuple, Self, TypeVar, get_args
 
 import yaml
+from pydantic import (
+    ConfigDict,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    GetPydanticSchema,
+    TypeAdapter,
+    model_validator,
+)
+from pydantic_core import CoreSchema, core_schema
 
-from bocli.errors import InputError
-from bocli.expressions.expression import Expression
+from bocli.errors import InputError, did_you_mean
 from bocli.reading.text import decode
 from bocli.values import Value
 
@@ -23,9 +35,9 @@ MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 _MOST_OPEN_BRACKETS = 1000  # far above MAX_DEPTH, since those in text count too
 
-Key = str | int
-KeyPath = tuple[Key, ...]
+_T = TypeVar("_T", covariant=True)
 
+_OTHER_TOOLS_KEYS = {"min": ("low", "lower"), "max": ("high", "upper"), "choices": ("values", "categories")}
 _WORDS: Mapping[str, Value | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -41,27 +53,233 @@ _COMMA_IN_FLOW = f"inside {{ }}, YAML splits an expression at its comma. {_BLOCK
 _INDEX_IN_FLOW = f"Inside [ ] or {{ }}, YAML cannot read an index such as u[0]. {_BLOCK_STYLE}"
 
 
-@dataclass(frozen=True, slots=True)
-class Node:
-    """A value, with its line and its text as typed. `size` is about its length with every alias written out."""
+class Place(NamedTuple):
+    """Where a value is written: on a line of a file, under these keys. A Python mapping has only the keys."""
 
-    value: "Value | list[Node] | dict[str, Node] | None"
+    file: str = ""
     line: int = 0
+    keys: tuple[str | int, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}" if self.file else ".".join(map(str, self.keys))
+
+    @property
+    def name(self) -> str:
+        """The key that the value stands under."""
+        return str(self.keys[-1]) if self.keys else ""
+
+    @property
+    def section(self) -> str:
+        """The top-level key that the value is within."""
+        return str(self.keys[0])
+
+    def error(self, message: str) -> InputError:
+        return InputError(message, str(self))
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Gives this place to an InputError that has none."""
+        try:
+            yield
+        except InputError as error:
+            raise InputError(error.message, error.where or str(self)) from None
+
+
+_NOWHERE = Place()
+
+
+@dataclass(frozen=True, slots=True)
+class Located(Generic[_T]):
+    """A value, with its place and its text as typed: `1.10`, not 1.1."""
+
+    value: _T
     text: str = ""
-    size: int = 1
+    place: Place = _NOWHERE
 
     def plain(self) -> Any:
+        """The value in Python's own types."""
         if isinstance(self.value, dict):
             return {key: node.plain() for key, node in self.value.items()}
         return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
+    def at(self, *keys: str | int) -> "Node":
+        """What is under these keys. A key that is not written is passed over, so one value is its own item 0."""
+        node: Located[Any] = self
+        for key in keys:
+            if isinstance(node.value, dict):
+                node = node.value.get(key, node)
+            elif isinstance(node.value, list) and isinstance(key, int):
+                node = node.value[key]
+        return Located(node.value, node.text, Place(self.place.file, node.place.line, (*self.place.keys, *keys)))
+
+    def opened(self) -> Any:
+        """The value. The entries of a mapping or a list stay nodes."""
+        if isinstance(self.value, dict):
+            return {key: self.at(key) for key in self.value}
+        return [self.at(index) for index in range(len(self.value))] if isinstance(self.value, list) else self.value
+
+
+Node = Located["Value | list[Node] | dict[str, Node] | None"]
+"""A part of the tree. One that is reached by `at` or `opened` has the keys that lead to it in its place."""
+
+
+def _around(shape: Any, validate: Callable[[Node, Any], Any], handler: GetCoreSchemaHandler) -> CoreSchema:
+    """A schema in which `validate` is given the node, and a function that validates a value as the `shape`."""
+    return core_schema.no_info_wrap_validator_function(validate, handler.generate_schema(shape))
+
+
+def unwrap(take: Callable[[Node], object], written: Any = None) -> GetPydanticSchema:
+    """Annotates a type that validates what `take` takes from the node. Editors are told of `written`, if it is given.
+
+    A `BeforeValidator` does the same, but takes longer to build, and every command waits for that.
+    """
+    return GetPydanticSchema(
+        lambda source, handler: core_schema.no_info_before_validator_function(take, handler(source)),
+        (lambda *_: TypeAdapter(written).json_schema()) if written else None,
+    )
+
+
+def read_as(shape: Any, convert: Callable[[Located[Any]], Any]) -> GetPydanticSchema:
+    """Annotates a type that is written as a `shape`, and made by `convert`. An InputError gets the value's place."""
+
+    def validate(node: Node, as_shape: Callable[[Node], Any]) -> Any:
+        written = Located(as_shape(node), node.text, node.place)
+        with node.place.blamed():
+            return convert(written)
+
+    return GetPydanticSchema(lambda _, handler: _around(shape, validate, handler))
+
+
+def _placed(source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+    return _around(get_args(source)[0], lambda node, as_value: Located(as_value(node), node.text, node.place), handler)
+
+
+Placed = Annotated[Located[_T], GetPydanticSchema(_placed)]
+"""A key's value that keeps its spelling and its place, for a later pass to spell or to blame."""
+
+
+class _OneOrMore:
+    """Lets one item stand for a list of one."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        def validate(node: Node, as_list: Callable[[list[Node]], list[Any]]) -> tuple[Any, ...]:
+            return tuple(as_list(node.opened() if isinstance(node.value, list) else [node.at(0)]))
+
+        return _around(GenericAlias(list, get_args(source)[0]), validate, handler)
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        several = handler(schema)
+        return {"anyOf": [several["items"], several]}
+
+
+Several = Annotated[tuple[_T, ...], _OneOrMore()]
+
+
+def one_or_list(several: Any) -> GetPydanticSchema:
+    """Annotates a node that is written as `Several[Placed[T]]`, where one value means something else than a list."""
+
+    def validate(node: Node, as_several: Callable[[Node], tuple[Node, ...]]) -> Node:
+        items = as_several(node)
+        return replace(node, value=list(items) if isinstance(node.value, list) else items[0].value)
+
+    return GetPydanticSchema(lambda _, handler: _around(several, validate, handler))
+
+
+@dataclass(frozen=True)
+class ShortFor:
+    """Lets a `word` of the type `short` stand for `{key: word}`."""
+
+    key: str
+    short: Any
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda node: node if isinstance(node.value, dict) else replace(node, value={self.key: node}),
+            handler(source),
+        )
+
+    def __get_pydantic_json_schema__(self, schema: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        long = handler(schema)
+        return {"anyOf": [TypeAdapter(self.short).json_schema(), *long.get("anyOf", [long])]}
+
+
+def config_key(default: Any, description: str, /, **json_schema: Any) -> Any:
+    """A section's field that is a key of the config. With `dataclasses.MISSING` for a default, it must be given.
+
+    `json_schema` overrides what editors are told, such as a default that is written otherwise than it is held.
+    """
+    metadata = {"description": description, "json_schema_extra": json_schema or None}
+    if default == {}:
+        return field(default_factory=dict, metadata=metadata | {"json_schema_extra": {"default": {}}})
+    return field(default=default, metadata=metadata)
+
+
+@dataclass(frozen=True)
+class Section:
+    """A mapping with fixed keys, which knows where each is written. Two are equal when their values are.
+
+    Pydantic makes one from a node, and then calls `check`. One that is made in Python is not validated.
+    """
+
+    __pydantic_config__: ClassVar = ConfigDict(extra="forbid")
+
+    node: Any = field(default=Located(None), kw_only=True, compare=False, repr=False)
+
+    @property
+    def place(self) -> Place:
+        place: Place = self.node.place
+        return place
+
+    @property
+    def name(self) -> str:
+        return self.place.name
+
+    @property
+    def given(self) -> set[str]:
+        """The keys that are written, and not empty."""
+        return {key for key, node in (self.node.value or {}).items() if node.value is not None}
+
+    def place_of(self, *keys: str) -> Place:
+        """The place of a key, or of an entry under it. One that is not written has the line of what would hold it."""
+        node: Node = self.node
+        return node.at(*keys).place
+
+    def check(self) -> None:
+        """Raises InputError if the keys do not go together. The error's place is the section's, if it has none."""
+
+    @classmethod
+    def arguments(cls, entries: dict[str, Node]) -> dict[str, Node]:
+        """The node of each field. It refuses unknown keys, and drops empty ones so that they have their defaults."""
+        known = [each.name for each in fields(cls) if each.metadata]
+        for key, node in entries.items():
+            if key not in known:
+                raise node.place.error(f"unknown key '{key}'.{_key_hint(key, known)}")
+        return {key: node for key, node in entries.items() if node.value is not None}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _of_node(cls, node: Any, as_section: Callable[[Any], Self]) -> Self:
+        given = {} if node.value is None else node.opened()
+        section = as_section({**cls.arguments(given), "node": node} if isinstance(given, dict) else given)
+        with node.place.blamed():
+            section.check()
+        return section
+
+
+def _key_hint(key: str, known: list[str]) -> str:
+    if ":" in key:
+        return " Put a space after the colon."
+    if key.isdigit():
+        return " Write numbers with a decimal point and no comma."
+    meant = next((ours for ours in known if key.lower() in _OTHER_TOOLS_KEYS.get(ours, ())), key)
+    return did_you_mean(meant, known) or f" The keys here are {', '.join(known)}."
+
 
 @dataclass(frozen=True)
 class Document:
-    """A config as a tree of nodes. `file` is empty for a Python mapping, whose errors name a key, not a line."""
+    """A config as a tree. `source` is the file as it was read, and is empty for a Python mapping."""
 
     root: Node
-    file: str = ""
     source: bytes = b""
 
     @classmethod
@@ -76,40 +294,11 @@ class Document:
             raise InputError(f"cannot read the config: {error.strerror}. {hint}", str(path)) from None
         if len(source) > MAX_BYTES:
             raise InputError("a config is limited to 1 MB. Earlier results go in by `bocli import`.", f"{path}:1")
-        return cls(_Composer(decode(source).encode(), str(path)).document(), str(path), source)
+        return cls(_Composer(decode(source).encode(), str(path)).document(), source)
 
     @classmethod
     def of_mapping(cls, mapping: Mapping[str, Any]) -> Self:
         return cls(_from_python(mapping, depth=0))
-
-    def node(self, *path: Key) -> Node:
-        """The node at the path, or the deepest one on the way."""
-        node = self.root
-        for key in path:
-            if isinstance(node.value, dict) and key in node.value:
-                node = node.value[str(key)]
-            elif isinstance(node.value, list) and isinstance(key, int):
-                node = node.value[key]
-        return node
-
-    def text(self, *path: Key) -> str:
-        """A scalar as it was typed: `1.10`, not 1.1."""
-        return self.node(*path).text
-
-    def expression(self, *path: Key) -> Expression:
-        with self.at(*path):
-            return Expression.parse(self.text(*path))
-
-    def where(self, *path: Key) -> str:
-        return f"{self.file}:{self.node(*path).line}" if self.file else ".".join(map(str, path))
-
-    @contextmanager
-    def at(self, *path: Key) -> Iterator[None]:
-        """Gives the file and line of this path to an InputError that has none."""
-        try:
-            yield
-        except InputError as error:
-            raise InputError(error.message, error.where or self.where(*path)) from None
 
 
 class _Composer:
@@ -121,7 +310,8 @@ class _Composer:
     def __init__(self, source: bytes, file: str) -> None:
         self._source, self._file = source, file
         self._events: Iterator[Any] = yaml.parse(source, Loader=yaml.CSafeLoader)
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, tuple[Node, int]] = {}  # each with its size
+        self._size = 0  # about the length of what has been read, with every alias written out
 
     def document(self) -> Node:
         self._limit_brackets()
@@ -134,8 +324,8 @@ class _Composer:
             raise self._error(f"this is not plain text ({error.reason}). Save the file as UTF-8.", line) from None
         roots = [root for root in roots if root.value is not None]
         if len(roots) > 1:
-            raise self._error("a second YAML document starts here. Remove the --- above it.", roots[1].line)
-        return roots[0] if roots else Node({}, line=1)
+            raise self._error("a second YAML document starts here. Remove the --- above it.", roots[1].place.line)
+        return roots[0] if roots else Located({}, place=Place(self._file, 1))
 
     def _limit_brackets(self) -> None:
         """Refuses deep brackets early: the scanner reads through them in quadratic time before it emits an event."""
@@ -147,28 +337,32 @@ class _Composer:
                 raise self._error(f"a config is limited to {MAX_DEPTH} levels of nesting.", line)
 
     def _node(self, event: Any, depth: int) -> Node:
-        line = event.start_mark.line + 1
+        line, size_before = event.start_mark.line + 1, self._size
+        place = Place(self._file, line)
         if depth > MAX_DEPTH:
             raise self._error(f"a config is limited to {MAX_DEPTH} levels of nesting.", line)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise self._error(f"*{event.anchor} names no anchor above. If it is text, put it in quotes.", line)
-            return replace(self._anchors[event.anchor], line=line)
+            node, size = self._anchors[event.anchor]
+            self._size += size
+            return replace(node, place=place)
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise self._error("YAML takes a leading ! for a tag, and a config has none. Put text in quotes.", line)
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else _resolve(event.value)
             if not event.style:
                 self._check_typography(event.value, line)
-            node = Node(value, line, event.value, len(event.value) or 1)
+            node = Located(value, event.value, place)
         else:
             children = self._children(depth + 1)
             items = children if isinstance(event, yaml.SequenceStartEvent) else self._mapping(children)
-            node = Node(items, line, size=1 + sum(child.size for child in children))
-        if node.size > MAX_BYTES:
+            node = Located(items, place=place)
+        self._size += len(node.text) or 1
+        if (size := self._size - size_before) > MAX_BYTES:
             raise self._error("aliases expand the config past its limit of 1 MB.", line)
         if event.anchor:
-            self._anchors[event.anchor] = node
+            self._anchors[event.anchor] = node, size
         return node
 
     def _check_typography(self, text: str, line: int) -> None:
@@ -204,15 +398,15 @@ class _Composer:
         merged: dict[str, Node] = {}
         for key, node in zip(children[::2], children[1::2], strict=True):
             if isinstance(key.value, dict | list):
-                raise self._error(_QUOTE_BRACES, key.line)
+                raise key.place.error(_QUOTE_BRACES)
             if node.value is None and key.text.count(")") > key.text.count("(") and _has_open_call(own):
-                raise self._error(_COMMA_IN_FLOW, key.line)
+                raise key.place.error(_COMMA_IN_FLOW)
             if key.text in own:
-                raise self._error(f"'{key.text}' is already given on line {own[key.text].line}. Keep one.", key.line)
+                raise key.place.error(f"'{key.text}' is already given on line {own[key.text].place.line}. Keep one.")
             if key.text == "<<" and isinstance(node.value, dict):
                 merged = node.value | merged
             else:
-                own[key.text] = replace(node, line=key.line)
+                own[key.text] = Located(node.value, node.text, key.place)
         return merged | own
 
     def _syntax_error(self, error: yaml.MarkedYAMLError) -> InputError:
@@ -265,16 +459,16 @@ def _from_python(value: object, depth: int) -> Node:
     if hasattr(value, "tolist"):  # NumPy's arrays and scalars
         value = value.tolist()
     if isinstance(value, Mapping):
-        return Node({str(key): _from_python(each, depth + 1) for key, each in value.items()})
+        return Located({str(key): _from_python(each, depth + 1) for key, each in value.items()})
     if isinstance(value, list | tuple | range):
-        return Node([_from_python(each, depth + 1) for each in value])
+        return Located([_from_python(each, depth + 1) for each in value])
     if value is None or isinstance(value, bool):
-        return Node(value, text="" if value is None else str(value).lower())
+        return Located(value, text="" if value is None else str(value).lower())
     if isinstance(value, Real):
         if abs(value) > sys.float_info.max and abs(value) != math.inf:  # type: ignore[operator]
             raise InputError("the config holds a number that is too large for floating point.")
         number = int(value) if isinstance(value, Integral) else float(value)
-        return Node(number, text=repr(number))
+        return Located(number, text=repr(number))
     if isinstance(value, str | os.PathLike):
-        return Node(str(value), text=str(value))
+        return Located(str(value), text=str(value))
     raise InputError(f"a config holds text, numbers, lists and mappings, not {type(value).__name__}.")

@@ -1,34 +1,22 @@
-"""From a file or a mapping to a Config."""
+"""From a file or a mapping to a Config: validate the tree, resolve the names, and bind the stages."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any, cast, get_args
+from typing import Any
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails
 
-from bocli.config.document import Document
+from bocli.config.document import Document, Node
 from bocli.config.names import build_problem
-from bocli.config.noise import error_bar_outputs, with_noise
 from bocli.config.parameters import earlier_values, start_fault, start_point
-from bocli.config.schema import AcquisitionSection, ConfigFile, SearchSection, UnknownKeyError
-from bocli.config.settings import (
-    AcquisitionSettings,
-    Config,
-    KernelFormula,
-    KernelName,
-    SearchSettings,
-    Stop,
-)
-from bocli.config.sharing import check_parallel
-from bocli.config.simulator import build_simulator
-from bocli.config.stage_layout import StageLayout
-from bocli.config.stages import build_stages
-from bocli.errors import InputError, did_you_mean
+from bocli.config.schema import ConfigFile
+from bocli.config.settings import Config, check_parallel
+from bocli.config.stages import build_simulator, stage_sections
+from bocli.errors import InputError
 from bocli.problem.points import brief
-from bocli.problem.problem import Tolerance
 
 _EXAMPLES = {
     "cases": "cruise: {re: 2e6}",
@@ -49,34 +37,31 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
     else:
         given = checked_path(given, "a config is a mapping, or the path of a YAML file")
         path, document = given.absolute(), Document.read(given, source)
-    file = _validate(document)
-    layout = StageLayout(file, document)
-    constraints = [*(("constraints", index) for index in range(len(file.constraints))), *layout.require_paths()]
-    uses = {**layout.conditions(), **error_bar_outputs(file, document)}
-    problem = build_problem(file, document, layout.declared_outputs(), constraints, uses, layout.settled())
-    problem = with_noise(replace(problem, has_error_bars=layout.prunes), file, document)
-    was = earlier_values(file, problem, document)
-    starts = [start_point(index, problem, was, document) for index in range(len(file.start))]
+    file = validate(document.root)
+    stages = stage_sections(file)
+    problem = build_problem(file, stages)
+    was = earlier_values(file, problem)
+    starts = [start_point(entry, problem, was) for entry in file.start]
     start = tuple(point for point, _ in starts)
-    faults = ((point, start_fault(point, problem), document.where("start", index)) for index, point in enumerate(start))
+    faults = ((point, start_fault(point, problem), entry.place) for point, entry in zip(start, file.start, strict=True))
     config = Config(
         problem=problem,
         path=path,
         source=document.source,
-        simulator=build_simulator(file, document, build_stages(layout, problem), path.parent if path else Path.cwd()),
-        search=_search(file.search, document) if file.search else SearchSettings(),
+        simulator=build_simulator(file, stages, problem, path.parent if path else Path.cwd()),
+        search=file.search,
         start=start,
-        start_faults=tuple((point, InputError(fault, where)) for point, fault, where in faults if fault),
+        start_faults=tuple((point, place.error(fault)) for point, fault, place in faults if fault),
         was=was,
         budget=file.budget,
-        stop=_stop(file, document),
+        stop=file.stop,
         parallel=file.parallel,
         keep=file.keep,
-        images=tuple(file.images),
+        images=file.images,
         seed=file.seed,
         warnings=tuple(warning for _, warnings in starts for warning in warnings),
     )
-    with document.at("parallel"):
+    with file.place_of("parallel").blamed():
         check_parallel(config)
     return config
 
@@ -89,16 +74,31 @@ def checked_path(given: object, expected: str) -> Path:
     return Path(text)
 
 
-def _validate(document: Document) -> ConfigFile:
+def json_schema() -> dict[str, Any]:
+    """The JSON Schema of a config. It leaves out the sections' docstrings, and their fields that are no keys."""
+    schema = _validator().json_schema()
+    for section in (schema, *schema["$defs"].values()):
+        section.pop("description", None)
+        section["properties"] = {key: each for key, each in section["properties"].items() if "description" in each}
+    return schema | {"description": "A bocli study."}
+
+
+@cache
+def _validator() -> TypeAdapter[ConfigFile]:
+    return TypeAdapter(ConfigFile)
+
+
+def validate(root: Node) -> ConfigFile:
+    """The tree as sections. Raises InputError for the first value or section that is wrong in itself."""
     try:
-        return ConfigFile.model_validate(document.root.plain())
+        return _validator().validate_python(root)
     except ValidationError as failure:
-        error = min(failure.errors(), key=lambda each: document.node(*each["loc"]).line)
+        error = min(failure.errors(), key=lambda each: root.at(*each["loc"]).place.line)
     cause = error.get("ctx", {}).get("error")
-    if isinstance(cause, UnknownKeyError):
-        raise InputError(str(cause), document.where(*error["loc"], cause.key))
+    if isinstance(cause, InputError):
+        raise cause
     subject = ".".join(key for key in error["loc"] if isinstance(key, str)) or "the config"
-    raise InputError(f"{subject} {cause or _complaint(error)}", document.where(*error["loc"]))
+    raise root.at(*error["loc"]).place.error(f"{subject} {cause or _complaint(error)}")
 
 
 def _complaint(error: ErrorDetails) -> str:
@@ -110,59 +110,9 @@ def _complaint(error: ErrorDetails) -> str:
         return f"is limited to {error['ctx']['max_length']} entries."
     if kind == "too_short":
         return "needs at least one entry."
-    if kind in ("dict_type", "model_type"):
+    if kind in ("dict_type", "dataclass_type"):
         return f"must be a mapping, as in `{example if path else 'parameters: {' + example + '}'}`."
     if kind == "list_type":
         return "must be a list, as in [a, b]."
     wanted = "a whole number" if kind.startswith("int") else error["msg"].split(",")[0].removeprefix("Input should be ")
     return f"must be {wanted.replace('valid ', '')}, not {error['input']!r:.60}."
-
-
-def _search(section: SearchSection, document: Document) -> SearchSettings:
-    acquisition = section.acquisition or AcquisitionSection.model_validate({})
-    for key, users in (("xi", ("ei", "pi")), ("kappa", ("ucb",))):
-        if key in acquisition.model_fields_set and acquisition.type not in users:
-            message = f"{key} has no effect on {acquisition.type}; it belongs to {' and '.join(users)}."
-            raise InputError(message, document.where("search", "acquisition", key))
-    with document.at("search", "kernel"):
-        kernel = parse_kernel(section.kernel)
-    return SearchSettings(
-        design=section.design,
-        design_size=section.design_size,
-        kernel=kernel,
-        ard=section.ard,
-        inference=section.inference,
-        noise=None if isinstance(section.noise, dict) else section.noise,
-        acquisition=AcquisitionSettings(acquisition.type, acquisition.xi, acquisition.kappa),
-    )
-
-
-def parse_kernel(text: str) -> KernelFormula | None:
-    """The sum of products that the text spells, or None for `auto`."""
-    if text.strip().lower() == "auto":
-        return None
-    formula = tuple(tuple(name.strip() for name in term.split("*")) for term in text.lower().split("+"))
-    known = get_args(KernelName)
-    unknown = [name for term in formula for name in term if name not in known]
-    if unknown:
-        name = unknown[0]
-        raise InputError(
-            f"'{name}' is not a kernel.{did_you_mean(name, known)} Write auto, or any of {', '.join(known)} "
-            "joined by + and *, with no parentheses."
-        )
-    return cast(KernelFormula, formula)
-
-
-def _stop(file: ConfigFile, document: Document) -> Stop:
-    if file.stop is None:
-        return Stop()
-    if file.stop.target is not None and len(file.objectives) > 1:
-        raise InputError("stop.target needs a single objective.", document.where("stop", "target"))
-    min_gain, where = file.stop.min_gain or Tolerance(), document.where("stop", "min_gain")
-    if file.stop.min_gain and not file.stop.patience:
-        raise InputError("stop.min_gain is the least gain that resets stop.patience, so it needs that too.", where)
-    if min_gain.size and not min_gain.relative and sum(goal != "learn" for goal in file.objectives.values()) > 1:
-        raise InputError("with several objectives, stop.min_gain must be a percentage, such as 0.5%.", where)
-    return Stop(
-        file.stop.time, file.stop.target, file.stop.patience, min_gain, file.stop.solver_time, file.stop.converged
-    )

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
 
-from bocli.config.cases import build_cases
 from bocli.config.conditions import with_conditions
-from bocli.config.document import Document, KeyPath
+from bocli.config.document import Located, Node, Place
 from bocli.config.parameters import build_parameters, constant_of
-from bocli.config.schema import ConfigFile
+from bocli.config.schema import ConfigFile, StageSection
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.evaluation import BOOLEANS, CONSTANTS, EvaluationError
 from bocli.expressions.expansion import Expanded, Expander, Vector, count_terms, element_name
@@ -19,20 +18,14 @@ from bocli.problem.parameters import Choice
 from bocli.problem.placeholders import TRIAL_NAMES
 from bocli.problem.problem import SETTLED, Goal, Objective, Problem
 from bocli.trial import RESERVED_COLUMNS
-from bocli.values import Value
+from bocli.values import Value, format_value
 
 DEFAULT_OBJECTIVE = "value"
 MAX_VALUES = 20_000
 MAX_TOTAL_TERMS = 300_000
 
-
-@dataclass(frozen=True)
-class DeclaredOutput:
-    """An output, with the path of its entry. With `per_case`, each case has a value of it, if there are cases."""
-
-    name: str
-    path: KeyPath
-    per_case: bool = True
+_FOLDER_NAME = re.compile(r"\w[\w.+-]{0,99}")
+_OWN_FOLDERS = ("attempts",)
 
 
 class _Allowance:
@@ -53,86 +46,104 @@ class _Allowance:
             )
 
 
-def build_problem(
-    file: ConfigFile,
-    document: Document,
-    outputs: Sequence[DeclaredOutput],
-    constraints: Sequence[KeyPath],
-    conditions: Mapping[KeyPath, Expression],
-    settled: DeclaredOutput | None,
-) -> Problem:
+def build_problem(file: ConfigFile, stages: Sequence[StageSection]) -> Problem:
     """The problem, with every vector written out.
 
-    With no `outputs`, each name that is used and stands for nothing else is one. `constraints` are the paths of the
-    constraints, and `conditions` the expressions of `fail_if`, which may name outputs too, and `settled`.
+    If no stage has `outputs`, each name that is used and stands for nothing else is one. A name in `fail_if`, or one
+    that holds an error bar, counts as used.
     """
+    _check_units(file)
+    constraints = [*file.constraints, *(each for stage in stages for each in stage.require)]
+    rules = [rule for stage in stages for rule in (*stage.fail_if, *(stage.watch.fail_if if stage.watch else ()))]
+    noises = file.search.noise_entries
+    error_bars = [
+        Located(Expression.of_name(each.value), place=each.place)
+        for each in noises.values()
+        if isinstance(each.value, str)
+    ]
     allowance = _Allowance()
-    builder = _ProblemBuilder(file, document, outputs, allowance)
-    if settled:
-        builder.add_settled(settled)
-    written = {path: document.expression(*path) for path in constraints}
-    problem = builder.build({**written, **conditions})
+    builder = _ProblemBuilder(file, stages, allowance)
+    problem = builder.build([*constraints, *(rule.expression for rule in rules if rule.expression), *error_bars])
     scope = _scope(problem)
     for objective in problem.objectives:
         if objective.name in scope.textual or objective.name in scope.constants:
-            where = document.where("objectives", objective.name)
-            raise InputError(f"the objective {objective.name} must be a number that varies.", where)
-    for path, constraint in written.items():
-        with document.at(*path):
-            for clause in clauses_of(constraint):
+            message = f"the objective {objective.name} must be a number that varies."
+            raise file.place_of("objectives", objective.name).error(message)
+    for constraint in constraints:
+        with constraint.place.blamed():
+            for clause in clauses_of(constraint.value):
                 allowance.spend(problem.expander().expand(clause))
-    parts: list[Constraint] = []
-    for path in written:
-        parts += constraints_at(path, problem, document)
-    return with_conditions(replace(problem, constraints=tuple(parts)), file, document)
+    parts = tuple(part for constraint in constraints for part in constraint_parts(constraint, problem))
+    problem = with_conditions(replace(problem, constraints=parts), file)
+    prunes = any(stage.watch.prune for stage in stages if stage.watch)
+    return replace(problem, has_error_bars=prunes, noise=_noise(noises, problem))
 
 
-def constraints_at(path: KeyPath, problem: Problem, document: Document, case: str | None = None) -> list[Constraint]:
-    """The parts of the constraint that is written at a path, for all the cases or for one."""
-    with document.at(*path):
-        return _constraints(document.expression(*path), problem.expander(case), _scope(problem), document.where(*path))
+def _check_units(file: ConfigFile) -> None:
+    """Refuses an amount in the objective's unit, where there are several objectives."""
+    if file.stop.target is not None and len(file.objectives) > 1:
+        raise file.stop.place_of("target").error("stop.target needs a single objective.")
+    gain, optimized = file.stop.min_gain, sum(each.value != "learn" for each in file.objectives.values())
+    if gain.size and not gain.relative and optimized > 1:
+        message = "with several objectives, stop.min_gain must be a percentage, such as 0.5%."
+        raise file.stop.place_of("min_gain").error(message)
+    if (noise := file.search.noise) and len(file.objectives) > 1:
+        first, *rest = (name if name.isidentifier() else repr(name) for name in file.objectives)
+        example = ", ".join([f"{first}: {noise:g}", *(f"{name}: auto" for name in rest)])
+        raise file.search.place_of("noise").error(
+            f"one noise of {noise:g} cannot stand for several objectives, since each has its own unit. "
+            f"Give each its own, as in `noise: {{{example}}}`."
+        )
+
+
+def constraint_parts(constraint: Located[Expression], problem: Problem, case: str | None = None) -> list[Constraint]:
+    """The bounds that a constraint stands for, for all the cases or for one."""
+    scope, written = _scope(problem), constraint.value
+    with constraint.place.blamed():
+        if all(name in CONSTANTS and name in scope.constants for name in written.mentions):
+            raise InputError(
+                f"the constraint '{written.text}' names no parameter or output. An output called e or pi must be "
+                "declared under outputs."
+            )
+        parts = split_constraint(written, problem.expander(case), scope, str(constraint.place))
+        for part in parts:
+            if part.quantity.text in scope.textual:
+                raise InputError(f"'{part.text}' treats {part.quantity.text} as a number, but it is text.")
+    return parts
 
 
 class _ProblemBuilder:
     """Collects the names section by section: parameters, the cases' constants, outputs, derived names, objectives."""
 
-    def __init__(
-        self, file: ConfigFile, document: Document, outputs: Sequence[DeclaredOutput], allowance: _Allowance
-    ) -> None:
-        self._allowance = allowance
-        self._file, self._document, self._declared_outputs = file, document, outputs
-        self._cases = build_cases(file, document)
-        self._paths = self._declare()
-        self._parameters, self._vectors = build_parameters(file, document)
+    def __init__(self, file: ConfigFile, stages: Sequence[StageSection], allowance: _Allowance) -> None:
+        self._file, self._allowance = file, allowance
+        # Whether each declared output is read once for each case.
+        self._declared_outputs = {name: bool(stage.per_case) for stage in stages for name in stage.outputs}
+        self._cases = _cases(file)
+        self._places = self._declare(stages)
+        self._parameters, self._vectors = build_parameters(file)
         self._per_case: set[str] = set()
         self._derived: dict[str, Expression] = {}
         self._constants: dict[str, Value] = {}
-        self._settled: tuple[str, ...] = ()
-        self._expander = Expander(self._paths, self._vectors, self._per_case, tuple(self._cases), self._constants)
+        self._expander = Expander(self._places, self._vectors, self._per_case, tuple(self._cases), self._constants)
+        self._settled = self._add_settled(stages)
 
-    def add_settled(self, settled: DeclaredOutput) -> None:
-        """Give the config the built-in name, unless it has declared one of its own."""
-        if not self._is_declared(settled.name) and settled.name not in self._file.objectives:
-            self._paths[settled.name] = settled.path
-            self._settled = tuple(self._add_output(settled))
-
-    def build(self, others: Mapping[KeyPath, Expression]) -> Problem:
+    def build(self, others: Iterable[Located[Expression]]) -> Problem:
         """The problem without its constraints. `others` are the expressions outside `derived`."""
-        goals = self._goals()
-        definitions = {name: self._definition(name) for name in self._file.derived}
-        expressions: dict[KeyPath, Expression] = {("derived", name): each for name, each in definitions.items()}
-        expressions.update(others)
-        uses: dict[KeyPath, list[str]] = {("objectives", name): self._output_in(name) for name in goals}
-        uses |= {path: self._references(expression) for path, expression in expressions.items()}
-        for path, names in uses.items():
-            if self._settled and SETTLED in names and "fail_if" not in path:
-                raise InputError("settled is for `fail_if` alone.", self._document.where(*path))
-        outputs = [element for output in self._outputs(uses) for element in self._add_output(output)]
+        file, goals = self._file, self._goals()
+        definitions = {name: self._definition(node) for name, node in file.derived.items()}
+        uses = {file.place_of("objectives", name): self._output_in(name) for name in goals}
+        uses |= {file.derived[name].place: self._references(each) for name, each in definitions.items()}
+        uses |= {each.place: self._references(each.value) for each in others}
+        for place, names in uses.items():
+            if self._settled and SETTLED in names and "fail_if" not in place.keys:
+                raise place.error("settled is for `fail_if` alone.")
+        outputs = [element for output in self._outputs(uses).items() for element in self._add_output(*output)]
         for name in next(iter(self._cases.values()), ()):
-            values = [constant_of(self._document.node("cases", case, name)) for case in self._cases]
+            values = [constant_of(constants[name]) for constants in self._cases.values()]
             self._add_derived(zip(self._add_vector(name, self._cases, per_case=True), values, strict=True))
         for name in self._in_order(definitions):
-            with self._document.at("derived", name):
+            with file.derived[name].place.blamed():
                 self._define(name, definitions[name])
         outputs = self._with_objectives(outputs, goals)
         return Problem(
@@ -141,50 +152,51 @@ class _ProblemBuilder:
             tuple(outputs),
             self._derived,
             vectors=self._vectors,
-            cases=self._cases,
+            cases={case: {name: node.value for name, node in own.items()} for case, own in self._cases.items()},
             per_case=frozenset(self._per_case),
             settled=self._settled,
         )
 
-    def _declare(self) -> dict[str, KeyPath]:
-        """The path at which each name is declared."""
-        first_case = list(self._cases)[:1]
-        entries: list[tuple[str, KeyPath]] = [
-            *((name, ("parameters", name)) for name in self._file.parameters),
-            *((output.name, output.path) for output in self._declared_outputs),
-            *((name, ("derived", name)) for name in self._file.derived),
-            *((name, ("cases", case, name)) for case in first_case for name in self._cases[case]),
+    def _declare(self, stages: Iterable[StageSection]) -> dict[str, Place]:
+        """The place where each name is declared."""
+        entries = [
+            *(each.place for each in self._file.parameters.values()),
+            *(each.place for stage in stages for each in stage.outputs.values()),
+            *(each.place for each in self._file.derived.values()),
+            *(each.place for each in next(iter(self._cases.values()), {}).values()),
         ]
-        paths: dict[str, KeyPath] = {}
-        for name, path in entries:
-            with self._document.at(*path):
-                _check_name(name)
-                if name in paths:
-                    raise InputError(f"'{name}' is already a name in {paths[name][0]}. Rename one.")
-            paths[name] = path
-        return paths
+        places: dict[str, Place] = {}
+        for place in entries:
+            _check_name(place.name, place)
+            if (first := places.setdefault(place.name, place)) is not place:
+                raise place.error(f"'{place.name}' is already a name in {first.section}. Rename one.")
+        return places
+
+    def _add_settled(self, stages: Iterable[StageSection]) -> tuple[str, ...]:
+        """The columns of the built-in `settled`. There are none if no run can settle, or the user has that name."""
+        settling = [(stage.watch.place, bool(stage.per_case)) for stage in stages if stage.watch and stage.watch.settle]
+        if not settling or self._is_declared(SETTLED) or SETTLED in self._file.objectives:
+            return ()
+        self._places[SETTLED], per_case = settling[-1]
+        return tuple(self._add_output(SETTLED, per_case))
 
     def _is_declared(self, name: str) -> bool:
-        return name in self._paths or name == "seconds"
+        return name in self._places or name == "seconds"
 
     def _goals(self) -> Mapping[str, str]:
-        if not self._file.objectives and self._declared_outputs and DEFAULT_OBJECTIVE not in self._paths:
-            first = self._declared_outputs[0]
-            message = f"say what to optimize, such as `objectives: {{{first.name}: minimize}}`."
-            raise InputError(message, self._document.where(*first.path[:-1]))
-        return self._file.objectives or {DEFAULT_OBJECTIVE: "minimize"}
+        if not self._file.objectives and self._declared_outputs and DEFAULT_OBJECTIVE not in self._places:
+            message = f"say what to optimize, such as `objectives: {{{next(iter(self._declared_outputs))}: minimize}}`."
+            owner = next(each for each in (*self._file.stages.values(), self._file) if each.outputs)
+            raise owner.place_of("outputs").error(message)
+        return {name: goal.value for name, goal in self._file.objectives.items()} or {DEFAULT_OBJECTIVE: "minimize"}
 
-    def _definition(self, name: str) -> Expression:
-        node = self._document.node("derived", name)
-        if not isinstance(node.value, list):
-            return self._value_at(("derived", name))
-        return Expression.of_list([self._value_at(("derived", name, index)) for index in range(len(node.value))])
-
-    def _value_at(self, path: KeyPath) -> Expression:
-        node = self._document.node(*path)
-        if not isinstance(value := node.plain(), str):
+    def _definition(self, node: Node) -> Expression:
+        if isinstance(node.value, list):
+            return Expression.of_list([self._definition(item) for item in node.value])
+        if not isinstance(node.value, str):
             return constant_of(node)
-        return Expression.of_name(value) if self._is_declared(value) else self._document.expression(*path)
+        with node.place.blamed():
+            return Expression.of_name(node.text) if self._is_declared(node.text) else Expression.parse(node.text)
 
     def _references(self, expression: Expression) -> list[str]:
         return [name for name in self._expander.references(expression) if name not in (*CONSTANTS, *BOOLEANS)]
@@ -198,35 +210,31 @@ class _ProblemBuilder:
             return [element[1]]
         return [] if self._is_declared(element[1]) else [objective]
 
-    def _outputs(self, uses: Mapping[KeyPath, Iterable[str]]) -> list[DeclaredOutput]:
-        """Those declared or, if none is, every name that is used and stands for nothing else."""
-        outputs = list(self._declared_outputs)
-        for path, names in uses.items():
+    def _outputs(self, uses: Mapping[Place, Iterable[str]]) -> dict[str, bool]:
+        """As `_declared_outputs`. If there are none, every name that is used and stands for nothing else is one."""
+        outputs = dict(self._declared_outputs)
+        for place, names in uses.items():
             for name in names:
                 if not self._is_declared(name):
-                    outputs.append(self._undeclared_output(name, path))
+                    self._declare_by_use(name, place)
+                    outputs[name] = True
         return outputs
 
-    def _undeclared_output(self, name: str, path: KeyPath) -> DeclaredOutput:
-        with self._document.at(*path):
-            _check_name(name)
-            if self._declared_outputs:
-                hint = did_you_mean(name, [*self._paths, "seconds"]) or " Declare it under outputs or derived."
-                raise InputError(f"'{name}' is not a parameter, an output or a derived name.{hint}")
-        self._paths[name] = path
-        return DeclaredOutput(name, path)
+    def _declare_by_use(self, name: str, place: Place) -> None:
+        _check_name(name, place)
+        if self._declared_outputs:
+            hint = did_you_mean(name, [*self._places, "seconds"]) or " Declare it under outputs or derived."
+            raise place.error(f"'{name}' is not a parameter, an output or a derived name.{hint}")
+        self._places[name] = place
 
-    def _add_output(self, output: DeclaredOutput) -> Sequence[str]:
-        if output.per_case and self._cases:
-            return self._add_vector(output.name, self._cases, per_case=True)
-        return [output.name]
+    def _add_output(self, name: str, per_case: bool) -> Sequence[str]:
+        return self._add_vector(name, self._cases, per_case=True) if per_case and self._cases else [name]
 
     def _add_vector(self, name: str, indexes: Iterable[int | str], per_case: bool) -> tuple[str, ...]:
         """The names of a new vector's elements."""
         elements = tuple(element_name(name, index) for index in indexes)
-        if taken := [element for element in elements if element in self._paths]:
-            message = f"'{taken[0]}' is also an element of {name}. Rename one."
-            raise InputError(message, self._document.where(*self._paths[taken[0]]))
+        if taken := [element for element in elements if element in self._places]:
+            raise self._places[taken[0]].error(f"'{taken[0]}' is also an element of {name}. Rename one.")
         self._vectors[name] = elements
         if per_case:
             self._per_case.add(name)
@@ -251,7 +259,7 @@ class _ProblemBuilder:
                     raise InputError(f"{error}.") from None
 
     def _is_constant(self, name: str) -> bool:
-        return name in self._constants or (name in (*CONSTANTS, *BOOLEANS) and name not in self._paths)
+        return name in self._constants or (name in (*CONSTANTS, *BOOLEANS) and name not in self._places)
 
     def _in_order(self, definitions: Mapping[str, Expression]) -> list[str]:
         """The derived names, each after those that it uses. The config's order is kept where it is such an order."""
@@ -267,33 +275,33 @@ class _ProblemBuilder:
         except CycleError as error:
             cycle = error.args[1][::-1]
             message = f"derived names form a cycle: {' -> '.join(cycle)}. Define one of them without the others."
-            raise InputError(message, self._document.where("derived", cycle[0])) from None
+            raise self._places[cycle[0]].error(message) from None
 
     def _with_objectives(self, outputs: list[str], objectives: Collection[str]) -> list[str]:
         """The outputs, once it is checked that each objective is a single value."""
         elements = {element for names in self._vectors.values() for element in names}
         for name in objectives:
-            where = self._document.where("objectives", name) if self._file.objectives else self._document.where("cases")
+            place = self._file.place_of("objectives", name) if self._file.objectives else self._file.place_of("cases")
             if name in self._vectors:
-                raise InputError(
+                raise place.error(
                     f"the objective {name} has a value per {'case' if name in self._per_case else 'element'}. Optimize "
-                    f"one, {self._vectors[name][0]}, or combine them under derived, as in `total: sum({name})`.",
-                    where,
+                    f"one, {self._vectors[name][0]}, or combine them under derived, as in `total: sum({name})`."
                 )
             if name in elements or self._is_declared(name):
                 continue
             if (vector := name.rpartition("[")[0]) in self._vectors:
                 first, last = self._vectors[vector][0], self._vectors[vector][-1]
-                raise InputError(f"'{name}' is not an element of {vector}, which has {first} to {last}.", where)
-            outputs = [self._undeclared_output(name, ("objectives", name)).name, *outputs]
+                raise place.error(f"'{name}' is not an element of {vector}, which has {first} to {last}.")
+            self._declare_by_use(name, place)
+            outputs = [name, *outputs]
         return outputs
 
 
-def _check_name(name: str) -> None:
+def _check_name(name: str, place: Place) -> None:
     if name in RESERVED_COLUMNS or name in TRIAL_NAMES:
-        raise InputError(f"'{name}' is a name of bocli's own. Choose another.")
+        raise place.error(f"'{name}' is a name of bocli's own. Choose another.")
     if not name or name != name.strip() or not name.isprintable():
-        raise InputError(f"{name!r} cannot head a column. Use visible characters, with no space at either end.")
+        raise place.error(f"{name!r} cannot head a column. Use visible characters, with no space at either end.")
 
 
 def _scope(problem: Problem) -> Scope:
@@ -303,14 +311,50 @@ def _scope(problem: Problem) -> Scope:
     return Scope(problem.constants, textual, problem.measured)
 
 
-def _constraints(constraint: Expression, expander: Expander, scope: Scope, where: str) -> list[Constraint]:
-    if all(name in CONSTANTS and name in scope.constants for name in constraint.mentions):
-        raise InputError(
-            f"the constraint '{constraint.text}' names no parameter or output. An output called e or pi must be "
-            "declared under outputs."
-        )
-    parts = split_constraint(constraint, expander, scope, where)
-    for part in parts:
-        if part.quantity.text in scope.textual:
-            raise InputError(f"'{part.text}' treats {part.quantity.text} as a number, but it is text.")
-    return parts
+def _cases(file: ConfigFile) -> dict[str, dict[str, Located[Value]]]:
+    """Each case's constants, by its name. Every case has the same ones, in the same order."""
+    cases = {name: case.value or {} for name, case in file.cases.items()}
+    owners = {constant: name for name in reversed(cases) for constant in cases[name]}
+    order = list(dict.fromkeys(constant for constants in cases.values() for constant in constants))
+    folders: dict[str, str] = {}
+    for name, constants in cases.items():
+        place = file.cases[name].place
+        if not _FOLDER_NAME.fullmatch(name) or name in _OWN_FOLDERS:
+            raise place.error(f"'{name}' cannot name a case's folder. Use another word of letters, digits, _ and -.")
+        if (first := folders.setdefault(name.casefold(), name)) != name:
+            raise place.error(f"the cases {first} and {name} differ only in capitals. Rename one.")
+        if missing := [constant for constant in order if constant not in constants]:
+            owner = owners[missing[0]]
+            raise place.error(
+                f"the case {name} lacks {missing[0]}, which is {format_value(cases[owner][missing[0]].value)} in "
+                f"{owner}. Give every case the same constants."
+            )
+    return {name: {constant: constants[constant] for constant in order} for name, constants in cases.items()}
+
+
+def _noise(entries: Mapping[str, Located[float | str]], problem: Problem) -> dict[str, float | str]:
+    """Each output's noise. The entry of a vector, such as a case's output, is for each element."""
+    noise: dict[str, float | str] = {}
+    # An entry for one element wins over that for its vector.
+    for name in sorted(entries, key=lambda name: name not in problem.vectors):
+        entry = entries[name].value
+        with entries[name].place.blamed():
+            elements = _measured_elements(problem, name)
+            sources = _measured_elements(problem, entry) if isinstance(entry, str) else (entry,)
+            if len(sources) not in (1, len(elements)):
+                raise InputError(f"{entry} has {len(sources)} values, but {name} has {len(elements)}.")
+            if set(sources).intersection(elements):
+                raise InputError(
+                    f"{name} cannot be its own error bar. Name the output that holds it, or give a number."
+                )
+            noise.update(zip(elements, sources * len(elements), strict=False))
+    return noise
+
+
+def _measured_elements(problem: Problem, name: str) -> tuple[str, ...]:
+    elements = problem.vectors.get(name, (name,))
+    known = [each for each in problem.results if each != "seconds"]
+    if not set(elements).issubset(known):
+        hint = did_you_mean(name, [*problem.declared_outputs, *known]) or f" They are: {', '.join(known[:20])}."
+        raise InputError(f"'{name}' is not an output, or a value that is derived from outputs.{hint}")
+    return elements

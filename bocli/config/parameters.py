@@ -4,9 +4,9 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import cast
+from typing import Any
 
-from bocli.config.document import Document, KeyPath, Node
+from bocli.config.document import Located, Node
 from bocli.config.schema import MAX_LEVELS, MAX_PARAMETERS, ConfigFile, ParameterSection
 from bocli.errors import InputError
 from bocli.expressions.expansion import element_name
@@ -68,28 +68,25 @@ def _check_distinct(name: str, choices: Sequence[Value], texts: Sequence[str]) -
 
 @dataclass(frozen=True)
 class Definition:
-    """Where one parameter is defined: under `key`, of which it is the element `index` if that is a vector."""
+    """The section that defines one parameter, which is its element `index` if the section has a `size`."""
 
-    key: str
     section: ParameterSection
     index: int | None = None
 
     @property
     def name(self) -> str:
-        return self.key if self.index is None else element_name(self.key, self.index)
+        return self.section.name if self.index is None else element_name(self.section.name, self.index)
 
-    def path(self, option: str, document: Document) -> KeyPath:
-        """The path of this parameter's value for an option that a vector may give as a list."""
-        path = ("parameters", self.key, option)
-        items = document.node(*path).value
-        if not isinstance(items, list):
-            return path
-        with document.at(*path):
-            if self.index is None:
-                raise InputError(f"{self.key} has a list for {option}. For a vector, add `size: {len(items)}`.")
-            if len(items) != self.section.size:
-                raise InputError(f"{self.key} has size {self.section.size}, but its {option} has {len(items)} values.")
-        return (*path, self.index)
+    def own(self, option: Located[Any]) -> Located[Any]:
+        """This parameter's value of an option that a vector may give as a list."""
+        if not isinstance(items := option.value, list):
+            return option
+        name, size, key = self.section.name, self.section.size, option.place.name
+        if self.index is None:
+            raise option.place.error(f"{name} has a list for {key}. For a vector, add `size: {len(items)}`.")
+        if len(items) != size:
+            raise option.place.error(f"{name} has size {size}, but its {key} has {len(items)} values.")
+        return option.at(self.index)
 
 
 def definitions(file: ConfigFile) -> list[Definition]:
@@ -97,55 +94,48 @@ def definitions(file: ConfigFile) -> list[Definition]:
     found: dict[str, Definition] = {}
     for key, section in file.parameters.items():
         if section.size is None:
-            found[key] = Definition(key, section)
+            found[key] = Definition(section)
         for index in range(section.size or 0):
-            found.setdefault(element_name(key, index), Definition(key, section, index))
+            found.setdefault(element_name(key, index), Definition(section, index))
     return list(found.values())
 
 
-def build_parameters(file: ConfigFile, document: Document) -> tuple[tuple[Parameter, ...], dict[str, tuple[str, ...]]]:
+def build_parameters(file: ConfigFile) -> tuple[tuple[Parameter, ...], dict[str, tuple[str, ...]]]:
     """The parameters, with one for each element of a vector, and the names of each vector's elements."""
-    _check_levels(file, document)
+    _check_levels(file)
     count = 0
-    for key, section in file.parameters.items():
+    for section in file.parameters.values():
         count += section.size or 1
         if count > MAX_PARAMETERS:
             message = f"a study is limited to {MAX_PARAMETERS} parameters, and each element of a vector counts."
-            raise InputError(message, document.where("parameters", key))
+            raise section.place.error(message)
     sizes = {key: section.size for key, section in file.parameters.items() if section.size}
     vectors = {key: tuple(element_name(key, index) for index in range(size)) for key, size in sizes.items()}
-    return tuple(_parameter(definition, document) for definition in definitions(file)), vectors
+    return tuple(map(_parameter, definitions(file))), vectors
 
 
-def _parameter(definition: Definition, document: Document) -> Parameter:
-    key, section = definition.key, definition.section
-    with document.at("parameters", key):
+def _parameter(definition: Definition) -> Parameter:
+    section, key = definition.section, definition.section.name
+    with section.place.blamed():
         if section.fidelity is not None:
-            return _fidelity(key, section, document)
+            return _fidelity(section, section.fidelity)
         if section.cost is not None:
             raise InputError(f"{key} has `cost`, which belongs to a list of levels, as in `fidelity: [coarse, fine]`.")
         if section.choices is not None:
-            if others := section.model_fields_set & {"min", "max", "log", "type", "step"}:
+            if others := section.given & {"min", "max", "log", "type", "step"}:
                 raise InputError(f"{key} has choices, so it takes no {' or '.join(sorted(others))}.")
-            nodes = [document.node("parameters", key, "choices", index) for index in range(len(section.choices))]
-            return choice_of(definition.name, nodes)
+            return choice_of(definition.name, section.choices)
         if section.min is None or section.max is None:
             raise InputError(f"{key} needs min and max, or choices.")
-        low, high = _bound(definition, "min", section.min, document), _bound(definition, "max", section.max, document)
-        parameter = _numeric(definition.name, low, high, section)
-        if isinstance(parameter, Real) or parameter.integer:
+        low, high = definition.own(section.min), definition.own(section.max)
+        parameter = _numeric(definition.name, low.value, high.value, section)
+        if isinstance(parameter, Real) or parameter.integer or section.step is None:
             return parameter
-        typed = document.text(*definition.path("min", document)) + document.text("parameters", key, "step")
-        return replace(parameter, real="." in typed or bool(low % 1 or parameter.step % 1))
-
-
-def _bound(definition: Definition, option: str, values: list[float], document: Document) -> float:
-    last = definition.path(option, document)[-1]
-    return values[last] if isinstance(last, int) else values[0]
+        return replace(parameter, real="." in low.text + section.step.text or bool(low.value % 1 or parameter.step % 1))
 
 
 def _numeric(name: str, low: float, high: float, section: ParameterSection) -> Real | Stepped:
-    step = section.step
+    step = section.step.value if section.step else None
     if low > high:
         raise InputError(f"{name} has min {format_value(low)} above max {format_value(high)}. Swap them.")
     if rounded(low) == rounded(high):
@@ -163,16 +153,16 @@ def _numeric(name: str, low: float, high: float, section: ParameterSection) -> R
     return Real(name, low, high, section.log) if step is None else Stepped(name, low, high, step, log=section.log)
 
 
-def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidelity:
-    if others := section.model_fields_set - {"fidelity", "cost", "was"}:
+def _fidelity(section: ParameterSection, nodes: Sequence[Node]) -> Fidelity:
+    name, count, costs = section.name, len(nodes), tuple(section.cost or ())
+    if others := section.given - {"fidelity", "cost", "was"}:
         raise InputError(f"{name} has fidelity levels, so it takes no {' or '.join(sorted(others))}.")
-    count, costs = len(section.fidelity or ()), tuple(section.cost or ())
-    with document.at("parameters", name, "fidelity"):
+    with section.place_of("fidelity").blamed():
         if not 2 <= count <= MAX_LEVELS:
             raise InputError(f"{name} needs 2 to {MAX_LEVELS} levels, cheapest first, but it has {count}.")
-        levels = choice_of(name, [document.node("parameters", name, "fidelity", index) for index in range(count)])
+        levels = choice_of(name, nodes)
     if section.cost is not None:
-        with document.at("parameters", name, "cost"):
+        with section.place_of("cost").blamed():
             if len(costs) != count:
                 raise InputError(f"{name} has {count} levels, so it needs {count} costs, not {len(costs)}.")
             if any(cheaper >= dearer for cheaper, dearer in pairwise(costs)):
@@ -182,39 +172,37 @@ def _fidelity(name: str, section: ParameterSection, document: Document) -> Fidel
     return Fidelity(name, levels.choices, costs, spellings=levels.spellings)
 
 
-def _check_levels(file: ConfigFile, document: Document) -> None:
+def _check_levels(file: ConfigFile) -> None:
     names = [key for key, section in file.parameters.items() if section.fidelity is not None]
     if len(names) > 1:
-        raise InputError(
+        raise file.parameters[names[1]].place.error(
             f"a study has at most one fidelity parameter, and {names[0]} is one already. "
-            f"Move {names[1]} to `derived`, as an expression of {names[0]}.",
-            document.where("parameters", names[1]),
+            f"Move {names[1]} to `derived`, as an expression of {names[0]}."
         )
     if names == list(file.parameters):
         message = f"{names[0]} only names the level of a run. Add a parameter to optimize."
-        raise InputError(message, document.where("parameters", names[0]))
+        raise file.parameters[names[0]].place.error(message)
 
 
-def earlier_values(file: ConfigFile, problem: Problem, document: Document) -> Point:
+def earlier_values(file: ConfigFile, problem: Problem) -> Point:
     """Each parameter's `was`."""
     return {
-        parameter.name: _typed_value(parameter, document, definition.path("was", document))
+        parameter.name: _typed_value(parameter, definition.own(definition.section.was))
         for parameter, definition in zip(problem.parameters, definitions(file), strict=True)
         if definition.section.was is not None
     }
 
 
-def start_point(index: int, problem: Problem, was: Point, document: Document) -> tuple[Point, list[str]]:
+def start_point(entry: Located[dict[str, Node]], problem: Problem, was: Point) -> tuple[Point, list[str]]:
     """A start point, and a warning for each value of it that an inactive parameter does not get."""
-    entries = cast(dict[str, Node], document.node("start", index).value)
-    with document.at("start", index):
+    with entry.place.blamed():
         given = as_elements(
-            problem, {name: node.value if isinstance(node.value, list) else node for name, node in entries.items()}
+            problem, {name: node.value if isinstance(node.value, list) else node for name, node in entry.value.items()}
         )
         require_known(given, parameter_names(problem))
         point = {
             each.name: to_solver_digits(
-                each, _node_value(each, given[each.name], document) if each.name in given else was[each.name]
+                each, _node_value(each, given[each.name]) if each.name in given else was[each.name]
             )
             for each in problem.parameters
             if each.name in given or (each.name in was and each != problem.fidelity)
@@ -226,12 +214,12 @@ def start_point(index: int, problem: Problem, was: Point, document: Document) ->
                 f"this start point needs a value for {', '.join(missing)}. For a new parameter, `was: VALUE` in its "
                 "definition gives the value that earlier trials and start points had."
             )
-    return point, [f"{document.where('start', index)}: {note}" for note in notes]
+    return point, [f"{entry.place}: {note}" for note in notes]
 
 
-def value_of(parameter: Parameter, document: Document, path: KeyPath) -> Value:
-    """The parameter's value at a path of the config, as the solver gets it."""
-    return to_solver_digits(parameter, _typed_value(parameter, document, path))
+def value_of(parameter: Parameter, node: Node) -> Value:
+    """A value of the parameter that the config gives, as the solver gets it."""
+    return to_solver_digits(parameter, _typed_value(parameter, node))
 
 
 def start_fault(point: Point, problem: Problem) -> str:
@@ -240,12 +228,12 @@ def start_fault(point: Point, problem: Problem) -> str:
     return f"this start point {reason}" if reason else ""
 
 
-def _typed_value(parameter: Parameter, document: Document, path: KeyPath) -> Value:
-    with document.at(*path):
-        return _node_value(parameter, document.node(*path), document)
+def _typed_value(parameter: Parameter, node: Node) -> Value:
+    with node.place.blamed():
+        return _node_value(parameter, node)
 
 
-def _node_value(parameter: Parameter, node: Node | list[Node], document: Document) -> Value:
+def _node_value(parameter: Parameter, node: Node | list[Node]) -> Value:
     if isinstance(node, list):
         raise InputError(f"{parameter.name} takes one value, not a list.")
     try:
@@ -253,4 +241,4 @@ def _node_value(parameter: Parameter, node: Node | list[Node], document: Documen
             parse_value(parameter, node.text) if isinstance(parameter, Choice) else coerce_value(parameter, node.value)
         )
     except InputError as error:
-        raise InputError(error.message, f"{document.file}:{node.line}" if document.file else "") from None
+        raise InputError(error.message, str(node.place) if node.place.file else "") from None

@@ -1,47 +1,29 @@
-"""What a config says, once it is validated."""
+"""What a config says once its names are resolved and its stages bound, and the questions that are asked of it."""
 
+import ast
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from enum import Enum, auto
 from pathlib import Path
-from typing import Literal
 
-from bocli.errors import InputError
+from bocli.config.schema import NO_RETRY, ExecutorSettings, Keep, Retry, SearchSettings, Stop, WarmStart
+from bocli.errors import InputError, did_you_mean
+from bocli.expressions.evaluation import BOOLEANS, CONSTANTS, EvaluationError
 from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
-from bocli.problem.placeholders import Text
+from bocli.problem.placeholders import TRIAL_NAMES, Placeholder, Text
 from bocli.problem.problem import Problem, Tolerance
 from bocli.reading.entries import Query
 from bocli.values import Point
 
-Design = Literal["sobol", "lhs", "random", "grid"]
-Inference = Literal["map", "ml", "metropolis", "slice"]
-AcquisitionType = Literal["ei", "ucb", "pi", "thompson"]
-KernelName = Literal["matern52", "matern32", "rbf", "exponential", "periodic", "linear"]
-KernelFormula = tuple[tuple[KernelName, ...], ...]
-"""A sum of products: `rbf * periodic + linear` is (("rbf", "periodic"), ("linear",))."""
-
-
-@dataclass(frozen=True)
-class AcquisitionSettings:
-    """The acquisition function. `xi` is the least gain that counts for `ei` and `pi`, in the objective's units."""
-
-    type: AcquisitionType = "ei"
-    xi: float = 0.0
-    kappa: float = 2.0
-
-
-@dataclass(frozen=True)
-class SearchSettings:
-    """The keys under `search`. None stands for `auto`. A noise for each output is in `Problem.noise`."""
-
-    design: Design = "sobol"
-    design_size: int | None = None
-    kernel: KernelFormula | None = None
-    ard: bool = True
-    inference: Inference = "map"
-    noise: float | None = None
-    acquisition: AcquisitionSettings = AcquisitionSettings()
+SLOT, WARM = "slot", "warm"
+_RUN_NAMES = {
+    SLOT: "slot numbers the local workers, so a run on Slurm has none.",
+    WARM: "warm says whether a run has a warm start, so it needs `warm_start` in the stage that uses it.",
+}
+_TRIAL_FOLDER = "/study/trials/own"
 
 
 @dataclass(frozen=True)
@@ -74,18 +56,6 @@ class FailurePattern:
 
 
 @dataclass(frozen=True)
-class Retry:
-    exit_codes: tuple[int, ...] = ()
-    times: int = 2
-
-
-@dataclass(frozen=True)
-class ExecutorSettings:
-    type: Literal["local", "slurm"] = "local"
-    options: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
 class Watch:
     """The rules that end a run early. `settle` is by names in trials.csv, and `last` is its window and `prune`'s."""
 
@@ -94,14 +64,6 @@ class Watch:
     prune: bool = False
     last: int = 0
     stop_with: Text | None = None
-
-
-@dataclass(frozen=True)
-class WarmStart:
-    """`copy` has the target of each glob in an earlier run's folder. `within` is a distance in the unit cube."""
-
-    copy: Mapping[str, str]
-    within: float | None = None
 
 
 @dataclass(frozen=True)
@@ -121,8 +83,8 @@ class Stage:
     env: Mapping[str, Text] = field(default_factory=dict)
     timeout: float | None = None
     ok_exit_codes: tuple[int, ...] = (0,)
-    retry: Retry = Retry()
-    executor: ExecutorSettings = ExecutorSettings()
+    retry: Retry = NO_RETRY
+    executor: ExecutorSettings = field(default_factory=ExecutorSettings)
     outputs: tuple[Output, ...] = ()
     fail_if: tuple[FailurePattern | Expression, ...] = ()
     require: tuple[Constraint, ...] = ()
@@ -193,16 +155,6 @@ class Simulator:
 
 
 @dataclass(frozen=True)
-class Stop:
-    time: float | None = None
-    target: float | None = None
-    patience: int | None = None
-    min_gain: Tolerance = field(default_factory=Tolerance)
-    solver_time: float | None = None
-    converged: bool = False
-
-
-@dataclass(frozen=True)
 class Config:
     """A whole study's settings.
 
@@ -214,14 +166,14 @@ class Config:
     problem: Problem
     path: Path | None = None
     simulator: Simulator = field(default_factory=Simulator)
-    search: SearchSettings = SearchSettings()
+    search: SearchSettings = field(default_factory=SearchSettings)
     start: tuple[Point, ...] = ()
     start_faults: tuple[tuple[Point, InputError], ...] = ()
     was: Point = field(default_factory=dict)
     budget: int | None = None
-    stop: Stop = Stop()
+    stop: Stop = field(default_factory=Stop)
     parallel: int = 1
-    keep: Literal["all", "best"] = "all"
+    keep: Keep = "all"
     images: tuple[str, ...] = ()
     seed: int | None = None
     warnings: tuple[str, ...] = ()
@@ -234,3 +186,123 @@ class Config:
             return self.path.stat().st_mode & 0o666 | 0o200 if self.path else None
         except OSError:
             return 0o600
+
+
+class Sharing(Enum):
+    """Who else may write a run's result file."""
+
+    NOBODY = auto()
+    """It is in the trial's own folder."""
+    OTHER_STUDIES = auto()
+    """It is outside, and named after the trial's number."""
+    SOME_TRIALS = auto()
+    """It is outside, and named after the design or the worker, which two trials may have in common."""
+    ALL_TRIALS = auto()
+
+
+def sharing_of(file: Text | None, stage: Stage, config: Config) -> Sharing:
+    """Who else may write this result file of a stage. None stands for stdout."""
+    if file is None or _sample_path(file, stage, config).startswith(_TRIAL_FOLDER):
+        return Sharing.NOBODY
+    names = {name for each in file.placeholders for name in each.expression.names}
+    if "trial" in names:
+        return Sharing.OTHER_STUDIES
+    is_fixed = names <= {*config.problem.constants, "trial_dir", "config_dir"}
+    return Sharing.ALL_TRIALS if is_fixed else Sharing.SOME_TRIALS
+
+
+def is_shared_by_cases(file: Text | None, stage: Stage, config: Config) -> bool:
+    """Whether another case of the same trial has a result file at this file's path."""
+    if file is None or stage.case is None:
+        return False
+    path = _sample_path(file, stage, config)
+    others = (each for each in config.simulator.stages if each.case not in (None, stage.case))
+    return any(_sample_path(theirs, other, config) == path for other in others for theirs in other.result_files)
+
+
+def check_parallel(config: Config) -> None:
+    """Raises InputError if runs at the same time would read one file: those of all trials, or of one trial's cases."""
+    if config.parallel == 1 or not config.simulator.has_command:
+        return
+    for stage in config.simulator.written_stages:
+        for file in stage.result_files:
+            if sharing_of(file, stage, config) is Sharing.ALL_TRIALS:
+                raise InputError(
+                    f"trials that run at once would share the file {file.source}. Write it in the folder of a "
+                    "template, or put {{trial}} or {{trial_dir}} in the file's name."
+                )
+            if is_shared_by_cases(file, stage, config):
+                raise InputError(
+                    f"cases that run at once would share the file {file.source}. Write it in the case's folder, where "
+                    "the command runs, or put {{case}} in the file's name."
+                )
+
+
+def _sample_path(file: Text, stage: Stage, config: Config) -> str:
+    """The file's absolute path in a made-up study, with a stand-in for each value that differs between trials."""
+    known = {**config.problem.constants, "trial_dir": _TRIAL_FOLDER, "config_dir": "/config"}
+
+    def filled(placeholder: Placeholder) -> str:
+        try:
+            return placeholder.fill(known)
+        except EvaluationError:
+            return "-".join(placeholder.expression.names)
+
+    folder = os.path.join(_TRIAL_FOLDER, stage.case or "") if config.simulator.runs_in_trial_folder else "/config"
+    name = "".join(part if isinstance(part, str) else filled(part) for part in file.parts)
+    return os.path.normpath(os.path.join(folder, name))
+
+
+def check_placeholder(placeholder: Placeholder, problem: Problem) -> None:
+    """Raises InputError, without a place, if the placeholder has an unknown name, a bad index or a bad format."""
+    known = [*problem.placeholder_names, *TRIAL_NAMES]
+    for name in problem.expander().references(placeholder.written or placeholder.expression):
+        if name not in (*known, *problem.measured, *_RUN_NAMES, *CONSTANTS, *BOOLEANS):
+            elements = {element for each in problem.vectors.values() for element in each}
+            names = [each for each in known if each not in elements and each not in problem.declared_outputs]
+            hint = did_you_mean(name, names) or f" The names are: {', '.join(names)}."
+            raise InputError(f"the placeholder names '{name}', which is not a parameter or a derived name.{hint}")
+    placeholder.expanded(problem.expander(next(iter(problem.cases), None)))
+    if placeholder.format and not any(_formats(sample, placeholder.format) for sample in (1, 1.0, "a")):
+        raise InputError(f"'{placeholder.format}' is not a format. Write it as in Python, such as .3f or 04d.")
+
+
+def why_unknown(placeholder: Placeholder, problem: Problem, case: str | None, known: Collection[str]) -> str:
+    """Why a stage cannot fill the placeholder, or "" if it can. `case` and `known` are the stage's."""
+    if case is None and _differs_by_case(placeholder, problem):
+        text = placeholder.expression.text
+        return f"'{text}' has a value for each case, but this stage runs once for all. Give it `per_case: true`."
+    for name in placeholder.expanded(problem.expander(case)).expression.mentions:
+        if name in known:
+            continue
+        if name in problem.measured:
+            hint = ""
+            if name in problem.derived:
+                needs = ", ".join(each for each in problem.derived[name].mentions if each in problem.measured)
+                hint = f" It depends on {needs}; if that is meant as text, write \"'text'\"."
+            return f"the placeholder names {name}, which is known only after the run that gives it.{hint}"
+        if is_run_name(name, problem):
+            return _RUN_NAMES[name]
+    return ""
+
+
+def is_run_name(name: str, problem: Problem) -> bool:
+    """Whether it is one of the names that bocli gives a value for each run. A user's own name wins over those."""
+    return name in _RUN_NAMES and name not in problem.placeholder_names and name not in problem.measured
+
+
+def _differs_by_case(placeholder: Placeholder, problem: Problem) -> bool:
+    if not problem.cases:
+        return False
+    own = placeholder.expanded(problem.expander(next(iter(problem.cases))))
+    try:
+        return ast.dump(placeholder.expanded(problem.expander()).expression.tree) != ast.dump(own.expression.tree)
+    except InputError:  # such as a list of a case's constants
+        return True
+
+
+def _formats(sample: object, specification: str) -> bool:
+    try:
+        return not re.search(r"\d{5}", specification) and bool(format(sample, specification))
+    except ValueError:
+        return False

@@ -9,8 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, Self, TextIO
 
-from bocli.config.placeholders import SLOT, check_placeholder, is_run_name, why_unknown
-from bocli.config.settings import Config
+from bocli.config.settings import SLOT, Config, check_placeholder, is_run_name, why_unknown
 from bocli.errors import InputError
 from bocli.expressions.expression import MAX_LENGTH
 from bocli.problem.placeholders import Placeholder, Text, mentions_of

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 
 from bocli.config.load import load_config
+from bocli.config.schema import SearchSettings, Stop
 from bocli.errors import InputError
 from tests.commands import bocli
 
@@ -38,6 +39,7 @@ def in_own_folder(tmp_path, monkeypatch):
         ("  y: {min: 0.5, max: 3, type: int}", 3, "whole numbers"),
         ("  y: {min: 0, max: 1, step: 2}", 3, "step"),
         ("  y: {choices: []}", 3, "no choices"),
+        ("  y: {fidelity: [a, b], otherwise: a}", 3, "takes no otherwise"),
         ("  y: {choices: [1, 1.0]}", 3, "twice"),
         ("  y: {choices: [a, b, a]}", 3, "twice"),
         ("  y: {min: -1, max: 1, log: true}", 3, "above 0"),
@@ -181,3 +183,33 @@ def test_a_config_loads_again_from_its_earlier_bytes():
     earlier = load(X + "budget: 3")
     load(X + "budget: 4")
     assert load_config("c.yaml", earlier.source) == earlier
+
+
+def test_settings_are_equal_wherever_and_however_they_are_written():
+    one = load(X + "stop: {time: 1h}\nsearch: {ard: true, noise: {value: 1}}\nexecutor: slurm")
+    other = load(X + "executor: {type: slurm}\n\nstop:\n  converged: false\n  time: 3600")
+    assert (one.stop, one.search) == (other.stop, other.search) == (Stop(time=3600), SearchSettings())
+    assert len({each.simulator.stages[0].executor for each in (one, other)}) == 1
+
+
+def test_a_warm_start_has_the_repr_whose_digest_studies_store():
+    (stage,) = load(X + "template: .\nwarm_start: {copy: {a: 1.10}, within: 1}").simulator.stages
+    assert repr(stage.warm_start) == "WarmStart(copy={'a': '1.10'}, within=1.0)"
+
+
+@pytest.mark.parametrize(
+    ("keys", "where"),
+    [
+        ({"budgte": 3}, "budgte"),
+        ({"command": "run {{y}}"}, "command.0"),
+        ({"fail_if": "x >"}, "fail_if.0.expression"),
+        ({"start": {"x": "a"}}, "start.0"),
+        ({"stop": {"min_gain": 1}}, "stop.min_gain"),
+        ({"stages": {"a": {"command": "a", "outputs": {"f": {"column": 0}}}}}, "stages.a.outputs.f.column"),
+        ({"parameters": {"u": {"size": 2, "min": 0, "max": 1, "was": [0, "a"]}}}, "parameters.u.was.1"),
+    ],
+)
+def test_a_fault_in_a_mapping_is_named_with_its_keys(keys, where):
+    with pytest.raises(InputError) as caught:
+        load_config({"parameters": {"x": {"min": 0, "max": 1}}} | keys)
+    assert caught.value.where == where

@@ -78,3 +78,7 @@ def test_a_mistake_has_its_line(load, text, line, words):
 def test_a_users_own_slot_wins(load):
     (stage,) = load("executor: slurm\nderived: {slot: 7}\ncommand: a {{slot}}").simulator.stages
     assert "slot" not in stage.known
+
+
+def test_a_case_may_have_no_constants(load):
+    assert load("cases:\n  a:\n  b: {}\nderived: {f: sum(cd)}").problem.cases == {"a": {}, "b": {}}

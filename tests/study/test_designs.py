@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from bocli import InputError, Optimizer, SpaceExhaustedError
-from bocli.config.schema import ConfigFile
+from bocli.config.load import json_schema
 from tests.commands import bocli, configure, imported, trials
 
 pytestmark = pytest.mark.usefixtures("configured")
@@ -35,7 +35,7 @@ FLAP = {
 
 def test_the_schema_takes_them():
     for config in (WING | {"start": [{"u": [0, 0, 1]}], "derived": {"k": [1, 2]}}, FLAP):
-        jsonschema.validate(config, ConfigFile.model_json_schema())
+        jsonschema.validate(config, json_schema())
 
 
 def test_python_has_lists():

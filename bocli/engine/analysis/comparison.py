@@ -8,8 +8,8 @@ from typing import get_args
 
 import numpy as np
 
-from bocli.config.load import parse_kernel
-from bocli.config.settings import Config, KernelFormula, KernelName, SearchSettings
+from bocli.config.schema import KernelFormula, KernelName, SearchSettings, parse_kernel
+from bocli.config.settings import Config
 from bocli.engine.analysis.accuracy import Accuracy
 from bocli.engine.analysis.prediction import Regress
 from bocli.engine.analysis.regressions import (

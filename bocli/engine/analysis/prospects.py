@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bocli.config.settings import AcquisitionSettings
+from bocli.config.schema import AcquisitionSettings
 from bocli.engine.arrays import Array
 from bocli.engine.search.global_move import GlobalMoves, Maximizer
 from bocli.engine.search.terms import Acquisition

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from bocli.config.settings import AcquisitionSettings
+from bocli.config.schema import AcquisitionSettings
 from bocli.engine.arrays import Array
 from bocli.engine.search.terms import (
     Acquisition,

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bocli.config.settings import AcquisitionSettings
+from bocli.config.schema import AcquisitionSettings
 from bocli.engine.arrays import Array
 from bocli.engine.search.acquisition import Step, build_acquisition
 from bocli.engine.search.policy import EXPLORE, NEUTRAL, Move

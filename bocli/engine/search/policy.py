@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bocli.config.settings import SearchSettings
+from bocli.config.schema import SearchSettings
 from bocli.engine.arrays import Array
 from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.surrogate import Surrogate

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from bocli.config.settings import SearchSettings
+from bocli.config.schema import SearchSettings
 from bocli.engine.arrays import Array, one_thread
 from bocli.engine.search.global_move import GlobalMoves
 from bocli.engine.search.local_move import local_move

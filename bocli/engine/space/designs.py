@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bocli.config.settings import Design
+from bocli.config.schema import Design
 from bocli.engine.arrays import Array
 from bocli.engine.space.encoding import Space
 from bocli.engine.space.region import Region

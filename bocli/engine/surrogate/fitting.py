@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from bocli.config.settings import Inference, KernelFormula, SearchSettings
+from bocli.config.schema import Inference, KernelFormula, SearchSettings
 from bocli.engine.arrays import Array, one_thread
 from bocli.engine.gp.gradient_process import Frame, GradientData, GradientPosterior, GradientProcess
 from bocli.engine.gp.gradient_system import curvature_metric, sensitivity_metrics

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from bocli.config.settings import SearchSettings
+from bocli.config.schema import SearchSettings
 from bocli.engine.arrays import Array, one_thread
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.dataset import Dataset, Observations, OutcomeConstraint, Quantity, as_expression

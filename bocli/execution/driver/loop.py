@@ -8,8 +8,7 @@ from pathlib import Path
 
 from bocli.config.document import Document
 from bocli.config.load import load_config
-from bocli.config.settings import Config
-from bocli.config.sharing import check_parallel
+from bocli.config.settings import Config, check_parallel
 from bocli.errors import BocliError, InputError, SpaceExhaustedError
 from bocli.execution.driver.checks import Checks
 from bocli.execution.driver.dry_run import config_warnings

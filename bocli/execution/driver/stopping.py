@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from bocli.config.settings import Config, Stop
+from bocli.config.schema import Stop
+from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver.progress import FEWEST_TO_JUDGE
 from bocli.execution.driver.rows import as_pending

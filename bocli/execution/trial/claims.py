@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from bocli.config.sharing import Sharing, sharing_of
+from bocli.config.settings import Sharing, sharing_of
 from bocli.errors import BocliError
 from bocli.execution.executors import Dispatcher
 from bocli.execution.job import Job, Phase

@@ -7,8 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-from bocli.config.placeholders import SLOT, WARM
-from bocli.config.settings import Config
+from bocli.config.settings import SLOT, WARM, Config
 from bocli.errors import BocliError, InputError
 from bocli.execution.job import Job, JobSpec
 from bocli.execution.trial.attempt import Attempt, Launch, Run, RunStart, Setback

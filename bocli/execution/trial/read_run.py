@@ -13,8 +13,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from bocli.config.settings import FailurePattern, Output, Stage
-from bocli.config.sharing import Sharing, is_shared_by_cases, sharing_of
+from bocli.config.settings import FailurePattern, Output, Sharing, Stage, is_shared_by_cases, sharing_of
 from bocli.execution.job import EndReason, EndRequest, ExitRecord, Job
 from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.folders import error_line, is_emptied, paths_in

@@ -12,8 +12,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Self
 
-from bocli.config.placeholders import SLOT
-from bocli.config.settings import Config, FailurePattern
+from bocli.config.settings import SLOT, Config, FailurePattern
 from bocli.execution.executors import Dispatcher
 from bocli.execution.job import ExitRecord, Job, Phase, QueueFull, State
 from bocli.execution.trial import folders

@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from bocli.config.settings import WarmStart
+from bocli.config.schema import WarmStart
 from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.result_files import numeric_order
 from bocli.execution.witness import WHOLE

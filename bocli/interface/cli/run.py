@@ -15,7 +15,7 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from bocli.config.sharing import check_parallel
+from bocli.config.settings import check_parallel
 from bocli.execution.driver import loop
 from bocli.execution.driver.progress import Adviser, seconds_left
 from bocli.execution.driver.signals import Detached

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from bocli.config.schema import ConfigFile
+from bocli.config.load import json_schema
 from bocli.errors import InputError
 from bocli.interface.cli import command, echo, echo_json
 from bocli.storage.files import writing
@@ -27,4 +27,4 @@ def init_command(folder: Path) -> None:
 @command("schema")
 def schema_command() -> None:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
-    echo_json(dialect | ConfigFile.model_json_schema())
+    echo_json(dialect | json_schema())

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 
-from bocli.config.settings import AcquisitionSettings
+from bocli.config.schema import AcquisitionSettings
 from bocli.engine.search.global_move import GlobalMoves
 from bocli.engine.search.policy import EXPLOIT, EXPLORE, EXTEND, LOCAL, NEUTRAL, TREND, cycle, off_plateau
 from bocli.engine.space.region import Region, is_new

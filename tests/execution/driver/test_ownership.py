@@ -7,7 +7,7 @@ import time
 import pytest
 
 from bocli.config.load import load_config
-from bocli.config.sharing import Sharing, sharing_of
+from bocli.config.settings import Sharing, sharing_of
 from tests.bench import GATED, ledgered, until
 
 pytestmark = pytest.mark.slow
