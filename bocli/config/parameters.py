@@ -14,13 +14,11 @@ from bocli.expressions.expression import Expression
 from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Spelling, Stepped
 from bocli.problem.placeholders import CODE, typed_spelling
 from bocli.problem.points import (
-    as_elements,
-    coerce_value,
+    by_parameter,
     inactive_notes,
-    missing_names,
-    parameter_names,
+    parse_point,
     parse_value,
-    require_known,
+    to_run,
     to_solver_digits,
     why_not_allowed,
 )
@@ -28,6 +26,10 @@ from bocli.problem.problem import Problem
 from bocli.values import Point, Value, format_value, is_number, rounded
 
 _MOST_COST_RATIO = 1e9
+_LACKING = (
+    "this start point needs a value for {names}. For a new parameter, `was: VALUE` in its definition gives the value "
+    "that earlier trials and start points had."
+)
 
 
 def constant_of(node: Node) -> Expression:
@@ -196,25 +198,13 @@ def earlier_values(file: ConfigFile, problem: Problem) -> Point:
 def start_point(entry: Located[dict[str, Node]], problem: Problem, was: Point) -> tuple[Point, list[str]]:
     """A start point, and a warning for each value of it that an inactive parameter does not get."""
     with entry.place.blamed():
-        given = as_elements(
-            problem, {name: node.value if isinstance(node.value, list) else node for name, node in entry.value.items()}
-        )
-        require_known(given, parameter_names(problem))
-        point = {
-            each.name: to_solver_digits(
-                each, _node_value(each, given[each.name]) if each.name in given else was[each.name]
-            )
-            for each in problem.parameters
-            if each.name in given or (each.name in was and each != problem.fidelity)
-        }
-        notes = inactive_notes(problem, [problem.with_level(point)], given)
-        point = problem.canonical(problem.with_level(point))
-        if missing := missing_names(problem, point):
-            raise InputError(
-                f"this start point needs a value for {', '.join(missing)}. For a new parameter, `was: VALUE` in its "
-                "definition gives the value that earlier trials and start points had."
-            )
-    return point, [f"{entry.place}: {note}" for note in notes]
+        nodes = {name: node.value if isinstance(node.value, list) else node for name, node in entry.value.items()}
+        given = by_parameter(problem, nodes)
+        # Each value is read here, so that an error has its own line. `was` is not for the level: that is the last.
+        typed = {each.name: _node_value(each, given[each.name]) for each in problem.parameters if each.name in given}
+        point = parse_point(problem, {}, {**was, **problem.with_level({}), **typed}, lacking=_LACKING)
+    notes = inactive_notes(problem, [point], given)
+    return to_run(problem, point), [f"{entry.place}: {note}" for note in notes]
 
 
 def value_of(parameter: Parameter, node: Node) -> Value:
@@ -237,8 +227,6 @@ def _node_value(parameter: Parameter, node: Node | list[Node]) -> Value:
     if isinstance(node, list):
         raise InputError(f"{parameter.name} takes one value, not a list.")
     try:
-        return (
-            parse_value(parameter, node.text) if isinstance(parameter, Choice) else coerce_value(parameter, node.value)
-        )
+        return parse_value(parameter, node.text if isinstance(parameter, Choice) else node.value)
     except InputError as error:
         raise InputError(error.message, str(node.place) if node.place.file else "") from None

@@ -15,18 +15,8 @@ from typing import Annotated, Any, Literal, TypeVar, cast, get_args
 from pydantic import Field, GetPydanticSchema
 from pydantic_core import core_schema
 
-from bocli.config.document import (
-    Located,
-    Node,
-    Placed,
-    Section,
-    Several,
-    ShortFor,
-    config_key,
-    one_or_list,
-    read_as,
-    unwrap,
-)
+from bocli.config.document import Located, Node
+from bocli.config.sections import Placed, Section, Several, ShortFor, config_key, one_or_list, read_as, unwrap
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.expansion import Expander
 from bocli.expressions.expression import Expression

@@ -226,26 +226,13 @@ def _with_whole_vectors(problem: Problem, names: Sequence[str]) -> list[str]:
 
 def to_run(problem: Problem, point: Point) -> dict[str, Value]:
     """The point with each inactive parameter at its `otherwise`, and with the 12 digits that the solver gets."""
-    values = problem.canonical(point)
-    return {each.name: to_solver_digits(each, values[each.name]) for each in problem.parameters}
+    rounded_point = {each.name: to_solver_digits(each, point[each.name]) for each in problem.parameters}
+    return problem.canonical(rounded_point)
 
 
 def design_key(problem: Problem, point: Point) -> tuple[str, ...]:
     """What two points have in common if today's config would run them alike."""
     return tuple(map(format_value, to_run(problem, point).values()))
-
-
-def parameter_names(problem: Problem) -> list[str]:
-    names = dict.fromkeys(each.name for each in problem.parameters)
-    return [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names]
-
-
-def missing_names(problem: Problem, point: Mapping[str, Value]) -> list[str]:
-    return _with_whole_vectors(problem, [name for name in problem.parameter_names if name not in point])
-
-
-def coerce_value(parameter: Parameter, value: object) -> Value:
-    return parse_value(parameter, value)
 
 
 def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[str, Value]:

@@ -1,9 +1,9 @@
-"""What a trial's runs gave, and the verdict on that, for `run`, `tell`, `import` and `reread` alike."""
+"""What a trial's runs gave, the verdict on that, and its row, for `run`, `tell`, `import` and `reread` alike."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import datetime
+from datetime import UTC, datetime
 from enum import StrEnum, auto
 from typing import Self
 
@@ -341,3 +341,14 @@ def results_so_far(problem: Problem, trial: Trial) -> dict[str, float]:
         return {}
     unmeasured = problem.derived.keys() - problem.measured
     return {name: float(each) for name, each in trial.outputs.items() if name not in unmeasured and is_number(each)}
+
+
+def as_pending(row: Trial, problem: Problem) -> Trial:
+    """The row with its design alone, to be run again."""
+    outputs = problem.outputs_of(row.parameters, {}, None)
+    return Trial(row.id, Status.PENDING, row.parameters, outputs, row.origin)
+
+
+def as_running(row: Trial, problem: Problem, setup: int) -> Trial:
+    now = datetime.now(UTC).replace(microsecond=0)  # so that it equals what is read back
+    return replace(as_pending(row, problem), status=Status.RUNNING, started=now, setup=setup)

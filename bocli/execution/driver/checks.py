@@ -6,13 +6,13 @@ from functools import cached_property
 from statistics import fmean
 
 from bocli.execution.driver.reread import differences, reread
-from bocli.execution.driver.rows import as_pending
 from bocli.execution.driver.workers import Workers
 from bocli.execution.trial.attempt import Attempt, Resume
 from bocli.problem.problem import AS_OBSERVED, Estimates
 from bocli.problem.standing import Standing
 from bocli.problem.trust import Design, Trust, Use
 from bocli.study.study import Study
+from bocli.study.verdict import as_pending
 from bocli.trial import Grade, History, Origin, Shortcut, Status, Trial
 from bocli.values import Point
 

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from bocli.errors import InputError, did_you_mean
-from bocli.execution.driver.rows import as_pending
 from bocli.execution.driver.signals import end_jobs_in
 from bocli.execution.trial.attempt import Resume
 from bocli.execution.trial.folders import is_emptied
@@ -18,6 +17,7 @@ from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.points import as_run, design_key, to_run, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
+from bocli.study.verdict import as_pending
 from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value
 

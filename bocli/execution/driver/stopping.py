@@ -11,12 +11,12 @@ from bocli.config.schema import Stop
 from bocli.config.settings import Config
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver.progress import FEWEST_TO_JUDGE
-from bocli.execution.driver.rows import as_pending
 from bocli.execution.trial.attempt import Attempt, Resume, recorded_failure
 from bocli.execution.trial.transient import KEEP_GOING_HINT
 from bocli.problem.budget import budget_spent, charged, cost_of, costs_budget, runs_left
 from bocli.problem.problem import AS_OBSERVED, Estimates, Goal, Problem, Tolerance
 from bocli.study.study import Study
+from bocli.study.verdict import as_pending
 from bocli.trial import Grade, History, Origin, Status, Trial
 
 EXPLORING_TRIALS = 3

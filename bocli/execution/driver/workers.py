@@ -15,7 +15,6 @@ from typing import Protocol
 
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver.progress import Adviser
-from bocli.execution.driver.rows import as_ended, as_pending, as_running, replace_row
 from bocli.execution.driver.stopping import Ending
 from bocli.execution.job import ExitRecord, Job, Phase, State
 from bocli.execution.trial import folders
@@ -29,7 +28,7 @@ from bocli.problem.setups import Setups
 from bocli.problem.trust import Use
 from bocli.storage.files import UnreadableStudyError
 from bocli.study.study import Study
-from bocli.study.verdict import Failure
+from bocli.study.verdict import Failure, as_pending, as_running
 from bocli.trial import History, Origin, Shortcut, Status, Trial
 
 ROOM_CHECK_SECONDS = 3.0
@@ -114,7 +113,7 @@ class Workers:
             resumed = earlier.rewind(running, self.site) if earlier else None
             if not resumed and (aside := folders.set_aside(folder, study.folder)) and study.config.keep == "best":
                 folders.empty(aside, study.folder)
-            if replace_row(study, row, running):
+            if _replace_row(study, row, running):
                 self._active[row.id] = resumed or TrialRun.open(running, folder, self.site, earlier)
         except UnreadableStudyError:
             raise
@@ -246,10 +245,10 @@ class Workers:
     def _record(self, active: TrialRun, row: Trial) -> bool:
         verdict = active.verdict(row)
         active.attempt.add_verdict(row, verdict.failure)
-        ended, setups = as_ended(row, verdict.trial, self._study), self._follow_setup()
+        ended, setups = _as_ended(row, verdict.trial, self._study), self._follow_setup()
         if setups.today.has_edits_outside_template(setups[ended.setup]):  # it may have run either version
             ended = replace(ended, shortcuts=tuple(sorted({*ended.shortcuts, Shortcut.KEPT})))
-        if written := replace_row(self._study, row, ended):
+        if written := _replace_row(self._study, row, ended):
             self._listener.ended(self._study.read().get(row.id) or ended, verdict.failure, active.outcome.warnings)
             if miscount := active.outcome.miscount:
                 self._retries.obstacle = (
@@ -270,7 +269,7 @@ class Workers:
         return setups
 
     def _requeue(self, row: Trial) -> bool:
-        return replace_row(self._study, row, as_pending(row, self._study.config.problem))
+        return _replace_row(self._study, row, as_pending(row, self._study.config.problem))
 
 
 class StudyGuide(Guide):
@@ -364,3 +363,22 @@ def _result_files(attempt: Attempt) -> list[Path]:
         with suppress(EvaluationError):
             paths += [path for file in run.stage.result_files for path in attempt.directory(run).matches(file)]
     return paths
+
+
+def _as_ended(row: Trial, judged: Trial, study: Study) -> Trial:
+    """The row with the verdict of the config that it was launched with, and the columns of today's."""
+    problem = study.problem_of(row)
+    measured = {
+        name: judged.outputs[name] for name in (*problem.outputs, *problem.watch_columns) if name in judged.outputs
+    }
+    return replace(
+        judged, parameters=row.parameters, outputs=problem.outputs_of(row.parameters, measured, judged.seconds)
+    )
+
+
+def _replace_row(study: Study, expected: Trial, new: Trial) -> bool:
+    """Write a row, unless someone else has changed it since it was read. Returns whether it was written."""
+    with study.editing() as history:
+        if unchanged := history.get(expected.id) == expected:
+            history.put(new)
+    return unchanged
