@@ -24,7 +24,7 @@ from bocli.problem.setups import FILE, OUTPUT, SCRIPT, Digests, Setup
 from bocli.simulator.scripts import PARAMETERS_FILE, NamedFiles, command_text, config_dir, is_log_name, words_of
 from bocli.simulator.template import TextFile, late_stages, template_files, template_links
 from bocli.storage.files import load, save
-from bocli.storage.summary import describe_failure, describe_output, digest
+from bocli.storage.manifest import describe_failure, describe_output, digest
 from bocli.trial import History, Origin, Shortcut, Status
 
 _CACHED_FROM_BYTES = 1_000_000

@@ -19,7 +19,6 @@ from typing import Any
 from bocli.problem.problem import Problem
 from bocli.problem.setups import OUTPUT, Setup, differing
 from bocli.storage.files import read_json
-from bocli.storage.summary import Summary
 from bocli.trial import History, Shortcut, Status, Trial
 
 Stored = dict[str, Any] | None
@@ -103,8 +102,10 @@ def manifest(stored: dict[str, Any]) -> dict[str, Any]:
     return {"held": stored.get("former_parameters", ())} | stored
 
 
-def first_setup(then: Summary, now: Summary, today: Setup, template: Mapping[str, Path] | None) -> Setup:
-    """The setup of an earlier format's trials: today's, but for what the config's summary shows to have changed.
+def first_setup(
+    then: Mapping[str, Any], now: Mapping[str, Any], today: Setup, template: Mapping[str, Path] | None
+) -> Setup:
+    """The setup of an earlier format's trials: today's, but for what differs between the config's two summaries.
 
     `template` has the path of each file of today's template, or is None if that is absent. The scripts outside it were
     not recorded, so they are taken to be unchanged.

@@ -15,8 +15,8 @@ from bocli.reading.numbers import POINT, Notation, parse_boolean, parse_number, 
 from bocli.reading.sheet import Row, Sheet, fold
 from bocli.reading.user_files import other_rows, read_sheet
 from bocli.storage import upgrade
-from bocli.storage.layout import trial_number
 from bocli.storage.manifest import Manifest
+from bocli.storage.rows import trial_number
 from bocli.study.study import Study
 from bocli.study.user_tables import Layout, blank_choices, header_words, status_of
 from bocli.study.verdict import Outcome, results_so_far

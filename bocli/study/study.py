@@ -25,9 +25,8 @@ from bocli.problem.trust import Trust
 from bocli.simulator.setup import RunTimes, Surveyor
 from bocli.storage import upgrade
 from bocli.storage.locks import DriverLock
-from bocli.storage.manifest import Manifest, solver_inputs
+from bocli.storage.manifest import Manifest, changes, changes_of_meaning, solver_inputs, summarize
 from bocli.storage.store import FolderStore, MemoryStore
-from bocli.storage.summary import changes, changes_of_meaning, summarize
 from bocli.study.verdict import Outcome, Verdict, conclude, record, results_so_far
 from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value, format_value

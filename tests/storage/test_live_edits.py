@@ -137,11 +137,16 @@ def test_an_older_config_neither_sees_nor_changes_rows_with_a_new_parameter(benc
     assert Study(load_config(bench.config)).read().get(3).parameters == {"x": 3, "z": 10}
 
 
-def test_an_older_config_records_what_ran_and_derives_by_the_newer_formulas(bench):
+def test_an_older_config_records_what_ran_and_leaves_newer_formulas_to_the_next_write(bench):
     old = with_a_running_trial(bench)
     change(bench, derived={"r": 1.6, "k": 10, "cost": "k * r * value", "twice": "2 * cost"})
     assert "derived (r, k, twice)" in old.superseded()
     finish(old)
+    columns = [bench.column(name) for name in ("r", "k", "cost", "twice")]
+    assert columns == [["1", "1.6"], ["10", "10"], ["", ""], ["", ""]]
+    newer = Study(load_config(bench.config))
+    assert newer.read().get(1).outputs == {"value": 5, "r": 1, "k": 10, "cost": 50, "twice": 100}
+    newer.tell(2, None)
     columns = [bench.column(name) for name in ("r", "k", "cost", "twice")]
     assert columns == [["1", "1.6"], ["10", "10"], ["50", ""], ["100", ""]]
 
@@ -153,6 +158,13 @@ def test_an_older_config_records_its_trial_after_a_parameter_is_removed(bench):
     first, second = bench.rows()
     assert (first["status"], first["x"], first["r"], second["x"]) == ("done", "1", "1", "")
     assert float(second["r"]) >= 2
+
+
+def test_an_older_config_derives_by_a_formula_that_is_still_the_same(bench):
+    old = with_a_running_trial(bench)
+    change(bench, derived={"r": 1.6, "k": 1, "cost": "k * r * value"})
+    finish(old)
+    assert (bench.column("r")[0], bench.column("cost")[0]) == ("1", "5")
 
 
 def test_a_new_budget_or_constraint_supersedes_nothing(bench):

@@ -41,7 +41,7 @@ def test_where_flock_holds_on_one_node_only_another_node_sees_the_driver_and_its
     driver.wait()
     control = bench.study / "trials/0001/.bocli"
     assert locks.is_locked(control / "supervisor.lock") and locks.is_locked(control / "solver.lock")
-    other_node = "import fcntl, bocli.cli; fcntl.flock = lambda *_: None; bocli.cli.main()"
+    other_node = "import fcntl, bocli.interface.cli; fcntl.flock = lambda *_: None; bocli.interface.cli.main()"
     finishes_once(bench, subprocess.Popen([BOCLI[0], "-c", other_node, "run", bench.config]))
 
 

@@ -14,7 +14,7 @@ from bocli.interface.cli.arguments import is_a_path, with_study
 from bocli.interface.cli.terminal import Waiting
 from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_elements, parse_point
 from bocli.reading.numbers import format_number
-from bocli.storage.writer import cell_text, csv_line
+from bocli.storage.rows import cell_text, csv_line
 from bocli.study.study import Study
 from bocli.study.user_tables import read_points
 from bocli.values import Point, Value
