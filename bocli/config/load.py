@@ -16,7 +16,7 @@ from bocli.config.schema import ConfigFile
 from bocli.config.settings import Config, check_parallel
 from bocli.config.stages import build_simulator, stage_sections
 from bocli.errors import InputError
-from bocli.problem.points import brief
+from bocli.problem.given import brief
 
 _EXAMPLES = {
     "cases": "cruise: {re: 2e6}",

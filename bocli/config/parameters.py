@@ -11,17 +11,10 @@ from bocli.config.schema import MAX_LEVELS, MAX_PARAMETERS, ConfigFile, Paramete
 from bocli.errors import InputError
 from bocli.expressions.expansion import element_name
 from bocli.expressions.expression import Expression
+from bocli.problem.given import by_parameter, parse_value
 from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Spelling, Stepped
 from bocli.problem.placeholders import CODE, typed_spelling
-from bocli.problem.points import (
-    by_parameter,
-    inactive_notes,
-    parse_point,
-    parse_value,
-    to_run,
-    to_solver_digits,
-    why_not_allowed,
-)
+from bocli.problem.points import inactive_notes, parse_point, to_run, to_solver_digits, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.values import Point, Value, format_value, is_number, rounded
 

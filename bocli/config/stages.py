@@ -25,7 +25,7 @@ from bocli.config.settings import (
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
-from bocli.problem.gradients import differentiable, real_parameters
+from bocli.problem.given import differentiable, real_parameters
 from bocli.problem.placeholders import Text, mentions_of
 from bocli.problem.problem import Problem, Tolerance
 from bocli.reading.entries import Query

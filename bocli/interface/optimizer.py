@@ -9,17 +9,8 @@ from typing import TYPE_CHECKING, Any, SupportsFloat
 
 from bocli.config.load import checked_path, load_config
 from bocli.errors import InputError
-from bocli.problem.gradients import as_derivatives
-from bocli.problem.points import (
-    as_elements,
-    as_lists,
-    brief,
-    by_parameter,
-    check_predictable,
-    held_values,
-    outside_warnings,
-    parse_point,
-)
+from bocli.problem.given import as_derivatives, as_elements, as_lists, brief, by_parameter
+from bocli.problem.points import check_predictable, held_values, outside_warnings, parse_point
 from bocli.study.study import Study
 from bocli.trial import Trial
 from bocli.values import Point

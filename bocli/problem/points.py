@@ -1,62 +1,23 @@
-"""Points and values as users give and get them: in a table, a config, a command or Python."""
+"""Whole points: parsing one, the checks that it may be run or predicted at, and its digits as the solver gets them."""
 
 import math
-import re
-import unicodedata
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import product
-from numbers import Real as Number
-from typing import Any
 
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.evaluation import EvaluationError
-from bocli.expressions.expansion import element_name
-from bocli.expressions.expression import Expression
-from bocli.problem.parameters import Choice, Parameter, Real, Stepped, describe
-from bocli.problem.placeholders import CODE, solver_values, spelling_of
+from bocli.problem.given import by_parameter, parse_value
+from bocli.problem.parameters import Choice, Parameter, Real, describe
 from bocli.problem.problem import Problem
-from bocli.reading.numbers import POINT, Notation, format_number, is_reformatted, parse_boolean, parse_number, unguard
+from bocli.reading.numbers import POINT, Notation
 from bocli.values import Point, Value, format_value, is_number, rounded, rounded_within
 
-_NUMBER = re.compile(r"[-+]?[0-9.]+(?:[eE][-+]?[0-9]+)?")
+LACKS_A_CELL = "{first} has no value. Fill it in, or give it `was: VALUE` in the config."
+"""For `parse_point`, where a table's row records a trial."""
 
 _FARTHEST = 1e6
 
 _MOST_MOVES = 50
-
-
-def parse_value(parameter: Parameter, given: object, notation: Notation = POINT) -> Value:
-    """The parameter's value from text, or from a Python or NumPy value. It may lie outside the bounds or choices.
-
-    Raises InputError, without a place, where that spells no value of the parameter's kind.
-    """
-    text = given if type(given) is str else _as_text(parameter, given)
-    if isinstance(parameter, Choice) and (choice := _choice(parameter, unguard(text), notation)) is not None:
-        return choice
-    if not text.strip():
-        raise InputError(f"{parameter.name} has no value.")
-    if isinstance(parameter, Choice) and not parameter.ordered:
-        return unguard(text).strip()
-    try:
-        number = parse_number(text, notation)
-    except InputError as error:
-        raise InputError(f"{parameter.name}: {error.message}") from None
-    if not math.isfinite(number):
-        raise InputError(f"{parameter.name}: '{text.strip()}' is not a finite number.")
-    return int(number) if isinstance(parameter, Stepped) and parameter.integer and number.is_integer() else number
-
-
-def _as_text(parameter: Parameter, value: object) -> str:
-    if isinstance(value, Number) and not isinstance(value, bool):
-        try:
-            return format_number(float(value))
-        except OverflowError:
-            raise InputError(f"{parameter.name}: the number is too large.") from None
-    if isinstance(value, Collection) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0:
-        raise InputError(f"{parameter.name} takes one value, not a {type(value).__name__}.")
-    return "" if value is None else str(value)
 
 
 def to_solver_digits(parameter: Parameter, value: Value) -> Value:
@@ -66,116 +27,6 @@ def to_solver_digits(parameter: Parameter, value: Value) -> Value:
     if isinstance(parameter, Choice) or not parameter.contains(value):
         return rounded(value)
     return rounded_within(value, parameter.low, parameter.high)
-
-
-def parse_assignments(words: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """`NAME=VALUE` words as the text given for each name."""
-    texts: dict[str, str] = {}
-    for word in words:
-        if "=" not in word:
-            raise InputError(f"'{word}' is not NAME=VALUE. The names are: {', '.join(names)}.")
-        name = max((name for name in names if word.startswith(f"{name}=")), key=len, default=word.partition("=")[0])
-        require_known([name], names)
-        if name in texts:
-            raise InputError(f"{name} is given twice.")
-        texts[name] = word[len(name) + 1 :]
-    return texts
-
-
-def require_known(given: Iterable[str], names: Collection[str]) -> None:
-    for name in given:
-        if name not in names:
-            hint = did_you_mean(str(name), names) or f" The names are: {', '.join(names)}."
-            raise InputError(f"'{name}' is not a name that can be given here.{hint}")
-
-
-def brief(value: object) -> str:
-    """A caller's value, short enough for a message."""
-    try:
-        return f"{value!r:.60}"
-    except ValueError:  # Python prints no integer of more than 4,300 digits
-        return f"this {type(value).__name__}"
-
-
-def _choice(parameter: Choice, text: str, notation: Notation) -> Value | None:
-    """The choice so spelt, or else the only one that a spreadsheet would turn into this text."""
-    if (exact := parameter.by_spelling.get(text)) is not None:
-        return exact
-    matches: Sequence[Value] = [each for each in parameter.choices if _fold(format_value(each)) == _fold(text)]
-    if not matches:
-        with suppress(InputError):
-            number = parse_number(text, notation)
-            matches = [each for each in parameter.choices if math.isclose(_as_number(each), number, rel_tol=1e-11)]
-    if not matches and (truth := parse_boolean(text)) is not None:
-        matches = [
-            each for each in parameter.choices if not is_number(each) and parse_boolean(format_value(each)) is truth
-        ]
-    if not matches:
-        matches = [each for each in parameter.choices if isinstance(each, str) and is_reformatted(text, each)]
-    if len(matches) > 1:
-        raise InputError(
-            f"{parameter.name}: '{text}' could be {' or '.join(map(format_value, matches))}. Write it in full."
-        )
-    return matches[0] if matches else None
-
-
-def _fold(text: str) -> str:
-    """The text with its case, spaces and accents normalized."""
-    return unicodedata.normalize("NFC", " ".join(text.casefold().split()))
-
-
-def _as_number(choice: Value) -> float:
-    try:
-        return parse_number(format_value(choice))
-    except InputError:
-        return math.nan
-
-
-def as_lists(problem: Problem, values: Mapping[str, Value]) -> dict[str, Any]:
-    """The values with each vector as one list, for JSON and Python. A missing element is None."""
-    owners = {element: name for name, elements in problem.vectors.items() for element in elements}
-    result: dict[str, Any] = {}
-    for name, value in values.items():
-        if name not in owners:
-            result[name] = value
-        elif owners[name] not in result:
-            result[owners[name]] = [values.get(element) for element in problem.vectors[owners[name]]]
-    return result
-
-
-def as_elements(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
-    """The values with an entry per element. One that is given by its own name, `u[2]`, wins over its vector's.
-
-    A vector is a list, or a mapping by index or case. One value stands for all the elements of a parameter, but not
-    for those of a result, where it would more likely be a mistake. Raises InputError without a place.
-    """
-    result: dict[str, Any] = {}
-    for name, value in given.items():
-        if name in problem.vectors:
-            result.update(_elements(problem, name, value))
-    return result | {name: value for name, value in given.items() if name not in problem.vectors}
-
-
-def _elements(problem: Problem, name: str, value: Any) -> dict[str, Any]:
-    elements = problem.vectors[name]
-    if hasattr(value, "keys"):  # a labelled series too, whose order may not be the config's
-        return {element_name(name, key): each for key, each in dict(value).items()}
-    if hasattr(value, "tolist"):  # NumPy's arrays and scalars
-        value = value.tolist()
-    if isinstance(value, list | tuple | range):
-        if len(value) != len(elements):
-            raise InputError(f"{name} has {len(elements)} elements, but {len(value)} values are given.")
-        return {element: each for element, each in zip(elements, value, strict=True) if each is not None}
-    if elements[0] in problem.measured and len(elements) > 1:
-        raise InputError(f"{name} needs a list of {len(elements)} values, or each by its name, such as {elements[0]}.")
-    return dict.fromkeys(elements, value)
-
-
-def by_parameter(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`as_elements` for some of a point's values. Raises InputError for a name that is no parameter's."""
-    values, names = as_elements(problem, given), problem.parameter_names
-    require_known(values, [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names])
-    return values
 
 
 def parse_point(
@@ -235,25 +86,6 @@ def design_key(problem: Problem, point: Point) -> tuple[str, ...]:
     return tuple(map(format_value, to_run(problem, point).values()))
 
 
-def build_point(problem: Problem, read: Callable[[Parameter], Value]) -> dict[str, Value]:
-    point: dict[str, Value] = {}
-    faults: dict[str, InputError] = {}
-    for parameter in problem.parameters:
-        try:
-            point[parameter.name] = read(parameter)
-        except InputError as error:
-            if parameter.name not in problem.conditions:
-                raise
-            faults[parameter.name] = error
-    if not faults:
-        return point
-    values = problem.inactive(point) | point
-    for name, fault in faults.items():
-        if name not in values:
-            raise fault
-    return {each.name: values[each.name] for each in problem.parameters}
-
-
 def inactive_notes(problem: Problem, points: Sequence[Point], typed: Collection[str] | None = None) -> list[str]:
     """A sentence for each inactive parameter to which some of the points give another value than the one it gets.
 
@@ -273,28 +105,6 @@ def inactive_notes(problem: Problem, points: Sequence[Point], typed: Collection[
             f"{format_value(condition.otherwise)} there and not {given}."
         )
     return notes
-
-
-def with_constants(problem: Problem, texts: Mapping[str, str]) -> Problem:
-    """The problem with these constants as they were typed. Raises InputError for text in place of a number."""
-    typed = {name: _constant(problem, name, text.strip()) for name, text in texts.items()}
-    return replace(problem, derived={**problem.derived, **typed}) if typed else problem
-
-
-def _constant(problem: Problem, name: str, text: str) -> Expression:
-    if text in ("true", "false"):
-        return Expression.of_constant(text == "true")
-    configured = solver_values(problem, {}).get(name, "")
-    with suppress(InputError):
-        is_code = isinstance(configured, str) and CODE.match(text)
-        if not is_code and math.isfinite(number := parse_number(text)):
-            if not _NUMBER.fullmatch(text):  # such as 1,5, which no solver reads
-                text = format_value(number)
-            needs_point = spelling_of(configured).is_real and "." not in text
-            return Expression.of_constant(number, f"{number:.11e}" if needs_point else text)
-    if not isinstance(configured, str):
-        raise InputError(f"{name} must be a number, not '{text[:40]}'.")
-    return Expression.of_constant(text)
 
 
 def held_values(problem: Problem, given: Mapping[str, object]) -> dict[str, Value]:
@@ -318,24 +128,6 @@ def _held_value(problem: Problem, parameter: Parameter, value: Value) -> Value:
     text = format_value(value)[:60]
     hint = did_you_mean(text, parameter.by_spelling) if isinstance(parameter, Choice) and not parameter.ordered else ""
     raise InputError(f"{parameter.name} cannot be held at {text}: it takes {describe(parameter)}.{hint}")
-
-
-def parse_elements(problem: Problem, words: Iterable[str], names: Collection[str]) -> dict[str, str]:
-    """`NAME=VALUE` words as the text of each of `names`, which may also be given by vector: `u=0` or `u=1,2,3`."""
-    vectors = [name for name, elements in problem.vectors.items() if elements[0] in names]
-    texts = parse_assignments(words, [*vectors, *names])
-    given = {name: _split(problem, name, text) if name in vectors else text for name, text in texts.items()}
-    return as_elements(problem, given)
-
-
-def _split(problem: Problem, name: str, text: str) -> str | list[str]:
-    """The items of a list that is typed with commas, or the text itself if it is one value."""
-    text = text.strip()
-    if text.startswith("[") and text.endswith("]"):
-        return [item.strip() for item in text[1:-1].split(",")]
-    if len(problem.vectors[name]) == 2 and re.fullmatch(r"[-+]?\d+,\d+", text):
-        raise InputError(f"{name}={text} could be one number or two. Write a decimal point, or '{name}=[{text}]'.")
-    return [item.strip() for item in text.split(",")] if "," in text else text
 
 
 def why_not_allowed(problem: Problem, point: Point) -> str:

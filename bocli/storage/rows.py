@@ -7,13 +7,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
 from bocli.errors import InputError, did_you_mean
-from bocli.problem.gradients import derivative_names
+from bocli.problem.given import derivative_names
 from bocli.problem.parameters import Choice, Parameter, Stepped, describe
-from bocli.problem.points import build_point, parse_value
+from bocli.problem.points import LACKS_A_CELL, parse_point
 from bocli.problem.problem import Problem
 from bocli.reading.numbers import (
     POINT,
@@ -136,11 +136,10 @@ def shown(title: str) -> str:
 
 
 def column_names(problem: Problem) -> list[str]:
-    parameters = (each.name for each in problem.parameters)
     return [
         "trial",
         "status",
-        *parameters,
+        *problem.parameter_names,
         *problem.outputs,
         *problem.derived,
         *problem.watch_columns,
@@ -241,7 +240,7 @@ class Reader:
         self._results = [name for name in problem.outputs if name in own]
         self._derivatives = [name for name in derivative_names(problem) if name in own]
         self._derived = [name for name in problem.derived if name in own and name not in schema.outdated]
-        for name in (each.name for each in problem.parameters):
+        for name in problem.parameter_names:
             if name not in own and name not in schema.was and any(row.cells for row in table.rows):
                 raise InputError(
                     f"there is no column '{name}'. A new parameter needs the value that earlier trials had: add "
@@ -261,7 +260,10 @@ class Reader:
         if self._schema.held and status is not Status.PENDING:
             held = (name for name in self._schema.held if row.cell(name))
             problem = problem.holding({name: _recorded_value(row.cell(name), self._notations[name]) for name in held})
-        point = build_point(problem, partial(self._parameter, row))
+        cells = {name: cell for name in problem.parameter_names if (cell := row.cell(name))}
+        point = parse_point(
+            problem, cells, self._schema.was, lacking=LACKS_A_CELL, is_record=True, notations=self._notations
+        )
         if status is Status.PENDING:
             point = problem.canonical(point)
         observed = {**self._numbers(row, self._results), **self._watch_values(row)}
@@ -320,14 +322,6 @@ class Reader:
                 with suppress(InputError):
                     bars[name] = parse_number(row.cells[name])
         return {name: size for name, size in bars.items() if math.isfinite(size)}
-
-    def _parameter(self, row: Row, parameter: Parameter) -> Value:
-        name = parameter.name
-        if cell := row.cell(name):
-            return parse_value(parameter, cell, self._notations[name])
-        if name not in self._schema.was:
-            raise InputError(f"{name} has no value. Fill it in, or give it `was: VALUE` in the config.")
-        return self._schema.was[name]
 
     def _number(self, row: Row, name: str) -> float | None:
         if not (cell := row.cell(name)):

@@ -24,8 +24,8 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from bocli.errors import InputError
+from bocli.problem.given import parse_value
 from bocli.problem.parameters import Choice, Parameter
-from bocli.problem.points import parse_value
 from bocli.problem.problem import Problem
 from bocli.reading.numbers import POINT, Notation, unguard, unmistakable
 from bocli.storage.respelling import MANY_CELLS, is_same, rounds

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from bocli.errors import InputError
-from bocli.problem.gradients import derivative_names, finite_gradients
-from bocli.problem.points import parse_point
+from bocli.problem.given import derivative_names, finite_gradients
+from bocli.problem.points import LACKS_A_CELL, parse_point
 from bocli.problem.problem import SETTLED, Problem
 from bocli.reading.numbers import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.reading.sheet import Row, Sheet, fold
@@ -25,7 +25,6 @@ from bocli.values import Point, Value, format_value, is_number
 
 _BLANKS = {"", "-", "--", "–", "—"}
 _OTHER_SETUP = 0
-_NO_VALUE = "{first} has no value. Fill it in, or give it `was: VALUE` in the config."
 
 
 @dataclass(frozen=True)
@@ -202,7 +201,7 @@ class _ResultTable:
     def _point(self, cells: Mapping[str, str]) -> Point:
         problem, notations = self._problem, self._notations
         return problem.canonical(
-            parse_point(problem, cells, self._was, lacking=_NO_VALUE, is_record=True, notations=notations)
+            parse_point(problem, cells, self._was, lacking=LACKS_A_CELL, is_record=True, notations=notations)
         )
 
     def _numbers(self, cells: Mapping[str, str], names: Iterable[str]) -> dict[str, float]:

@@ -16,8 +16,8 @@ from bocli.config.settings import Config
 from bocli.errors import InputError
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.budget import at_last_level, runs_left
-from bocli.problem.gradients import finite_gradients, split_derivatives
-from bocli.problem.points import as_run, design_key, require_known
+from bocli.problem.given import finite_gradients, require_known, split_derivatives
+from bocli.problem.points import as_run, design_key
 from bocli.problem.problem import AS_OBSERVED, Estimates, Goal, Problem
 from bocli.problem.setups import UNKNOWN, Setup, Setups
 from bocli.problem.standing import Standing

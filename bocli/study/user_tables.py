@@ -10,7 +10,7 @@ from typing import Self
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
-from bocli.problem.gradients import derivative_names
+from bocli.problem.given import derivative_names
 from bocli.problem.parameters import Choice
 from bocli.problem.points import check_predictable, parse_point
 from bocli.problem.problem import SETTLED, Problem

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from bocli.config.load import load_config
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import Expression
+from bocli.problem.given import parse_value
 from bocli.problem.parameters import Choice, Real, Stepped
 from bocli.problem.placeholders import Text
-from bocli.problem.points import parse_value
 from bocli.problem.standing import Standing, at_bounds
 from bocli.trial import History, Status, Trial
 

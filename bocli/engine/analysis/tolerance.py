@@ -19,8 +19,8 @@ from bocli.engine.surrogate.model import Model
 from bocli.engine.surrogate.surrogate import Surrogate, root_mean_square
 from bocli.errors import BocliError, InputError
 from bocli.problem.constraints import Constraint
+from bocli.problem.given import parse_elements
 from bocli.problem.parameters import Choice, Real, Stepped
-from bocli.problem.points import parse_elements
 from bocli.problem.problem import Problem
 from bocli.reading.numbers import POINT, parse_number
 from bocli.values import Point, format_value

@@ -12,7 +12,7 @@ from bocli.engine.arrays import Array
 from bocli.engine.space.encoding import Space
 from bocli.engine.surrogate.formula import Formula, takes_as_flag
 from bocli.expressions.expression import Expression
-from bocli.problem.gradients import derivative_name
+from bocli.problem.given import derivative_name
 from bocli.problem.parameters import Real, Stepped
 from bocli.problem.problem import Problem
 

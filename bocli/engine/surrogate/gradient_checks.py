@@ -12,7 +12,7 @@ import numpy as np
 
 from bocli.engine.arrays import Array
 from bocli.engine.surrogate.dataset import Observations
-from bocli.problem.gradients import derivative_name
+from bocli.problem.given import derivative_name
 from bocli.problem.parameters import Real
 from bocli.problem.problem import Problem
 from bocli.values import Point

@@ -19,8 +19,8 @@ from bocli.execution.trial.transient import retry_delay
 from bocli.execution.trial.trial_run import Ended, Guide, Site, TrialRun, cancel
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import Expression
+from bocli.problem.given import with_constants
 from bocli.problem.parameters import Choice, Fidelity, Parameter
-from bocli.problem.points import with_constants
 from bocli.problem.trust import Use
 from bocli.study.study import Study
 from bocli.study.verdict import FailureKind

@@ -9,7 +9,7 @@ from bocli.errors import InputError
 from bocli.execution.trial.attempt import Attempt, Verdicts, verdicts_in
 from bocli.execution.trial.read_run import Reading, read_again
 from bocli.expressions.expression import Expression
-from bocli.problem.gradients import derivative_names
+from bocli.problem.given import derivative_names
 from bocli.problem.setups import OUTPUT
 from bocli.simulator.setup import reader_name
 from bocli.study.study import Study

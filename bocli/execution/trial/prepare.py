@@ -14,8 +14,8 @@ from bocli.execution.trial.attempt import Attempt, Launch, Run, RunStart, Setbac
 from bocli.execution.trial.folders import empty_scratch, paths_in
 from bocli.execution.trial.warm_start import REPLACED, WarmSource
 from bocli.expressions.expansion import CASE
+from bocli.problem.given import as_lists
 from bocli.problem.placeholders import Text, mentions_of, solver_values, spelt_json
-from bocli.problem.points import as_lists
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups
 from bocli.simulator.scripts import CONTROL, PARAMETERS_FILE, config_dir, shared_files

@@ -22,7 +22,7 @@ from bocli.execution.trial.watch import Monitor
 from bocli.execution.witness import WHOLE
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import Expression
-from bocli.problem.gradients import derivative_name, wrong_count
+from bocli.problem.given import derivative_name, wrong_count
 from bocli.problem.problem import Problem
 from bocli.reading.entries import FaultKind, ReadFault, units_differ
 from bocli.simulator.scripts import is_log_name

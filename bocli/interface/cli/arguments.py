@@ -12,7 +12,8 @@ import click
 from bocli.config.load import load_config
 from bocli.errors import BocliError, InputError
 from bocli.interface.cli import notify
-from bocli.problem.points import inactive_notes, parse_elements, parse_point, with_constants
+from bocli.problem.given import parse_elements, with_constants
+from bocli.problem.points import inactive_notes, parse_point
 from bocli.study.study import Study
 from bocli.trial import Trial
 from bocli.values import Point

@@ -9,9 +9,9 @@ from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import with_study
 from bocli.interface.cli.terminal import Waiting, trial_json
 from bocli.problem.budget import budget_spent
-from bocli.problem.gradients import parse_derivatives
+from bocli.problem.given import parse_derivatives, parse_elements
 from bocli.problem.parameters import value_text
-from bocli.problem.points import held_values, parse_elements
+from bocli.problem.points import held_values
 from bocli.reading.numbers import parse_number
 from bocli.study.study import Study
 

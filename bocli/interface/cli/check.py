@@ -29,9 +29,9 @@ from bocli.expressions.evaluation import EvaluationError
 from bocli.interface.cli import command, echo, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import failure_details
-from bocli.problem.gradients import derivative_name
+from bocli.problem.given import as_lists, derivative_name
 from bocli.problem.placeholders import Placeholder, Text, mentions_of
-from bocli.problem.points import as_lists, as_run, why_not_allowed
+from bocli.problem.points import as_run, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.problem.standing import margins
 from bocli.reading.printed import LONE_NAME

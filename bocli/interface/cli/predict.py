@@ -12,7 +12,8 @@ from bocli.errors import InputError
 from bocli.interface.cli import command, notify
 from bocli.interface.cli.arguments import is_a_path, with_study
 from bocli.interface.cli.terminal import Waiting
-from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_elements, parse_point
+from bocli.problem.given import parse_elements
+from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_point
 from bocli.reading.numbers import format_number
 from bocli.storage.rows import cell_text, csv_line
 from bocli.study.study import Study

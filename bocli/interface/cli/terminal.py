@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from bocli.problem.points import as_lists
+from bocli.problem.given import as_lists
 from bocli.problem.problem import Problem
 from bocli.problem.standing import Standing
 from bocli.study.verdict import Failure

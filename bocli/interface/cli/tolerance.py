@@ -11,7 +11,8 @@ from bocli.errors import InputError
 from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import Waiting, table
-from bocli.problem.points import as_lists, check_predictable, outside_warnings
+from bocli.problem.given import as_lists
+from bocli.problem.points import check_predictable, outside_warnings
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.values import Point, format_value
