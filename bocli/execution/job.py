@@ -220,11 +220,12 @@ class Job:
         return ""
 
     def supervisor_command(self) -> list[str]:
+        """The command line. The supervisor is imported, since a script would be compiled anew for each job."""
         psutil = find_spec("psutil")
         assert psutil and psutil.origin
-        program = Path(__file__).with_name("supervisor.py")
-        arguments = (program, self.file(""), self.spec.token, Path(psutil.origin).parents[1])
-        return [sys.executable, "-I", "-S", *map(str, arguments)]
+        program = "import sys; sys.path.append(sys.argv.pop(1)); import supervisor; supervisor.main()"
+        arguments = (Path(__file__).parent, self.file(""), self.spec.token, Path(psutil.origin).parents[1])
+        return [sys.executable, "-I", "-S", "-c", program, *map(str, arguments)]
 
 
 def holds_job(control: Path, token: str) -> bool:

@@ -1,8 +1,8 @@
 """Runs one job's script, keeps its logs, enforces its timeout and writes its exit record.
 
-This is a program of its own, which outlives the driver:
+This is a program of its own, which outlives the driver. `Job.supervisor_command` calls `main` with the arguments
 
-    python -I -S supervisor.py CONTROL_FOLDER TOKEN PSUTIL_FOLDER [LOCK_DESCRIPTOR]
+    CONTROL_FOLDER TOKEN PSUTIL_FOLDER [LOCK_DESCRIPTOR]
 
 `job.py` lists the files that it reads and writes. It names them relative to the control folder, so that the study can
 be moved meanwhile. To start in milliseconds it imports little, and not the bocli package. It must run on every build
@@ -94,7 +94,7 @@ class Supervisor:
         self.shell = 0
         self.code: int | None = None
         self.exits: list[int] = []  # the codes of the shell and of each adopted orphan; a signal's is negative
-        self.witness = load("execution/witness.py")
+        self.witness = load("execution", "witness")
         self.shared = self.witness["SharedFiles"](spec["shared"])
         self.terminated = False
         self.disk_was_full = False
@@ -343,18 +343,17 @@ class Supervisor:
             time.sleep(0.5)
 
 
-def load(path: str) -> "dict[str, Any]":
-    """The names that one of bocli's files defines, without importing the package."""
-    names: dict[str, Any] = {}
-    with open(os.path.join(PACKAGE, path), "rb") as file:
-        exec(compile(file.read(), file.name, "exec"), names)
-    return names
+def load(package: str, module: str) -> "dict[str, Any]":
+    """The names that one of bocli's modules defines, without importing bocli itself."""
+    if (folder := os.path.join(PACKAGE, package)) not in sys.path:
+        sys.path.append(folder)
+    return vars(__import__(module))
 
 
 def load_processes() -> "dict[str, Any]":
     if sys.argv[3] not in sys.path:
         sys.path.append(sys.argv[3])
-    return load("execution/processes.py")
+    return load("execution", "processes")
 
 
 def become_subreaper() -> bool:
@@ -369,7 +368,7 @@ def become_subreaper() -> bool:
 def hold_solver_lock() -> None:
     """Lock solver.lock on a descriptor that the script inherits."""
     lock = os.open("solver.lock", os.O_RDWR | os.O_CREAT, 0o666)
-    acquire = load("storage/dual_lock.py")["acquire"]
+    acquire = load("storage", "dual_lock")["acquire"]
     with suppress(OSError):  # a compute node may have no locks; there, the queue says whether the job lives
         acquire(lock)
     try:
@@ -495,7 +494,4 @@ def main() -> None:
     for descriptor in sys.argv[4:]:  # supervisor.lock, which must end with this process
         os.set_inheritable(int(descriptor), False)
     Supervisor(spec).run()
-
-
-if __name__ == "__main__":
-    main()
+    os._exit(0)  # all is written, and the driver waits for this process while the interpreter tidies up

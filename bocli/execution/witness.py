@@ -1,9 +1,9 @@
 """What a job does to the files that were there before it: nothing, an append, or a rewrite.
 
-The supervisor loads this file by its path, so it imports only the standard library.
+The supervisor loads this module without the package, so it imports only the standard library.
 """
 
-import hashlib
+import binascii
 import mmap
 import os
 import sys
@@ -19,11 +19,12 @@ _MOST_CANARIES = 8  # each holds a file descriptor
 
 
 def mark_of(path: str, size: int, sample: int = _SAMPLE_BYTES) -> str:
-    """A digest of the two ends of the file's first `size` bytes."""
+    """A checksum of the two ends of the file's first `size` bytes. Loading `hashlib` would slow every run."""
     with open(path, "rb") as file:
         head = file.read(min(size, sample))
         file.seek(max(size - sample, 0))
-        return hashlib.sha256(head + file.read(min(size, sample))).hexdigest()[:16]
+        ends = head + file.read(min(size, sample))
+    return f"{binascii.crc32(ends):08x}{binascii.crc32(ends[::-1]):08x}"
 
 
 def older_bytes(path: str, size: int, modified: int, mark: str) -> int:

@@ -98,7 +98,8 @@ class Surveyor:
         with suppress(OSError, ValueError):
             self._saved = load(_Cache, self._path) or self._saved
         self._cache = deepcopy(self._saved)
-        self._placeholders: dict[str, list[Placeholder]] = {}
+        self._placeholders: dict[str, list[Placeholder]] = {}  # by a file's digest, as is the next
+        self._late_stages: dict[str, list[str]] = {}
 
     def save(self) -> None:
         if self._cache != self._saved:
@@ -194,8 +195,9 @@ class Surveyor:
         for name, (path, contents) in files.items():
             with suppress(InputError):  # `run` and `check` name the slip
                 if own := self._placeholders_in(name, path, contents):
-                    late = late_stages(path, own, self._config)
-                    users = [each for each in chain if each.name in late]
+                    if contents.digest not in self._late_stages:
+                        self._late_stages[contents.digest] = late_stages(path, own, self._config)
+                    users = [each for each in chain if each.name in self._late_stages[contents.digest]]
                     users = users or [each for each in chain if name in self._command_words[each.label]]
                     if (users or chain)[0] is stage:
                         placeholders += [each.expanded(problem.expander(stage.case)) for each in own]

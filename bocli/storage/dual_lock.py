@@ -7,7 +7,7 @@ the process: a child inherits it, and closing another descriptor of the file doe
 one owner, so they do not block each other on NFS, which implements `flock` as an `fcntl` lock. Outside Linux the two
 kinds are one lock, and `flock` is enough.
 
-The supervisor loads this file by its path, so it imports only the standard library.
+The supervisor loads this module without the package, so it imports only the standard library.
 """
 
 import errno

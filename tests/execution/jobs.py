@@ -27,3 +27,15 @@ def run_locally(job):
     executor = LocalExecutor()
     executor.launch(job)
     return final_state(executor, job)
+
+
+def change_supervisor(monkeypatch, change):
+    """Has each job's supervisor run the Python code that `change` makes of its own."""
+    sound = Job.supervisor_command
+
+    def command(job):
+        words = sound(job)
+        index = words.index("-c") + 1
+        return [*words[:index], change(words[index]), *words[index + 1 :]]
+
+    monkeypatch.setattr(Job, "supervisor_command", command)

@@ -10,7 +10,7 @@ import pytest
 from bocli.execution.executors import LocalExecutor
 from bocli.execution.job import Job, Phase
 from tests.bench import BOCLI, ledgered, until
-from tests.execution.jobs import WAITING, final_state, make_job, run_locally
+from tests.execution.jobs import WAITING, change_supervisor, final_state, make_job, run_locally
 
 
 @pytest.fixture
@@ -18,11 +18,7 @@ def prelude(monkeypatch):
     """Sets Python code that runs in the supervisor's process before the supervisor does."""
 
     def set_prelude(code):
-        command = Job.supervisor_command
-        program = f"import os, runpy, sys\n{code}\ndel sys.argv[0]\nrunpy.run_path(sys.argv[0], run_name='__main__')"
-        monkeypatch.setattr(
-            Job, "supervisor_command", lambda job: [*command(job)[:3], "-c", program, *command(job)[3:]]
-        )
+        change_supervisor(monkeypatch, lambda program: f"import os, sys\n{code}\n{program}")
 
     return set_prelude
 

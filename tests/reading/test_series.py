@@ -1,6 +1,5 @@
 """What is read while a file grows equals what is read from the finished file."""
 
-import hashlib
 import math
 import re
 
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 from bocli.config.settings import Output
 from bocli.execution.trial.result_files import WorkingDirectory
 from bocli.execution.trial.watch import Follower
+from bocli.execution.witness import mark_of
 from bocli.reading import series as series_module
 from bocli.reading.series import Chunk, Series
 from bocli.reading.text import open_text
@@ -22,9 +22,8 @@ LOG = "".join(f"step\n\x1b[1mµ drag = {value}\x1b[0m\r\n" for value in NUMBERS)
 
 
 def at_launch(folder, *paths):
-    held = {path.resolve(): path.read_bytes() for path in paths}
-    marks = {path: hashlib.sha256(data[:4096] + data[-4096:]).hexdigest()[:16] for path, data in held.items()}
-    sizes = {path: len(data) for path, data in held.items()}
+    sizes = {path.resolve(): path.stat().st_size for path in paths}
+    marks = {path: mark_of(str(path), size) for path, size in sizes.items()}
     return WorkingDirectory(folder, folder / "stdout.log", {}, sizes, older_marks=marks)
 
 

@@ -2,12 +2,10 @@
 
 python dying.py kill COMMAND CONFIG    a server: each N on stdin forks the command, and its exit code goes to stdout
 python dying.py full COMMAND CONFIG    the same, but the Nth call fails as on a full disk
-python dying.py N SUPERVISOR.py ARG... runs a supervisor, once
 """
 
 import errno
 import os
-import runpy
 import signal
 import sys
 
@@ -54,10 +52,4 @@ def serve(fault, command, config):
 
 
 if __name__ == "__main__":
-    if sys.argv[1] in ("kill", "full"):
-        serve(*sys.argv[1:])
-    else:
-        moment, sys.argv = int(sys.argv[1]), sys.argv[2:]
-        program = runpy.run_path(sys.argv[0])
-        die_at(moment)
-        program["main"]()
+    serve(*sys.argv[1:])

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from bocli.execution.job import Job
 from tests.bench import Bench, ledgered
 from tests.execution.driver import dying
+from tests.execution.jobs import change_supervisor
 from tests.storm import UNEVEN, fault_count, strike, weather, weather_gradients, weather_stages
 
 pytestmark = pytest.mark.slow
@@ -107,13 +107,13 @@ def test_a_reread_that_dies_before_or_after_any_write(bench):
 
 
 def test_a_supervisor_that_dies_before_or_after_any_write(bench, monkeypatch):
-    sound, doomed = Job.supervisor_command, []
+    doomed = []
 
-    def command(job):
-        python, rest = sound(job)[:3], sound(job)[3:]
-        return [*python, dying.__file__, str(doomed.pop()), *rest] if doomed else sound(job)
+    def with_death(program):
+        death = f"import runpy; runpy.run_path({dying.__file__!r})['die_at']({doomed.pop()}); " if doomed else ""
+        return program.replace("supervisor.main()", f"{death}supervisor.main()")
 
-    monkeypatch.setattr(Job, "supervisor_command", command)
+    change_supervisor(monkeypatch, with_death)
     bench.configure(ledgered("sleep 0.05"), [1])
     for moment in itertools.count(1):
         doomed.append(moment)
