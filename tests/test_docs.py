@@ -77,12 +77,19 @@ def links(page):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name_of)
-def test_the_links_resolve(page, request):
-    if page.name == "architecture.md":
-        request.applymarker(pytest.mark.xfail(strict=True, reason="two of its links are still relative to docs/"))
+def test_the_links_resolve(page):
     for target, anchor in links(page):
         assert target.exists(), target
         assert not anchor or anchor in anchors(target), f"{target}#{anchor}"
+
+
+def test_the_architecture_names_only_what_exists():
+    text, package = prose(needs.ROOT / "architecture/architecture.md"), needs.ROOT / "bocli"
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    assert [path for path in paths if not (package / path).exists() and not (needs.ROOT / path).exists()] == []
+    assert {f"{each.parent.name}/" for each in package.glob("*/__init__.py")} <= set(paths)
+    for name, path in re.findall(r"`(\w+)` in `([\w/]+\.py)`", text):
+        assert re.search(rf"^(def|class) {name}\b|^{name} = ", (package / path).read_text(), re.MULTILINE), name
 
 
 def test_the_readme_lists_every_page_of_the_manual():

@@ -9,7 +9,7 @@ import numpy as np
 
 from bocli.engine.analysis.accuracy import MUCH_FAR
 from bocli.engine.analysis.findings import Findings
-from bocli.engine.analysis.prospects import Prospects
+from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import one_thread
 from bocli.engine.search.local_move import local_move
 from bocli.problem.problem import Goal, Objective

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from bocli.engine.analysis.accuracy import Sparsity
-from bocli.engine.analysis.prospects import Prospects
+from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import Array, one_thread
 from bocli.engine.space.encoding import DiscreteAxis
 from bocli.engine.space.region import Region

@@ -11,7 +11,7 @@ import numpy as np
 from bocli.config.settings import Config
 from bocli.engine.analysis.accuracy import Accuracy, Sparsity
 from bocli.engine.analysis.effects import Importance, Viewer, importances, most_central
-from bocli.engine.analysis.prospects import Prospects
+from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import Array
 from bocli.engine.search.terms import open_boxes
 from bocli.engine.surrogate.observe import dropped_levels, observe

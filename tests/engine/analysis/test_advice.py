@@ -4,7 +4,7 @@ from dataclasses import replace
 import pytest
 
 from bocli.engine.analysis.advice import Forecast, Recommendation, advise
-from bocli.engine.analysis.prospects import Prospects
+from bocli.engine.analysis.prediction import Prospects
 from bocli.trial import Origin, Status, Trial
 from tests.sample_studies import SAMPLES, Sample, box
 

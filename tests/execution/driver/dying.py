@@ -40,9 +40,11 @@ def die_at(moment, fault="kill"):
 
 
 def serve(fault, command, config):
+    import bocli.config.load
     import bocli.interface.cli.run
     import bocli.interface.cli.steer
 
+    bocli.config.load.load_config(config)  # builds the validator once, and not in each slow, profiled fork
     for line in sys.stdin:
         if not (child := os.fork()):
             os.dup2(2, 1)
