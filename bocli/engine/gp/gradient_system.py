@@ -1,19 +1,22 @@
 """The linear algebra of values and gradients together: their kernel, trend, metric and factorized covariance.
 
-With k a function of s = |a − b|², and k′ and k″ its derivatives by s:
+The kernel is the rational quadratic. With k a function of s = |a − b|², and k′ and k″ its derivatives by s:
 
     cov(f(a), f(b)) = k
     cov(f(a), ∇f(b)) = −2 k′ (a − b)
     cov(∇f(a), ∇f(b)) = −2 k′ I − 4 k″ (a − b)(a − b)ᵀ
 
-Each group has one prior variance, which is fitted. So a group costs little where the function lacks its structure,
-and where it has it, one or two gradients give a Hessian that a quasi-Newton method takes many steps to learn.
+The trend is quadratic, with its basis functions in groups. Each group has one prior variance, which is fitted. So a
+group costs little where the function lacks its structure, and where it has it, one or two gradients give a Hessian that
+a quasi-Newton method takes many steps to learn.
 
-They take the place of a length scale per parameter, which would be too slow to fit. Each is (d, d), and acts on rows.
+A metric is a linear map under which the function is nearer to isotropic, estimated from its gradients. It takes the
+place of a length scale per parameter, which would be too slow to fit. It is (d, d), and acts on rows.
 
-The points span at most n − 1 dimensions. Under an isotropic kernel, each component of the gradients across that span
-is independent of all else, and all of them share one m × m covariance. So the cost grows with min(n, d), and not with
-d, and nothing is approximated. de Roos, Gessner and Hennig use the same structure (High-Dimensional Gaussian Process
+The covariance of n values and m gradients in d dimensions is factorized without ever being formed. The points span at
+most n − 1 dimensions. Under an isotropic kernel, each component of the gradients across that span is independent of all
+else, and all of them share one m × m covariance. So the cost grows with min(n, d), and not with d, and nothing is
+approximated. de Roos, Gessner and Hennig use the same structure (High-Dimensional Gaussian Process
 Inference with Derivatives, ICML 2021).
 """
 

@@ -1,7 +1,7 @@
 """The local move: a step that solves the user's own problem on local models, within a descent's trust region.
 
-They are replayed from the trials at every step. So nothing is stored, a resumed study goes on exactly as it would
-have, and a trial from any source counts.
+The descents, each with its best trial and its trust radius, are replayed from the trials at every step. So nothing is
+stored, a resumed study goes on exactly as it would have, and a trial from any source counts.
 """
 
 import math

@@ -2,8 +2,9 @@
 
 Thresholds and bounds are on the model's latent scale, and every objective is minimized.
 
-A gain takes the gap v − μ and σ. It returns its logarithm, and the derivatives of that by the gap and by σ. Logarithms
-keep a gradient where the gain itself would underflow (Ament et al. 2023, arXiv:2310.20708).
+A *gain* is how an acquisition values the chance that Y ~ N(μ, σ²) falls below a threshold v. It takes the gap v − μ and
+σ, and returns its logarithm, with the derivatives of that by the gap and by σ. Logarithms keep a gradient where the
+gain itself would underflow (Ament et al. 2023, arXiv:2310.20708).
 """
 
 from collections.abc import Callable, Sequence

@@ -1,13 +1,15 @@
 """Finding allowed points however thin the feasible region is: boxes that cover it, and walks that spread over it.
 
-A box is dropped only where the constraints are false throughout it. So a complete cover with no box proves that no
-point is allowed, and one with few points lists all that may be.
+The *cover* comes from bisection and interval arithmetic. A box is dropped only where the constraints are false
+throughout it. So a complete cover with no box proves that no point is allowed, and one with few points lists all that
+may be.
 
-Projected points lie on the region's boundary. Each here starts a Metropolis chain for the uniform distribution, which
-accepts any move that stays in the region. On a curved equality the result is only roughly uniform.
+Projected points lie on the region's boundary. In the *random walk*, each starts a Metropolis chain for the uniform
+distribution, which accepts any move that stays in the region. On a curved equality the result is only roughly uniform.
 
-A point flies in a random direction for a random time, and is reflected at each face that it meets. That leaves the
-uniform distribution unchanged, and crosses a long chain of parameters far sooner than small random steps do.
+Where all constraints are linear, the *billiard walk* serves. A point flies in a random direction for a random time, and
+is reflected at each face that it meets. That leaves the uniform distribution unchanged, and crosses a long chain of
+parameters far sooner than small random steps do.
 """
 
 import ast

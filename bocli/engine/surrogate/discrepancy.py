@@ -1,9 +1,10 @@
 """The discrepancy between two levels or setups, by which a coarse or outdated result guides the search.
 
-It is fitted to the pairs, which are the designs that ran at both levels. Those are few, so the hyperparameters are not
-optimized. They are averaged over a grid, by their posterior probabilities.
+It is a Gaussian process of the finer level's value minus the coarser one's, fitted to the pairs, which are the designs
+that ran at both levels. Those are few, so the hyperparameters are not optimized. They are averaged over a grid, by
+their posterior probabilities.
 
-Those of an earlier setup, or of a shortcut that failed its check, count as a coarse level's do: they are corrected by
+Results of an earlier setup, or of a shortcut that failed its check, count as a coarse level's do: they are corrected by
 the designs that have been run again, and get the correction's uncertainty as their error bars.
 """
 

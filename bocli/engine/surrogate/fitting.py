@@ -1,6 +1,7 @@
 """Fitting a Gaussian process to some outputs: which kind, with or without gradients, and to which rows.
 
-Each comes with the observations that it holds, in its own order, which has those with a gradient first.
+A gradient-enhanced posterior comes with the observations that it holds, in its own order, which has those with a
+gradient first.
 """
 
 import math

@@ -1,7 +1,7 @@
 """The checks of a solver's gradients: against the trials' values, and against central differences.
 
-Between two nearby trials, the change of a value lies between the changes that their two gradients predict, unless the
-slope has a peak on the way.
+The first needs no extra run. Between two nearby trials, the change of a value lies between the changes that their two
+gradients predict, unless the slope has a peak on the way. The second, for `check`, runs along a few random directions.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence

@@ -1,7 +1,7 @@
 """The model of a quantity: a formula of fitted outputs, its distribution, and its predictions in the user's units.
 
-Its draws use fixed normal deviates, and so are smooth functions of the point. That is the method of Astudillo and
-Frazier, Bayesian Optimization of Composite Functions (ICML 2019).
+A formula's draws use fixed normal deviates, and so are smooth functions of the point. That is the method of Astudillo
+and Frazier, Bayesian Optimization of Composite Functions (ICML 2019).
 """
 
 import math
