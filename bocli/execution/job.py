@@ -30,7 +30,7 @@ from pathlib import Path
 from typing import Literal, Protocol, Self
 
 from bocli.errors import BocliError
-from bocli.simulator.scripts import CONTROL, LOGS
+from bocli.setup.scripts import CONTROL, LOGS
 from bocli.storage import locks, upgrade
 from bocli.storage.files import load, read_json, save
 

@@ -1,1 +1,1 @@
-"""What is being optimized: parameters, expressions, objectives and constraints."""
+"""What is varied and wanted, and what a history says of that with no model: its cost, trust and best trials."""

@@ -317,7 +317,7 @@ class Problem:
         values, shift = self.values(trial), trial.doubt.shift if trial.doubt else {}
         return values | {name: value + step for name, step in shift.items() if is_number(value := values.get(name))}
 
-    def labelled(self, point: Point) -> dict[str, Value]:
+    def as_typed(self, point: Point) -> dict[str, Value]:
         """The point for showing, in which a choice that is a label, such as 3.10, is the text that was typed."""
         choices = {each.name: each for each in self.parameters if isinstance(each, Choice)}
         return {name: (name in choices and choices[name].label(value)) or value for name, value in point.items()}

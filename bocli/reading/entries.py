@@ -98,9 +98,9 @@ class Query:
     json: str | None = None
     column: str | int | None = None
     row: Expression | None = None
+    where: Expression | None = None
     last: int | None = None
     reduce: Reduction = "last"
-    where: Expression | None = None
 
     @property
     def is_narrowed(self) -> bool:

@@ -5,10 +5,11 @@ The config is stored as a summary in words, from which come the lines that say h
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from bocli.config.settings import Config, FailurePattern, Output
 from bocli.errors import InputError
@@ -17,6 +18,7 @@ from bocli.problem.parameters import describe
 from bocli.problem.placeholders import mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups, differing
+from bocli.reading.entries import Query
 from bocli.storage import upgrade
 from bocli.storage.files import contents, parse, write_atomically
 from bocli.wording import listed
@@ -179,16 +181,12 @@ def describe_failure(rule: FailurePattern | Expression) -> str:
 
 
 def describe_output(output: Output) -> str:
-    keys: dict[str, Any] = {
-        "file": output.file.source if output.file else None,
-        **{key: pattern.pattern for key in ("after", "until", "regex") if (pattern := getattr(output, key))},
-        "json": output.json,
-        "column": output.column,
-        "row": output.row.text if output.row else None,
-        "where": output.where.text if output.where else None,
-        "last": output.last,
-        "reduce": None if output.reduce == "last" else output.reduce,
-    }
+    """The output's file, and each key of its query that is given. Studies store a digest of this."""
+    keys = {"file": output.file.source if output.file else None}
+    for key in (each for each in fields(Query) if each.name != "name"):
+        if (value := getattr(output, key.name)) != key.default:
+            text = value.text if isinstance(value, Expression) else value
+            keys[key.name] = value.pattern if isinstance(value, re.Pattern) else text
     return ", ".join(f"{key}: {value}" for key, value in keys.items() if value) or "read by name"
 
 

@@ -22,7 +22,7 @@ from bocli.problem.problem import AS_OBSERVED, Estimates, Goal, Problem
 from bocli.problem.setups import UNKNOWN, Setup, Setups
 from bocli.problem.standing import Standing
 from bocli.problem.trust import Trust
-from bocli.simulator.setup import RunTimes, Surveyor
+from bocli.setup.survey import RunTimes, Surveyor
 from bocli.storage import upgrade
 from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, changes, changes_of_meaning, solver_inputs, summarize
@@ -66,7 +66,7 @@ class Study:
     @cached_property
     def search_problem(self) -> Problem:
         """The problem with only values that the placeholders' formats hold. It reads the template."""
-        from bocli.simulator.template import search_problem
+        from bocli.setup.template import search_problem
 
         return search_problem(self.config, self.folder) if self.config.path else self.config.problem
 

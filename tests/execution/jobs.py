@@ -4,7 +4,7 @@ import secrets
 
 from bocli.execution.executors import LocalExecutor
 from bocli.execution.job import Job, JobSpec
-from bocli.simulator.scripts import CONTROL
+from bocli.setup.scripts import CONTROL
 from tests.bench import until
 
 WAITING = "echo $$ > pid; touch ready; until [ -e go ]; do sleep 0.05; done"

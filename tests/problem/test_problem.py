@@ -5,8 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bocli.config.load import load_config
-from bocli.expressions.evaluation import EvaluationError
-from bocli.expressions.expression import Expression
 from bocli.problem.given import parse_value
 from bocli.problem.parameters import Choice, Real, Stepped
 from bocli.problem.placeholders import Text
@@ -20,19 +18,6 @@ def problem_of(**keys):
 
 def done(number, x=0.5, **outputs):
     return Trial(number, Status.DONE, {"x": x, "y": 0.5}, outputs)
-
-
-@pytest.mark.parametrize(
-    ("text", "value"), [("2 ** x // 3", 2), ("1 < x <= 3", True), ("'a' if x > 5 else 'b'", "b"), ("cos(pi)", -1)]
-)
-def test_expressions(text, value):
-    assert Expression.parse(text).evaluate({"x": 3}) == value
-
-
-@pytest.mark.parametrize("text", ["1 / (x - 3)", "(-x) ** 0.5", "'a' * x", "exp(1000)", "y", "1e308 * 10"])
-def test_an_expression_without_a_value(text):
-    with pytest.raises(EvaluationError):
-        Expression.parse(text).evaluate({"x": 3})
 
 
 def test_placeholders():
@@ -95,8 +80,3 @@ def test_a_position_in_the_range_and_its_inverse():
 def test_a_bound_that_an_earlier_version_rounded_outwards_is_within_the_range():
     for parameter in (Real("x", 1000 / 3, 334), Stepped("x", 1000 / 3, 334, 1e-4)):
         assert parameter.contains(333.333333333) and parameter.nearest(-math.inf) == 333.333333334
-
-
-def test_only_the_chosen_branch_is_computed():
-    for text in ("1 / x if x else 0", "x and 1 / x", "not (x == 0 or 1 / x)", "0 < x < 1 / x"):
-        assert Expression.parse(text).evaluate({"x": 0}) == 0

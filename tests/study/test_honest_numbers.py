@@ -9,7 +9,8 @@ import pytest
 
 from bocli import Optimizer
 from bocli.engine.analysis.accuracy import trust
-from bocli.engine.analysis.tolerance import Scatter, analyse
+from bocli.engine.analysis.tolerance import analyse
+from bocli.problem.parameters import Scatter
 from bocli.trial import Origin, Status, Trial
 from tests.commands import bocli, configure
 from tests.engine.search.studies import optimizer, run

@@ -33,7 +33,7 @@ _OF_THE_BOUND, _OF_THE_USUAL_MARGIN = 1e-3, 0.02
 
 
 @dataclass(frozen=True)
-class Curve:
+class Trace:
     """A value after each of the trials with these numbers."""
 
     trials: Array
@@ -45,13 +45,13 @@ class Curve:
         return float(earlier[-1]) if len(earlier) else None
 
 
-def best_so_far(problem: Problem, objective: Objective, feasible: Sequence[Trial], estimates: Estimates) -> Curve:
+def best_so_far(problem: Problem, objective: Objective, feasible: Sequence[Trial], estimates: Estimates) -> Trace:
     """The best value of an objective among the feasible trials up to each one."""
     costs = np.array([problem.costs(trial, estimates)[problem.optimized.index(objective)] for trial in feasible])
-    return Curve(np.array([trial.id for trial in feasible]), objective.sign * np.minimum.accumulate(costs))
+    return Trace(np.array([trial.id for trial in feasible]), objective.sign * np.minimum.accumulate(costs))
 
 
-def hypervolume(problem: Problem, feasible: Sequence[Trial], front: Sequence[Trial], estimates: Estimates) -> Curve:
+def hypervolume(problem: Problem, feasible: Sequence[Trial], front: Sequence[Trial], estimates: Estimates) -> Trace:
     """The share of a box that the trials dominate. The box runs from the best costs to a tenth beyond the front."""
     costs = np.array([problem.costs(trial, estimates) for trial in feasible])
     corners = np.array([problem.costs(trial, estimates) for trial in front])
@@ -65,10 +65,10 @@ def hypervolume(problem: Problem, feasible: Sequence[Trial], front: Sequence[Tri
             lower, upper = open_boxes(np.maximum(earlier, point), reference)
             gains[index] = (upper - np.maximum(lower, point)).clip(0).prod(axis=1).sum()
             earlier = np.vstack([earlier[(earlier < point).any(axis=1)], point])
-    return Curve(np.array([trial.id for trial in feasible]), np.cumsum(gains))
+    return Trace(np.array([trial.id for trial in feasible]), np.cumsum(gains))
 
 
-def learning_curve(surrogate: Surrogate, name: str) -> Curve:
+def learning_curve(surrogate: Surrogate, name: str) -> Trace:
     """The leave-one-out error of the model, refitted to the first few trials, then to more, and at last to all."""
     dataset = surrogate.dataset
     rows = dataset.observations(name).rows
@@ -77,7 +77,7 @@ def learning_curve(surrogate: Surrogate, name: str) -> Curve:
     errors = np.array(
         [Surrogate(dataset.select(rows[:size]), surrogate.spec).loo_rmse(name) for size in sizes], dtype=float
     )
-    return Curve(dataset.ids[rows[sizes - 1]][np.isfinite(errors)], errors[np.isfinite(errors)])
+    return Trace(dataset.ids[rows[sizes - 1]][np.isfinite(errors)], errors[np.isfinite(errors)])
 
 
 class Findings(Standing):
@@ -97,7 +97,7 @@ class Findings(Standing):
             lambda name: importances(self.surrogate.model(name))
         )
         self.sparsity: Callable[[str], Sparsity] = cache(lambda name: Sparsity(self.dataset, name))
-        self.progress: Callable[[Objective], Curve] = cache(self._progress)
+        self.progress: Callable[[Objective], Trace] = cache(self._progress)
 
     @cached_property
     def usable(self) -> int:
@@ -169,10 +169,10 @@ class Findings(Standing):
         return Viewer(self.prospects, self.anchor.parameters)
 
     @cached_property
-    def hypervolume(self) -> Curve:
+    def hypervolume(self) -> Trace:
         return hypervolume(self.problem, self.feasible, self.front, self.estimates)
 
-    def _progress(self, objective: Objective) -> Curve:
+    def _progress(self, objective: Objective) -> Trace:
         if objective.goal is Goal.LEARN:
             return learning_curve(self.surrogate, objective.name)
         return best_so_far(self.problem, objective, self.feasible, self.estimates)

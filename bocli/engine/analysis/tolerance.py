@@ -1,6 +1,5 @@
 """Tolerance analysis: a normal scatter of the parameters, carried through the surrogate by quasi-Monte Carlo."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,85 +16,16 @@ from bocli.engine.space.region import Region, is_new
 from bocli.engine.surrogate.dataset import OutcomeConstraint, Quantity, as_expression
 from bocli.engine.surrogate.model import Model
 from bocli.engine.surrogate.surrogate import Surrogate, root_mean_square
-from bocli.errors import BocliError, InputError
+from bocli.errors import BocliError
 from bocli.problem.constraints import Constraint
-from bocli.problem.given import parse_elements
-from bocli.problem.parameters import Choice, Real, Stepped
-from bocli.problem.problem import Problem
-from bocli.reading.numbers import POINT, parse_number
-from bocli.values import Point, format_value
-
-MOST_SIGMAS = 4
-"""The scatter is cut off at this many standard deviations."""
+from bocli.problem.parameters import MOST_SIGMAS, Scatter
+from bocli.values import Point
 
 DOUBTFUL = 0.5
 """The model's error, as a share of a spread, from which that spread is not to be trusted."""
 _SAMPLES = 4096
 _CANDIDATES, _MOST_RUNS = 256, 12
 _FEWEST_TRIALS = 3
-
-
-@dataclass(frozen=True)
-class Scatter:
-    """A parameter's standard deviation: in its own units or, with `of_range`, as a share of its range.
-
-    The range of a log parameter is that of its logarithm.
-    """
-
-    name: str
-    sd: float
-    of_range: bool = False
-
-    def __str__(self) -> str:
-        return f"{format_value(100 * self.sd)}% of its range" if self.of_range else format_value(self.sd)
-
-
-def parse_scatters(problem: Problem, design: Point, words: Sequence[str]) -> list[Scatter]:
-    """The scatter of each active parameter that has one. Raises InputError for one that cannot be used."""
-    try:
-        texts = parse_elements(problem, words, problem.parameter_names)
-    except InputError as error:
-        raise InputError(f"--sd: {error.message}") from None
-    inactive, scatters = problem.inactive(design), []
-    for parameter in (each for each in problem.parameters if each.name in texts):
-        if isinstance(parameter, Choice):
-            raise InputError(f"--sd: {parameter.name} is a choice, and only a parameter with a range can scatter.")
-        scatter = _scatter(parameter, texts[parameter.name])
-        if scatter.sd and parameter.name not in inactive:
-            _check_reach(parameter, float(design[parameter.name]), scatter)
-            scatters.append(scatter)
-    if not scatters:
-        idle = [name for name in texts if name in inactive]
-        why = f"{', '.join(idle)} is inactive in this design" if idle else "every standard deviation is 0"
-        raise InputError(f"--sd: nothing scatters, since {why}.")
-    return scatters
-
-
-def _scatter(parameter: Real | Stepped, text: str) -> Scatter:
-    of_range = text.strip().endswith("%")
-    try:
-        number = parse_number(text.strip().removesuffix("%"), POINT)
-    except InputError:
-        number = math.nan
-    if not 0 <= number < math.inf:
-        raise InputError(
-            f"--sd: '{text[:40]}' is no standard deviation for {parameter.name}. Give a number from 0 up, in its own "
-            f"units, or a percentage of its range, as in {parameter.name}=2%."
-        )
-    return Scatter(parameter.name, number / 100 if of_range else number, of_range)
-
-
-def _check_reach(parameter: Real | Stepped, value: float, scatter: Scatter) -> None:
-    name = parameter.name
-    if parameter.top == parameter.low:
-        raise InputError(f"--sd: {name} has only one value in this study, so the model knows nothing of its effect.")
-    if scatter.sd > (1 if scatter.of_range else parameter.top - parameter.low):
-        raise InputError(f"--sd: the scatter of {name} is wider than its whole range, which is all the model knows.")
-    if parameter.log and not scatter.of_range and value <= MOST_SIGMAS * scatter.sd:
-        raise InputError(
-            f"--sd: {name} has a log scale, and {format_value(value)} with this scatter would fall below 0. Give a "
-            f"smaller one, or a percentage of its logarithmic range, as in {name}=2%."
-        )
 
 
 @dataclass(frozen=True)
@@ -120,7 +50,7 @@ class Spread:
 
 
 @dataclass(frozen=True)
-class Tolerance:
+class Robustness:
     """The analysis of one design.
 
     `chances` has each constraint's probability of holding, or None while its quantity has no model. `feasible` is that
@@ -136,7 +66,7 @@ class Tolerance:
     runs: list[Point]
 
 
-def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) -> Tolerance:
+def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) -> Robustness:
     """The tolerance analysis of one design. Raises BocliError if the study has too few results for a model."""
     dataset = surrogate.dataset
     names = [name for name in dataset.output_names if len(dataset.observations(name)) >= _FEWEST_TRIALS]
@@ -152,7 +82,7 @@ def analyse(surrogate: Surrogate, design: Point, scatters: Sequence[Scatter]) ->
             (surrogate.model(others.get(name, name), True), each) for name, each in spreads.items() if each.doubtful
         ]
         allowed = Region(dataset.problem, dataset.space).violations(cloud.u) == 0
-        return Tolerance(
+        return Robustness(
             spreads=spreads,
             chances={constraint.text: cloud.chance(constraint) for constraint in dataset.problem.constraints},
             feasible=float(np.mean(allowed * surrogate.feasible_probability(cloud.u))),

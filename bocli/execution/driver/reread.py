@@ -11,7 +11,7 @@ from bocli.execution.trial.read_run import Reading, read_again
 from bocli.expressions.expression import Expression
 from bocli.problem.given import derivative_names
 from bocli.problem.setups import OUTPUT
-from bocli.simulator.setup import reader_name
+from bocli.setup.survey import reader_name
 from bocli.study.study import Study
 from bocli.study.verdict import FROM_READING, FailureKind, Outcome, Verdict
 from bocli.trial import Origin, Status, Trial, error_bar_name

@@ -12,7 +12,7 @@ from pathlib import Path
 from bocli.errors import BocliError
 from bocli.execution.executors import Dispatcher
 from bocli.execution.job import Job
-from bocli.simulator.scripts import CONTROL
+from bocli.setup.scripts import CONTROL
 from bocli.storage.locks import DriverLock, Holder
 
 STOP_SIGNAL = signal.SIGUSR1

@@ -19,7 +19,7 @@ from bocli.execution.job import Job
 from bocli.execution.trial.result_files import WorkingDirectory
 from bocli.execution.witness import WHOLE
 from bocli.problem.placeholders import solver_values
-from bocli.simulator.scripts import CONTROL, LOGS, config_dir
+from bocli.setup.scripts import CONTROL, LOGS, config_dir
 from bocli.storage import upgrade
 from bocli.storage.files import load, save, write_atomically
 from bocli.study.verdict import Failure, Outcome

@@ -16,7 +16,7 @@ from bocli.errors import BocliError
 from bocli.execution.executors import Dispatcher
 from bocli.execution.job import Job, Phase
 from bocli.execution.trial.attempt import Attempt, Run, is_read
-from bocli.simulator.scripts import CONTROL
+from bocli.setup.scripts import CONTROL
 from bocli.storage.locks import DriverLock, locked
 from bocli.values import Value
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from bocli.errors import BocliError
 from bocli.reading.text import last_lines
-from bocli.simulator.scripts import CONTROL, PARAMETERS_FILE, is_log
+from bocli.setup.scripts import CONTROL, PARAMETERS_FILE, is_log
 
 _EMPTIED = Path(CONTROL, "emptied")
 

@@ -18,9 +18,9 @@ from bocli.problem.given import as_lists
 from bocli.problem.placeholders import Text, mentions_of, solver_values, spelt_json
 from bocli.problem.problem import Problem
 from bocli.problem.setups import Setups
-from bocli.simulator.scripts import CONTROL, PARAMETERS_FILE, config_dir, shared_files
-from bocli.simulator.shell import fill_command, script_of
-from bocli.simulator.template import Template, TextFile, all_placeholders, version_of
+from bocli.setup.scripts import CONTROL, PARAMETERS_FILE, config_dir, shared_files
+from bocli.setup.shell import fill_command, script_of
+from bocli.setup.template import Template, TextFile, all_placeholders, version_of
 from bocli.trial import Trial
 from bocli.values import Point, Value
 

@@ -25,8 +25,8 @@ from bocli.expressions.expression import Expression
 from bocli.problem.given import derivative_name, wrong_count
 from bocli.problem.problem import Problem
 from bocli.reading.entries import FaultKind, ReadFault, units_differ
-from bocli.simulator.scripts import is_log_name
-from bocli.simulator.setup import reader_name
+from bocli.setup.scripts import is_log_name
+from bocli.setup.survey import reader_name
 from bocli.study.verdict import NOT_STARTED, Failure, FailureKind, Outcome
 from bocli.trial import Shortcut
 

@@ -16,7 +16,7 @@ from bocli.execution.trial.read_run import read_again
 from bocli.execution.trial.warm_start import REPLACED
 from bocli.execution.witness import WHOLE, older_bytes
 from bocli.problem.setups import Setups
-from bocli.simulator.scripts import CONTROL, is_log_name
+from bocli.setup.scripts import CONTROL, is_log_name
 from bocli.study.verdict import Outcome, failures_so_far
 
 

@@ -17,9 +17,9 @@ from bocli.problem.constraints import Constraint
 from bocli.problem.placeholders import Text
 from bocli.problem.problem import Problem
 from bocli.problem.trust import Use
-from bocli.reading.series import Chunk, Cursor, Series
+from bocli.reading.growing import Chunk, Cursor, Series
 from bocli.reading.text import line_decoder
-from bocli.simulator.shell import fill_command
+from bocli.setup.shell import fill_command
 from bocli.storage.files import load, save
 from bocli.study.verdict import Outcome
 from bocli.trial import Shortcut, Trial

@@ -177,7 +177,7 @@ class BestView:
             ("trial", f"{trial.id}{' (unconfirmed)' if trial.doubt else ''}"),
             *((each.name, short(values[each.name])) for each in problem.objectives),
             *((f"mean {name}", short(means[name])) for name in noisy),
-            *((name, short(value) + sides.get(name, "")) for name, value in problem.labelled(trial.parameters).items()),
+            *((name, short(value) + sides.get(name, "")) for name, value in problem.as_typed(trial.parameters).items()),
             *((f"margin({each.constraint.text})", short(each.amount)) for each in limits),
             ("folder", near_path(folder) if folder.is_dir() else ""),
         ]

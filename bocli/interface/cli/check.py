@@ -35,8 +35,8 @@ from bocli.problem.points import as_run, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.problem.standing import margins
 from bocli.reading.printed import LONE_NAME
-from bocli.simulator.shell import fill_command
-from bocli.simulator.template import DRY_RUN_PREFIX, Template, search_problem
+from bocli.setup.shell import fill_command
+from bocli.setup.template import DRY_RUN_PREFIX, Template, search_problem
 from bocli.storage.manifest import solver_inputs
 from bocli.study.study import Study
 from bocli.trial import Shortcut, Status, Trial
@@ -201,7 +201,7 @@ def _how(output: Output, plainly: str = "") -> str:
 def _filled_lines(attempt: Attempt, template: Template) -> Iterator[str]:
     """Each run's command, and the template's filled lines. Raises EvaluationError where a placeholder has no value."""
     config, parameters = attempt.config, attempt.launch.parameters
-    yield f"\nAt {assignments(config.problem.labelled(parameters), most=len(parameters))}"
+    yield f"\nAt {assignments(config.problem.as_typed(parameters), most=len(parameters))}"
     yield from _command_lines(attempt)
     if config.simulator.template:
         yield f"Files: {len(template.texts)} filled, {len(template.copied)} copied, {len(template.linked)} linked"

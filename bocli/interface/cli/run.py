@@ -145,7 +145,7 @@ class LiveView:
         errors = [f"leave-one-out error of {name} {short(error)}" for name, error in self._study.model_errors().items()]
         left = None if self._live else self._seconds_left(ended, [])
         label = Text.assemble(f"trial {trial.id:<3} ", (f"{word:<{self._word_width}}", _STYLES.get(word, "dim")))
-        point = Text(printable(assignments(self._problem.labelled(trial.parameters))), "dim")
+        point = Text(printable(assignments(self._problem.as_typed(trial.parameters))), "dim")
         remark = Text("" if failure else printable(trial.note), "dim")
         found = {} if failure else _results(self._problem, trial)
         seconds = "" if trial.seconds is None else duration(trial.seconds)
@@ -288,5 +288,5 @@ def _run_row(problem: Problem, trial: Trial, run: str, state: State) -> Text:
     elapsed = duration(time.time() - trial.started.timestamp()) if trial.started else ""
     detail = f" ({state.detail})" if state.detail else ""
     doing = f"{state.phase} {run}".strip() + detail
-    line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(problem.labelled(trial.parameters))}"
+    line = f"  trial {trial.id:<3} {doing}  {elapsed}  {assignments(problem.as_typed(trial.parameters))}"
     return Text(printable(line), "dim", no_wrap=True, overflow="ellipsis")

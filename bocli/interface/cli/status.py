@@ -21,7 +21,7 @@ from bocli.problem.budget import LevelSummary, summarize_levels
 from bocli.problem.problem import Problem
 from bocli.problem.standing import Standing
 from bocli.reading.text import last_lines, open_text, without_terminal_codes
-from bocli.simulator.scripts import is_log
+from bocli.setup.scripts import is_log
 from bocli.study.study import Study
 from bocli.study.verdict import FailureKind
 from bocli.trial import Status, Trial
@@ -109,7 +109,7 @@ def early_end_lines(study: Study, standing: Standing) -> Iterator[str]:
 
 def _running_lines(problem: Problem, running: RunningTrial) -> Iterator[str]:
     """A line for each of the trial's jobs, with its folder and the last line of its logs below."""
-    label, point = f"  trial {running.trial.id:<3}", assignments(problem.labelled(running.trial.parameters))
+    label, point = f"  trial {running.trial.id:<3}", assignments(problem.as_typed(running.trial.parameters))
     if not running.jobs:
         yield f"{label} {_state(running.state)}  {point}"
     for index, job in enumerate(running.jobs):

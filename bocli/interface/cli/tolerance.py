@@ -1,19 +1,22 @@
 """`bocli tolerance`: how a design's outputs spread when its parameters scatter."""
 
+import math
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import click
 
-from bocli.engine.analysis.tolerance import Scatter, Spread, Tolerance, analyse, parse_scatters
+from bocli.engine.analysis.tolerance import Robustness, Spread, analyse
 from bocli.errors import InputError
 from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
 from bocli.interface.cli.terminal import Waiting, table
-from bocli.problem.given import as_lists
+from bocli.problem.given import as_lists, parse_elements
+from bocli.problem.parameters import MOST_SIGMAS, Choice, Real, Scatter, Stepped
 from bocli.problem.points import check_predictable, outside_warnings
 from bocli.problem.problem import Problem
+from bocli.reading.numbers import POINT, parse_number
 from bocli.study.study import Study
 from bocli.values import Point, format_value
 from bocli.wording import assignments, counted, extra_digits, figure, percent
@@ -65,13 +68,13 @@ def tolerance_command(study: Study, source: str | None, words: list[str], deviat
                 f"tolerance answers for the last level alone. Add {problem.fidelity.name}="
                 f"{format_value(problem.fidelity.last)} before --sd."
             )
-        scatters = parse_scatters(problem, point, deviations)
+        scatters = _parse_scatters(problem, point, deviations)
         found = analyse(study.surrogate(), point, scatters)
     trial = start.id if start and start.parameters == point else None
     if as_json:
         echo_json(_tolerance_json(problem, point, trial, found))
     else:
-        echo(*_tolerance_lines(problem.labelled(point), trial, scatters, found))
+        echo(*_tolerance_lines(problem.as_typed(point), trial, scatters, found))
     for warning in outside_warnings(problem, [point]):
         notify(f"Warning: {warning}")
     if problem.fidelity:
@@ -86,7 +89,7 @@ def _queue_command() -> list[str]:
     return ["bocli", "queue", str(given["config"]), *(["--study", str(given["folder"])] if given["folder"] else [])]
 
 
-def _tolerance_lines(design: Point, trial: int | None, scatters: Sequence[Scatter], found: Tolerance) -> Iterator[str]:
+def _tolerance_lines(design: Point, trial: int | None, scatters: Sequence[Scatter], found: Robustness) -> Iterator[str]:
     yield f"Design:  {f'trial {trial}, ' if trial else ''}{assignments(design)}"
     yield f"Scatter: normal and independent, with the standard deviations {_scatter_words(scatters)}"
     yield ""
@@ -126,7 +129,7 @@ def _chance(chance: float) -> str:
     return "over 99.9%" if chance > 0.5 else "under 0.1%"
 
 
-def _tolerance_warnings(found: Tolerance, queue: Sequence[str], source: Point | None) -> Iterator[str]:
+def _tolerance_warnings(found: Robustness, queue: Sequence[str], source: Point | None) -> Iterator[str]:
     """`queue` is the start of the command that queues a run, and `source` the design that this command starts from."""
     if found.outside > _MUCH_OUTSIDE:
         yield f"Warning: {percent(found.outside)} of the scatter lies outside the bounds, where the model extrapolates."
@@ -144,7 +147,7 @@ def _tolerance_warnings(found: Tolerance, queue: Sequence[str], source: Point | 
         yield "  " + shlex.join([*queue, *(f"{name}={format_value(value)}" for name, value in changed.items())])
 
 
-def _tolerance_json(problem: Problem, design: Point, trial: int | None, found: Tolerance) -> Mapping[str, Any]:
+def _tolerance_json(problem: Problem, design: Point, trial: int | None, found: Robustness) -> Mapping[str, Any]:
     return {
         "trial": trial,
         "parameters": as_lists(problem, design),
@@ -155,3 +158,51 @@ def _tolerance_json(problem: Problem, design: Point, trial: int | None, found: T
         "outside_bounds": found.outside,
         "runs": [as_lists(problem, run) for run in found.runs],
     }
+
+
+def _parse_scatters(problem: Problem, design: Point, words: Sequence[str]) -> list[Scatter]:
+    """The scatter of each active parameter that has one. Raises InputError for one that cannot be used."""
+    try:
+        texts = parse_elements(problem, words, problem.parameter_names)
+    except InputError as error:
+        raise InputError(f"--sd: {error.message}") from None
+    inactive, scatters = problem.inactive(design), []
+    for parameter in (each for each in problem.parameters if each.name in texts):
+        if isinstance(parameter, Choice):
+            raise InputError(f"--sd: {parameter.name} is a choice, and only a parameter with a range can scatter.")
+        scatter = _scatter(parameter, texts[parameter.name])
+        if scatter.sd and parameter.name not in inactive:
+            _check_reach(parameter, float(design[parameter.name]), scatter)
+            scatters.append(scatter)
+    if not scatters:
+        idle = [name for name in texts if name in inactive]
+        why = f"{', '.join(idle)} is inactive in this design" if idle else "every standard deviation is 0"
+        raise InputError(f"--sd: nothing scatters, since {why}.")
+    return scatters
+
+
+def _scatter(parameter: Real | Stepped, text: str) -> Scatter:
+    of_range = text.strip().endswith("%")
+    try:
+        number = parse_number(text.strip().removesuffix("%"), POINT)
+    except InputError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise InputError(
+            f"--sd: '{text[:40]}' is no standard deviation for {parameter.name}. Give a number from 0 up, in its own "
+            f"units, or a percentage of its range, as in {parameter.name}=2%."
+        )
+    return Scatter(parameter.name, number / 100 if of_range else number, of_range)
+
+
+def _check_reach(parameter: Real | Stepped, value: float, scatter: Scatter) -> None:
+    name = parameter.name
+    if parameter.top == parameter.low:
+        raise InputError(f"--sd: {name} has only one value in this study, so the model knows nothing of its effect.")
+    if scatter.sd > (1 if scatter.of_range else parameter.top - parameter.low):
+        raise InputError(f"--sd: the scatter of {name} is wider than its whole range, which is all the model knows.")
+    if parameter.log and not scatter.of_range and value <= MOST_SIGMAS * scatter.sd:
+        raise InputError(
+            f"--sd: {name} has a log scale, and {format_value(value)} with this scatter would fall below 0. Give a "
+            f"smaller one, or a percentage of its logarithmic range, as in {name}=2%."
+        )

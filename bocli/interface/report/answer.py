@@ -155,7 +155,7 @@ class Answer:
                 yield ComparedDesign(f"Best {objective.name}", findings.champion(objective))
 
     def _figure(self, value: Value, name: str, digits: int = 4) -> str:
-        value = self._problem.labelled({name: value})[name]
+        value = self._problem.as_typed({name: value})[name]
         return figure(value, digits + extra_digits(self._findings.value(trial, name) for trial in self._findings.ended))
 
     def _row(self, name: str, about: str = "", positions: tuple[float | None, ...] = ()) -> ComparisonRow:

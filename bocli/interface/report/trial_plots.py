@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from bocli.engine.analysis.accuracy import Accuracy
-from bocli.engine.analysis.findings import Curve, Findings
+from bocli.engine.analysis.findings import Findings, Trace
 from bocli.engine.arrays import Array
 from bocli.interface.report import canvas
 from bocli.interface.report.canvas import (
@@ -57,7 +57,7 @@ class Timeline:
         canvas.number_ticks(axes.xaxis, whole=not self._timed)
         return axes
 
-    def steps(self, axes: Axes, curve: Curve, meaning: str | None = None) -> None:
+    def steps(self, axes: Axes, curve: Trace, meaning: str | None = None) -> None:
         changes = np.r_[True, np.diff(curve.values) != 0]
         x = np.r_[self.place(curve.trials[changes]), self._places[-1]]
         y = np.r_[curve.values[changes], curve.values[-1]]

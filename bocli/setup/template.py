@@ -15,8 +15,8 @@ from bocli.expressions.expression import MAX_LENGTH
 from bocli.problem.placeholders import Placeholder, Text, mentions_of
 from bocli.problem.problem import Problem
 from bocli.reading.text import stream_encoding
-from bocli.simulator.formats import Samples, check_width, held_to_formats, with_fields
-from bocli.simulator.scripts import CONTROL, LOGS
+from bocli.setup.formats import Samples, check_width, held_to_formats, with_fields
+from bocli.setup.scripts import CONTROL, LOGS
 from bocli.values import Value
 
 _PIECE = 1 << 20

@@ -8,7 +8,7 @@ import pytest
 
 from bocli.config.load import load_config
 from bocli.problem.placeholders import Text, solver_values
-from bocli.simulator.shell import fill_command
+from bocli.setup.shell import fill_command
 from tests.commands import bocli, trials
 
 pytestmark = pytest.mark.usefixtures("configured")

@@ -21,8 +21,8 @@ from bocli.expressions.expression import Expression
 from bocli.problem.placeholders import Placeholder, mentions_of
 from bocli.problem.problem import Problem
 from bocli.problem.setups import FILE, OUTPUT, SCRIPT, Digests, Setup
-from bocli.simulator.scripts import PARAMETERS_FILE, NamedFiles, command_text, config_dir, is_log_name, words_of
-from bocli.simulator.template import TextFile, late_stages, template_files, template_links
+from bocli.setup.scripts import PARAMETERS_FILE, NamedFiles, command_text, config_dir, is_log_name, words_of
+from bocli.setup.template import TextFile, late_stages, template_files, template_links
 from bocli.storage.files import load, save
 from bocli.storage.manifest import describe_failure, describe_output, digest
 from bocli.trial import History, Origin, Shortcut, Status

@@ -2,8 +2,8 @@ import pytest
 
 from bocli.config.load import load_config
 from bocli.errors import InputError
-from bocli.simulator import template
-from bocli.simulator.template import TextFile
+from bocli.setup import template
+from bocli.setup.template import TextFile
 
 
 def filled(folder, content):

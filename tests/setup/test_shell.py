@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.placeholders import Text
-from bocli.simulator.shell import fill_command, script_of
+from bocli.setup.shell import fill_command, script_of
 
 AWKWARD = [
     "a b; touch made",

@@ -11,8 +11,8 @@ from bocli.config.settings import Output
 from bocli.execution.trial.result_files import WorkingDirectory
 from bocli.execution.trial.watch import Follower
 from bocli.execution.witness import mark_of
-from bocli.reading import series as series_module
-from bocli.reading.series import Chunk, Series
+from bocli.reading import growing
+from bocli.reading.growing import Chunk, Series
 from bocli.reading.text import open_text
 from tests.reading.reading import stage_of
 
@@ -97,7 +97,7 @@ def test_lines_from_before_the_run_are_no_values(tmp_path, monkeypatch, encoding
     def data(text):
         return text.replace("\n", line_end).encode(encoding)
 
-    monkeypatch.setattr(series_module, "MOST_BYTES", most_bytes)
+    monkeypatch.setattr(growing, "MOST_BYTES", most_bytes)
     file = Growing(tmp_path, Output("cd", column="Cd", reduce="max"), data("\ufeff" + TABLE + half))
     assert file.write(b"") == file.write(data(rest + "# again\n")) == []
     assert file.write(data("1 2.5\n2 3.5\n")) == [2.5, 3.5]
@@ -129,7 +129,7 @@ def test_stderr_is_followed(tmp_path):
 
 
 def test_a_finished_run_is_read_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(series_module, "MOST_BYTES", 100)
+    monkeypatch.setattr(growing, "MOST_BYTES", 100)
     file = Growing(tmp_path, Output("f"), b"f = -1\n")
     file.path.write_text("\n".join(f"f = {index}" for index in range(-1, 500)))
     for chunk in file.follower.read_to_end():
@@ -151,7 +151,7 @@ def test_what_is_ambiguous_or_changes_its_unit_is_no_number(tmp_path):
 
 
 def test_of_a_long_backlog_only_the_header_and_the_end_are_read(tmp_path, monkeypatch):
-    monkeypatch.setattr(series_module, "MOST_BYTES", 100)
+    monkeypatch.setattr(growing, "MOST_BYTES", 100)
     rows = "".join(f"{index} {index}.5\n" for index in range(1, 1000))
     values = Growing(tmp_path, Output("cd", column="Cd")).write(f"# Time Cd\n{rows}".encode())
     assert 5 < len(values) < 15 and values == [index + 0.5 for index in range(1000 - len(values), 1000)]

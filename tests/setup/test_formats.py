@@ -12,8 +12,8 @@ from bocli.errors import InputError
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.placeholders import Text
 from bocli.problem.points import as_run
-from bocli.simulator.formats import held_to_formats
-from bocli.simulator.template import TextFile
+from bocli.setup.formats import held_to_formats
+from bocli.setup.template import TextFile
 from tests.commands import bocli, configure, imported, trials
 
 UNIT = {"min": 0, "max": 1}
