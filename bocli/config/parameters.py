@@ -14,7 +14,7 @@ from bocli.expressions.expression import Expression
 from bocli.problem.given import by_parameter, parse_value
 from bocli.problem.parameters import Choice, Fidelity, Parameter, Real, Spelling, Stepped
 from bocli.problem.placeholders import CODE, typed_spelling
-from bocli.problem.points import inactive_notes, parse_point, to_run, to_solver_digits, why_not_allowed
+from bocli.problem.points import inactive_notes, parse_point, to_solver_digits, why_not_allowed
 from bocli.problem.problem import Problem
 from bocli.values import Point, Value, format_value, is_number, rounded
 
@@ -194,10 +194,14 @@ def start_point(entry: Located[dict[str, Node]], problem: Problem, was: Point) -
         nodes = {name: node.value if isinstance(node.value, list) else node for name, node in entry.value.items()}
         given = by_parameter(problem, nodes)
         # Each value is read here, so that an error has its own line. `was` is not for the level: that is the last.
-        typed = {each.name: _node_value(each, given[each.name]) for each in problem.parameters if each.name in given}
-        point = parse_point(problem, {}, {**was, **problem.with_level({}), **typed}, lacking=_LACKING)
+        values = {**was, **problem.with_level({})}
+        values |= {each.name: _node_value(each, given[each.name]) for each in problem.parameters if each.name in given}
+        as_run = {
+            each.name: to_solver_digits(each, values[each.name]) for each in problem.parameters if each.name in values
+        }
+        point = parse_point(problem, {}, as_run, lacking=_LACKING)
     notes = inactive_notes(problem, [point], given)
-    return to_run(problem, point), [f"{entry.place}: {note}" for note in notes]
+    return problem.canonical(point), [f"{entry.place}: {note}" for note in notes]
 
 
 def value_of(parameter: Parameter, node: Node) -> Value:

@@ -8,10 +8,9 @@ from itertools import combinations
 from statistics import fmean
 
 from bocli.problem.parameters import Fidelity
-from bocli.problem.points import design_key
 from bocli.problem.problem import Problem
 from bocli.trial import History, Origin, Status, Trial
-from bocli.values import Value, is_number
+from bocli.values import Value, format_value, is_number
 
 ASSUMED_COST_RATIO = 4.0
 """How many times as much a level is taken to cost as the one before it, until both have been timed."""
@@ -102,11 +101,11 @@ def summarize_levels(problem: Problem, trials: Iterable[Trial]) -> list[LevelSum
 
 
 def _pairs(problem: Problem, name: str, coarse: list[Trial], fine: list[Trial]) -> list[tuple[float, float]]:
-    """The coarse and the fine value of each design that has both."""
+    """The coarse and the fine value of each design that has both, by the values that they ran with."""
 
     def by_design(trials: list[Trial]) -> dict[tuple[str, ...], float]:
         return {
-            design_key(problem.without_levels, trial.parameters): value
+            tuple(format_value(trial.parameters[name]) for name in problem.without_levels.parameter_names): value
             for trial in trials
             if trial.status is Status.DONE and trial.stands and is_number(value := problem.values(trial).get(name))
         }

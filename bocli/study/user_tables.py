@@ -14,12 +14,13 @@ from bocli.problem.given import derivative_names
 from bocli.problem.parameters import Choice
 from bocli.problem.points import check_predictable, parse_point
 from bocli.problem.problem import SETTLED, Problem
-from bocli.reading.numbers import POINT
+from bocli.reading.numbers import DECIMAL, POINT, Notation
 from bocli.reading.sheet import Row, Sheet, fold
 from bocli.reading.user_files import left_lines, other_rows, read_sheet
 from bocli.trial import OPTIONAL_STATUSES, PROVENANCE_COLUMNS, Status, error_bar_name
 from bocli.values import Point, format_value
 
+_PLAIN = re.compile(rf"\s*{DECIMAL}\s*")
 _OPTUNA = "an Optuna table"
 _BOCLI = "a bocli study"
 _OPTUNA_PREFIXES = ("params_", "values_", "value_", "user_attrs_", "system_attrs_constraints:")
@@ -179,8 +180,7 @@ def read_points(
     rows, left = _point_rows(sheet, problem, columns, results)
     if not rows:
         raise InputError("there are no points below the header.", sheet.where())
-    numeric = [columns[each.name] for each in problem.parameters if each.ends and each.name in columns]
-    by_column = replace(sheet, rows=rows).notations({*numeric, *results})  # the results may show the decimal mark
+    by_column = _notations(replace(sheet, rows=rows), problem, columns, results)
     notations = {name: by_column.get(index, POINT) for name, index in columns.items()}
     lacking, points = "{first} is active in this row, so it needs a column.", list[Point]()
     for row in rows:
@@ -193,6 +193,19 @@ def read_points(
     for line in left_lines(left):
         notify(line)
     return points
+
+
+def _notations(
+    sheet: Sheet, problem: Problem, columns: Mapping[str, int], results: Collection[int]
+) -> Mapping[int, Notation]:
+    """How the parameters' columns spell numbers, which the results beside them may show.
+
+    Numbers as a program writes them are taken so, except between semicolons, where 1.234 may be a thousand.
+    """
+    numeric = [columns[each.name] for each in problem.parameters if each.ends and each.name in columns]
+    if sheet.separator != ";" and all(_PLAIN.fullmatch(row.cells[index]) for row in sheet.rows for index in numeric):
+        return {}
+    return sheet.notations({*numeric, *results})
 
 
 def _point_rows(

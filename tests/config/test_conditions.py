@@ -55,3 +55,8 @@ def test_a_long_chain_loads_and_a_tangle_is_refused():
     assert len(load_config(chain("and")).problem.inactive(point)) == 58
     with pytest.raises(InputError, match="too many other conditions"):
         load_config(chain("or"))
+
+
+def test_a_start_point_is_judged_by_the_digits_that_it_runs_with():
+    parameters = {"x": {"min": 0, "max": 1}, "k": {"min": 1, "max": 5, "when": "x > 0.3"}}
+    assert load_config({"parameters": parameters, "start": {"x": 0.1 + 0.2}}).start == ({"x": 0.3, "k": 1},)

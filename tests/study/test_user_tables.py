@@ -17,6 +17,11 @@ def test_points_as_people_save_them(tmp_path, text):
     assert points(tmp_path, text) == [{"a": 1.5, "b": 2, "c": "café noir"}]
 
 
+@pytest.mark.parametrize("text", ["a\tb\tc\n1.375\t2\tthé", 'a,b,c,value\n1.375,2,thé,"0,5"'])
+def test_numbers_as_a_program_writes_them_have_decimal_points(tmp_path, text):
+    assert points(tmp_path, text) == [{"a": 1.375, "b": 2, "c": "thé"}]
+
+
 def test_what_only_python_takes_for_a_number(tmp_path):
     with pytest.raises(InputError, match=r"p\.csv:2: a: '1_0' is not a number"):
         points(tmp_path, "a,b,c\n1_0,2,thé")

@@ -37,7 +37,7 @@ def ask_command(study: Study, words: tuple[str, ...], count: int, as_json: bool)
                         f"{each.name}={value_text(each, trial.parameters[each.name])}" for each in problem.parameters
                     )
                     with waiting.cleared():
-                        echo(f"trial {trial.id}: {shlex.join(values)}")
+                        click.echo(f"trial {trial.id}: {shlex.join(values)}")  # to be copied, so every character stays
     except SpaceExhaustedError as error:
         if not asked:
             raise

@@ -26,7 +26,7 @@ from bocli.interface.cli.arguments import with_study
 from bocli.interface.cli.best import BestView
 from bocli.interface.cli.status import early_end_lines, level_lines
 from bocli.interface.cli.terminal import DONE_WORDS, best_so_far, failure_details, failure_lines, status_word
-from bocli.problem.budget import charged, cost_of
+from bocli.problem.budget import charged, cost_of, solver_seconds
 from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.study.verdict import Failure
@@ -82,11 +82,11 @@ def run_command(study: Study, keep_going: bool, same_setup: bool, seed: int | No
 def _closing_lines(study: Study, ending: Ending) -> Iterator[str]:
     view = BestView(study)
     standing = view.standing
-    own = (trial for trial in standing.history if trial.status.ended and trial.origin is not Origin.IMPORT)
+    own = [trial for trial in standing.history if trial.status.ended and trial.origin is not Origin.IMPORT]
     words = Counter({"done": 0, "failed": 0})
     words.update(status_word(standing.kinds[trial.id]) for trial in own)
     counts = ", ".join(f"{words[word]} {word}" for word in (*DONE_WORDS, "failed", *OPTIONAL_STATUSES) if word in words)
-    yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(standing.solver_seconds)} of solver time."
+    yield f"Stopped: {ending.text.removesuffix('.')}. {counts}, in {duration(solver_seconds(own))} of solver time."
     yield from level_lines(study)
     yield from early_end_lines(study, standing)
     yield from failure_lines(standing)

@@ -23,6 +23,11 @@ def test_a_slip_in_tell_records_nothing(words, message):
     assert "failed (f is nan)" in bocli("tell", 1, "f=nan", "g=1")
 
 
+def test_ask_prints_a_choice_with_every_character():
+    configure(parameters={"size": {"choices": ["10\xa0mm"]}})
+    assert bocli("ask") == "trial 1: 'size=10\xa0mm'\n"
+
+
 def test_help_and_tell_load_no_numpy():
     bocli("ask")
     for words in (["--help"], ["tell", "c.yaml", "1", "f=1"]):
