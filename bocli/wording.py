@@ -54,9 +54,9 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def listed(items: Sequence[object], most: int = 3) -> str:
-    """The first few items between commas, and how many more there are."""
-    return ", ".join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+def listed(items: Sequence[object], most: int = 3, separator: str = ", ") -> str:
+    """The first few items, and how many more there are."""
+    return separator.join(map(str, items[:most])) + (f" and {len(items) - most:,} more" if len(items) > most else "")
 
 
 def time_unit(seconds: float) -> tuple[str, float]:

@@ -211,7 +211,7 @@ class _ProblemBuilder:
         return [] if self._is_declared(element[1]) else [objective]
 
     def _outputs(self, uses: Mapping[Place, Iterable[str]]) -> dict[str, bool]:
-        """As `_declared_outputs`. If there are none, every name that is used and stands for nothing else is one."""
+        """Each output, with whether it is read per case. If none is declared, each undefined name in use is one."""
         outputs = dict(self._declared_outputs)
         for place, names in uses.items():
             for name in names:

@@ -193,13 +193,13 @@ def start_point(entry: Located[dict[str, Node]], problem: Problem, was: Point) -
     with entry.place.blamed():
         nodes = {name: node.value if isinstance(node.value, list) else node for name, node in entry.value.items()}
         given = by_parameter(problem, nodes)
-        # Each value is read here, so that an error has its own line. `was` is not for the level: that is the last.
+        # Each value is parsed here, so that an error has its own line. The level defaults to the last, not to `was`.
         values = {**was, **problem.with_level({})}
         values |= {each.name: _node_value(each, given[each.name]) for each in problem.parameters if each.name in given}
-        as_run = {
+        rounded = {
             each.name: to_solver_digits(each, values[each.name]) for each in problem.parameters if each.name in values
         }
-        point = parse_point(problem, {}, as_run, lacking=_LACKING)
+        point = parse_point(problem, {}, rounded, lacking=_LACKING)
     notes = inactive_notes(problem, [point], given)
     return problem.canonical(point), [f"{entry.place}: {note}" for note in notes]
 

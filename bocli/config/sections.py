@@ -29,8 +29,9 @@ def _around(shape: Any, validate: Callable[[Node, Any], Any], handler: GetCoreSc
 
 
 def unwrap(take: Callable[[Node], object], written: Any = None) -> GetPydanticSchema:
-    """Annotates a type that validates what `take` takes from the node. Editors are told of `written`, if it is given.
+    """An annotation that turns a node into a plain value with `take`, before the annotated type validates that.
 
+    `written` is the type that the JSON Schema shows, where that differs from the annotated one.
     A `BeforeValidator` does the same, but takes longer to build, and every command waits for that.
     """
     return GetPydanticSchema(

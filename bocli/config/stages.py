@@ -39,7 +39,7 @@ _HAS_NUL = "this text has a NUL character, which no command or path can hold."
 def stage_sections(file: ConfigFile) -> list[StageSection]:
     """The stages, each with what the top level gives it. A plain `command`, or none, is one stage with no name.
 
-    In these, `per_case` says whether the stage does run once for each case.
+    Their `per_case` is resolved: it is true for every stage that runs once for each case.
     """
     written = list(file.stages.values()) or [StageSection(command=file.command)]
     per_case = not any(stage.per_case for stage in written)

@@ -159,7 +159,7 @@ def _elements(problem: Problem, name: str, value: Any) -> dict[str, Any]:
 
 
 def by_parameter(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
-    """`as_elements` for some of a point's values. Raises InputError for a name that is no parameter's."""
+    """The given values by parameter, with vectors written out. Raises InputError for a name that is no parameter's."""
     values, names = as_elements(problem, given), problem.parameter_names
     require_known(values, [*(name for name, elements in problem.vectors.items() if elements[0] in names), *names])
     return values

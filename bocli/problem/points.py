@@ -13,7 +13,7 @@ from bocli.reading.numbers import POINT, Notation
 from bocli.values import Point, Value, format_value, is_number, rounded, rounded_within
 
 LACKS_A_CELL = "{first} has no value. Fill it in, or give it `was: VALUE` in the config."
-"""For `parse_point`, where a table's row records a trial."""
+"""The message for a trial's row that has no value for a parameter, as `parse_point` takes it in `lacking`."""
 
 _FARTHEST = 1e6
 

@@ -98,8 +98,8 @@ class Surveyor:
         with suppress(OSError, ValueError):
             self._saved = load(_Cache, self._path) or self._saved
         self._cache = deepcopy(self._saved)
-        self._placeholders: dict[str, list[Placeholder]] = {}  # by a file's digest, as is the next
-        self._late_stages: dict[str, list[str]] = {}
+        self._placeholders: dict[str, list[Placeholder]] = {}  # by a file's digest
+        self._late_stages: dict[str, list[str]] = {}  # by a file's digest
 
     def save(self) -> None:
         if self._cache != self._saved:

@@ -127,9 +127,8 @@ def changes(old: Summary, new: Summary, held: Collection[str]) -> list[str]:
         before = old.get(part, entries)
         if before == entries or part in ("command", "env"):
             continue
-        found = list(_differences(before, entries))
-        more = f" and {len(found) - _MOST_LISTED} more" if found[_MOST_LISTED:] else ""
-        line = f"The config's {part} changed: {'; '.join(found[:_MOST_LISTED])}{more}."
+        differences = listed(list(_differences(before, entries)), _MOST_LISTED, separator="; ")
+        line = f"The config's {part} changed: {differences}."
         if part == "parameters" and before.keys() - entries.keys():
             line += " A removed parameter's column is kept, but the model no longer tells its values apart."
         if part == "fail_if" or (part == "outputs" and entries.items() - before.items()):
@@ -184,9 +183,13 @@ def describe_output(output: Output) -> str:
     """The output's file, and each key of its query that is given. Studies store a digest of this."""
     keys = {"file": output.file.source if output.file else None}
     for key in (each for each in fields(Query) if each.name != "name"):
-        if (value := getattr(output, key.name)) != key.default:
-            text = value.text if isinstance(value, Expression) else value
-            keys[key.name] = value.pattern if isinstance(value, re.Pattern) else text
+        value = getattr(output, key.name)
+        if isinstance(value, Expression):
+            keys[key.name] = value.text
+        elif isinstance(value, re.Pattern):
+            keys[key.name] = value.pattern
+        elif value != key.default:
+            keys[key.name] = value
     return ", ".join(f"{key}: {value}" for key, value in keys.items() if value) or "read by name"
 
 

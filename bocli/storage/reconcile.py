@@ -101,7 +101,7 @@ def reconcile(written: Table, text: str, journal: Journal | None, schema: Schema
     the next one that is free, after `last_number`.
     """
     # Split the text, and check the rows' numbers.
-    saved, broken = split(text, written.file, schema.names)
+    saved, broken = parse_table(text, written.file, schema.names)
     misnumbered = _misnumbered(saved, written)
     rows = [row for row in saved.rows if row.cells and row.line not in misnumbered]
     table = replace(saved, rows=rows, notations=_notations(saved, schema.problem))
@@ -138,7 +138,7 @@ def reconcile(written: Table, text: str, journal: Journal | None, schema: Schema
     )
 
 
-def split(text: str, file: str, names: Collection[str]) -> tuple[Table, dict[int, str]]:
+def parse_table(text: str, file: str, names: Collection[str]) -> tuple[Table, dict[int, str]]:
     """The table in a user's text, and the reason, by line, for each line with an open quote or too many cells."""
     lines, faults = split_lines(text), dict[int, str]()
     while True:

@@ -30,7 +30,7 @@ from bocli.storage.files import (
 )
 from bocli.storage.locks import locked
 from bocli.storage.manifest import Manifest, Summary, have_same_columns
-from bocli.storage.reconcile import BadRow, Reconciled, reconcile, split
+from bocli.storage.reconcile import BadRow, Reconciled, parse_table, reconcile
 from bocli.storage.rows import (
     Cells,
     Reader,
@@ -192,7 +192,8 @@ class FolderStore:
             history = History(trial for trial in known if trial.status is not Status.PENDING)
         self._csv_bytes, self._copy_bytes, self._manifest_bytes = data, written, manifest_bytes
         self._history, self._bad_rows = history, found.bad_rows
-        self._edit, self._is_announced = found if self._is_edit(data, written) else None, False
+        self._edit = found if self._is_edit(data, written) else None
+        self._is_announced = False
         self._layout = _Layout(self._config.problem, found.table, found.bad_rows, setups or Setups())
 
     def _is_edit(self, data: bytes | None, written: bytes | None) -> bool:
@@ -236,7 +237,7 @@ class FolderStore:
     def _save(self, before: History, after: History) -> None:
         while True:
             typed = self._edit.typed if self._edit and not self._newer else {}
-            data, copy = self._under_newer(self._newer, before, after) if self._newer else self._under_own(after)
+            data, copy = self._patched(self._newer, before, after) if self._newer else self._rewritten(after)
             with staged(self.csv, data, mode=self._mode) as temporary:
                 self._note_write(data if data == copy or not self._newer else copy, copy, typed)
                 if (current := contents(self.csv)) == self._csv_bytes:
@@ -260,7 +261,7 @@ class FolderStore:
             else:
                 self._journal.unlink(missing_ok=True)
 
-    def _under_own(self, history: History) -> tuple[bytes, bytes]:
+    def _rewritten(self, history: History) -> tuple[bytes, bytes]:
         """The new trials.csv and its hidden copy. They take in the user's edit, which is backed up first."""
         if edit := self._edit:
             for notice in edit.respelt:
@@ -275,15 +276,16 @@ class FolderStore:
             self._edit = None
         return self._layout.files(history)
 
-    def _under_newer(self, newer: Manifest, before: History, after: History) -> tuple[bytes, bytes]:
-        """The same under a newer config. Each file keeps its own rows, so that an edit still shows as an edit.
+    def _patched(self, newer: Manifest, before: History, after: History) -> tuple[bytes, bytes]:
+        """trials.csv and its hidden copy with only the changed cells set, for files that a newer config has written.
 
+        Each file keeps its own rows, so that an edit still shows as an edit.
         A stale copy stays as it is, for a process with the newer config to bring up to date.
         """
         problem, text = self._config.problem, decode(self._csv_bytes or b"")
         names = dict.fromkeys([*column_names(problem), *newer.config.get("derived", {})])
-        saved, _ = split(text, self.csv.name, names)
-        written, _ = split((contents(self._copy) or b"").decode(errors="replace") or text, self.csv.name, names)
+        saved, _ = parse_table(text, self.csv.name, names)
+        written, _ = parse_table((contents(self._copy) or b"").decode(errors="replace") or text, self.csv.name, names)
         rows = written.by_number
         changes = {
             trial.id: _changed_cells(problem, newer, rows.get(trial.id), before.get(trial.id), trial)
@@ -350,13 +352,15 @@ class _Layout:
         trials = [*(bad.last_written for bad in self._bad_rows if bad.last_written), *history]
         optional = self._optional_titles(trials)
         titles = [*column_names(self._problem), *optional, *self._others]
-        known, latest = self._trials if titles == self._titles else {}, {trial.id: trial for trial in trials}
+        known = self._trials if titles == self._titles else {}
+        latest = {trial.id: trial for trial in trials}
         changes = {n: self._cells(trial, optional) for n, trial in latest.items() if known.get(n) is not trial}
         self._rows |= Table(titles).updated(changes, self._rows).by_number
         self._titles, self._trials = titles, latest
         header = csv_line(guard(shown(title)) for title in titles)
         copy = b"".join([header, *(self._rows[number].text for number in sorted(latest))])
-        return b"".join([header, *self._lines_with_bad_rows(history)]) if self._bad_rows else copy, copy
+        data = b"".join([header, *self._lines_with_bad_rows(history)]) if self._bad_rows else copy
+        return data, copy
 
     def _optional_titles(self, trials: Collection[Trial]) -> list[str]:
         """An optional column appears once a trial needs it, and stays while a bad row may have a cell in it."""

@@ -158,7 +158,7 @@ class _ResultTable:
         return replace(trial, setup=_OTHER_SETUP) if self._is_outdated(row) else trial
 
     def _ended(self, row: Row, cells: Mapping[str, str], status: Status) -> tuple[Outcome, Status] | str:
-        """What a row that does not say `failed` tells, and the status that it claims, or else why it is left out."""
+        """The outcome and the status of a row that is not marked as failed, or else why the row is left out."""
         problem, stages = self._problem, self._study.config.simulator.stages
         if row.length <= max(self._columns.values(), default=0):
             raise InputError(f"this row has only {row.length} of the header's {len(row.cells)} cells.")
@@ -185,7 +185,7 @@ class _ResultTable:
         return Outcome(finite, settled=settled), Status.DONE
 
     def _failed(self, row: Row, cells: Mapping[str, str]) -> tuple[Outcome, Status] | str:
-        """The same for a row that says `failed`. Its results may hold anything."""
+        """The outcome of a row that is marked as failed, or else why it is left out. Its results may hold anything."""
         needed = (name for name in self._problem.parameter_names if name not in self._was)
         if any(cells.get(name, "nan").lower() == "nan" for name in needed):
             try:

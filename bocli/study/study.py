@@ -383,11 +383,14 @@ class Study:
 
     def verdict(self, trial: Trial, outcome: Outcome) -> Verdict:
         """The trial's ended row, not yet recorded, and why it failed if it did."""
-        return conclude(replace(self.config, problem=self.problem_of(trial)), trial, outcome)
+        return conclude(self._config_of(trial), trial, outcome)
 
     def record(self, trial: Trial, told: Outcome, status: Status = Status.DONE) -> Trial:
         """The trial's row, not yet stored, with results from outside. `verdict.record` has the rules."""
-        return record(replace(self.config, problem=self.problem_of(trial)), trial, told, status)
+        return record(self._config_of(trial), trial, told, status)
+
+    def _config_of(self, trial: Trial) -> Config:
+        return replace(self.config, problem=self.problem_of(trial)) if self._held else self.config
 
     def problem_of(self, trial: Trial) -> Problem:
         """Today's problem, in which each held name keeps the value that the trial ran with."""
@@ -452,9 +455,9 @@ class Study:
     def standing(self, as_observed: bool = False) -> Standing:
         """How the study stands now. Taking its trials `as_observed` fits no model, and so is quick."""
         problem, history = self.config.problem, self.read()
-        return (
-            Standing(problem, history) if as_observed else Standing(problem, history, lambda: self.estimates(history))
-        )
+        if as_observed:
+            return Standing(problem, history)
+        return Standing(problem, history, lambda: self.estimates(history))
 
     def best(self) -> list[Trial]:
         return self.standing().front

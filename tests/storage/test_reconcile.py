@@ -6,7 +6,7 @@ import pytest
 
 from bocli.config.load import load_config
 from bocli.errors import InputError
-from bocli.storage.reconcile import reconcile, split
+from bocli.storage.reconcile import parse_table, reconcile
 from bocli.storage.rows import Schema
 from bocli.storage.stale import Journal, journal_entry
 
@@ -17,7 +17,7 @@ LATEST = HEADER + "1,done,0.123456789,5,model,,,\n2,done,2,6,model,,,\n3,done,3,
 
 
 def written():
-    return split(LATEST, "trials.csv", SCHEMA.names)[0]
+    return parse_table(LATEST, "trials.csv", SCHEMA.names)[0]
 
 
 def journal():

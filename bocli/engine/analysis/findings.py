@@ -138,7 +138,7 @@ class Findings(Standing):
 
     @cached_property
     def marks(self) -> dict[int, str]:
-        """Each trial's kind, with those as one that plots and tables need not tell apart."""
+        """How plots and tables mark each trial, by its number. That is its `kind`, with similar kinds merged."""
         alike = {"unsure": "infeasible", "repeated": "superseded", "outdated": "superseded", "refuted": "superseded"}
         return {number: alike.get(kind, kind) for number, kind in self.kinds.items()}
 

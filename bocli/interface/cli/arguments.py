@@ -14,6 +14,7 @@ from bocli.errors import BocliError, InputError
 from bocli.interface.cli import notify
 from bocli.problem.given import parse_elements, with_constants
 from bocli.problem.points import inactive_notes, parse_point
+from bocli.problem.problem import Problem
 from bocli.study.study import Study
 from bocli.trial import Trial
 from bocli.values import Point
@@ -47,7 +48,6 @@ def with_study(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def open_study(config: Path, folder: Path | None) -> Study:
-
     return Study(load_config(config), folder, notify)
 
 
@@ -89,8 +89,13 @@ def parse_design(study: Study, source: str | None, words: Sequence[str], others:
     hint = "" if trial else ", or add --from best to take the rest from the best trial"
     lacking = "the design needs a value for {names}. Write {first}=VALUE" + f"{hint}."
     given = parse_point(problem, texts, trial.parameters if trial else problem.with_level({}), lacking=lacking)
-    notify(*(f"Note: {note}" for note in inactive_notes(problem, [given], texts)))
+    notify_of_inactive(problem, [given], texts)
     return Design(problem.canonical(given), trial, constants)
+
+
+def notify_of_inactive(problem: Problem, points: Sequence[Point], typed: Collection[str] | None = None) -> None:
+    """Tell the user of each value that is ignored because its parameter is inactive."""
+    notify(*(f"Note: {note}" for note in inactive_notes(problem, points, typed)))
 
 
 def is_a_path(words: Sequence[str]) -> bool:

@@ -10,10 +10,10 @@ from bocli.engine.analysis.comparison import model_named
 from bocli.engine.analysis.prediction import Columns, Predictor
 from bocli.errors import InputError
 from bocli.interface.cli import command, notify
-from bocli.interface.cli.arguments import is_a_path, with_study
+from bocli.interface.cli.arguments import is_a_path, notify_of_inactive, with_study
 from bocli.interface.cli.terminal import Waiting
 from bocli.problem.given import parse_elements
-from bocli.problem.points import check_predictable, inactive_notes, outside_warnings, parse_point
+from bocli.problem.points import check_predictable, outside_warnings, parse_point
 from bocli.reading.numbers import format_number
 from bocli.storage.rows import cell_text, csv_line
 from bocli.study.study import Study
@@ -67,7 +67,7 @@ def _points(study: Study, words: Sequence[str], sheet: str | None) -> list[Point
         lacking = "the point needs a value for {names}, as in {first}=VALUE."
         points = [parse_point(problem, texts, problem.with_level({}), lacking=lacking)]
         check_predictable(problem, points[0])
-    notify(*(f"Note: {note}" for note in inactive_notes(problem, points)))
+    notify_of_inactive(problem, points)
     return list(map(problem.canonical, points)) if problem.conditions else points
 
 

@@ -19,6 +19,7 @@ from bocli.interface.cli import command, echo, notify
 from bocli.interface.cli.arguments import (
     find_trial,
     is_a_path,
+    notify_of_inactive,
     open_study,
     parse_design,
     with_design,
@@ -27,7 +28,6 @@ from bocli.interface.cli.arguments import (
 )
 from bocli.interface.cli.run import LiveView
 from bocli.problem.budget import budget_spent
-from bocli.problem.points import inactive_notes
 from bocli.study.study import Study
 from bocli.study.user_tables import read_points
 from bocli.trial import Status
@@ -50,7 +50,7 @@ def queue_command(study: Study, source: str | None, words: tuple[str, ...], swee
         if source or sweep:
             raise InputError("a table of points goes with neither --from nor --sweep.")
         points = read_points(problem, Path(words[0]), notify=notify)
-        notify(*(f"Note: {note}" for note in inactive_notes(problem, points)))
+        notify_of_inactive(problem, points)
         queued = steering.queue(study, points, words[0])
     elif sweep:
         points, ruled_out = steering.sweep(study.search_problem, parse_design(study, source, words).point, sweep)
