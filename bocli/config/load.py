@@ -22,6 +22,7 @@ _EXAMPLES = {
     "cases": "cruise: {re: 2e6}",
     "parameters": "x: {min: 0, max: 1}",
     "stages": "mesh: {command: blockMesh}",
+    "match": "f1: {value: 41.2, sd: 0.2}",
     "objectives": "drag: minimize",
     "outputs": "drag: {regex: '...'}",
 }
@@ -39,7 +40,8 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
         path, document = given.absolute(), Document.read(given, source)
     file = validate(document.root)
     stages = stage_sections(file)
-    problem = build_problem(file, stages)
+    folder = path.parent if path else Path.cwd()
+    problem = build_problem(file, stages, folder)
     was = earlier_values(file, problem)
     starts = [start_point(entry, problem, was) for entry in file.start]
     start = tuple(point for point, _ in starts)
@@ -48,7 +50,7 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
         problem=problem,
         path=path,
         source=document.source,
-        simulator=build_simulator(file, stages, problem, path.parent if path else Path.cwd()),
+        simulator=build_simulator(file, stages, problem, folder),
         search=file.search,
         start=start,
         start_faults=tuple((point, place.error(fault)) for point, fault, place in faults if fault),
@@ -59,7 +61,7 @@ def load_config(given: str | os.PathLike[str] | Mapping[str, Any], source: bytes
         keep=file.keep,
         images=file.images,
         seed=file.seed,
-        warnings=tuple(warning for _, warnings in starts for warning in warnings),
+        warnings=(*(each for _, own in starts for each in own), *(problem.match.warnings if problem.match else ())),
     )
     with file.place_of("parallel").blamed():
         check_parallel(config)

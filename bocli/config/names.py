@@ -1,24 +1,30 @@
 """The config's names and what each stands for: the problem."""
 
+import ast
 import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 from bocli.config.conditions import with_conditions
 from bocli.config.document import Located, Node, Place
+from bocli.config.match import Measured, build_match, grids_of, read_entries
 from bocli.config.parameters import build_parameters, constant_of
 from bocli.config.schema import ConfigFile, StageSection
+from bocli.curve import Grid
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.evaluation import BOOLEANS, CONSTANTS, EvaluationError
 from bocli.expressions.expansion import Expanded, Expander, Vector, count_terms, element_name
 from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint, Scope, clauses_of, split_constraint
+from bocli.problem.match import MISFIT, Match
 from bocli.problem.parameters import Choice
 from bocli.problem.placeholders import TRIAL_NAMES
 from bocli.problem.problem import SETTLED, Goal, Objective, Problem
 from bocli.trial import RESERVED_COLUMNS
 from bocli.values import Value, format_value
+from bocli.wording import counted
 
 DEFAULT_OBJECTIVE = "value"
 MAX_VALUES = 20_000
@@ -46,8 +52,8 @@ class _Allowance:
             )
 
 
-def build_problem(file: ConfigFile, stages: Sequence[StageSection]) -> Problem:
-    """The problem, with every vector written out.
+def build_problem(file: ConfigFile, stages: Sequence[StageSection], folder: Path) -> Problem:
+    """The problem, with every vector written out. The paths of measurements are relative to `folder`.
 
     If no stage has `outputs`, each name that is used and stands for nothing else is one. A name in `fail_if`, or one
     that holds an error bar, counts as used.
@@ -62,7 +68,7 @@ def build_problem(file: ConfigFile, stages: Sequence[StageSection]) -> Problem:
         if isinstance(each.value, str)
     ]
     allowance = _Allowance()
-    builder = _ProblemBuilder(file, stages, allowance)
+    builder = _ProblemBuilder(file, stages, allowance, folder)
     problem = builder.build([*constraints, *(rule.expression for rule in rules if rule.expression), *error_bars])
     scope = _scope(problem)
     for objective in problem.objectives:
@@ -72,9 +78,10 @@ def build_problem(file: ConfigFile, stages: Sequence[StageSection]) -> Problem:
     for constraint in constraints:
         with constraint.place.blamed():
             for clause in clauses_of(constraint.value):
-                allowance.spend(problem.expander().expand(clause))
+                allowance.spend(problem.expander().expand(clause, keep_curves=True))
     parts = tuple(part for constraint in constraints for part in constraint_parts(constraint, problem))
     problem = with_conditions(replace(problem, constraints=parts), file)
+    _check_calibration(file, problem)
     prunes = any(stage.watch.prune for stage in stages if stage.watch)
     return replace(problem, has_error_bars=prunes, noise=_noise(noises, problem))
 
@@ -96,6 +103,20 @@ def _check_units(file: ConfigFile) -> None:
         )
 
 
+def _check_calibration(file: ConfigFile, problem: Problem) -> None:
+    if problem.match is None or not problem.is_calibration:
+        return
+    ranges = sum(not isinstance(each, Choice) and each.low < each.top for each in problem.parameters)
+    equalities = sum(each.equality for each in problem.parameter_constraints)
+    if problem.match.size < ranges - equalities:
+        raise file.place_of("match").error(
+            f"{counted(problem.match.size, 'measurement')} cannot fix {ranges - equalities} parameters. Measure more, "
+            "or make some parameters constants under derived."
+        )
+    if file.search.noise:
+        raise file.search.place_of("noise").error("the misfit takes no noise. Give each measurement its `sd` in match.")
+
+
 def constraint_parts(constraint: Located[Expression], problem: Problem, case: str | None = None) -> list[Constraint]:
     """The bounds that a constraint stands for, for all the cases or for one."""
     scope, written = _scope(problem), constraint.value
@@ -115,8 +136,8 @@ def constraint_parts(constraint: Located[Expression], problem: Problem, case: st
 class _ProblemBuilder:
     """Collects the names section by section: parameters, the cases' constants, outputs, derived names, objectives."""
 
-    def __init__(self, file: ConfigFile, stages: Sequence[StageSection], allowance: _Allowance) -> None:
-        self._file, self._allowance = file, allowance
+    def __init__(self, file: ConfigFile, stages: Sequence[StageSection], allowance: _Allowance, folder: Path) -> None:
+        self._file, self._allowance, self._stages = file, allowance, stages
         # Whether each declared output is read once for each case.
         self._declared_outputs = {name: bool(stage.per_case) for stage in stages for name in stage.outputs}
         self._cases = _cases(file)
@@ -125,8 +146,27 @@ class _ProblemBuilder:
         self._per_case: set[str] = set()
         self._derived: dict[str, Expression] = {}
         self._constants: dict[str, Value] = {}
-        self._expander = Expander(self._places, self._vectors, self._per_case, tuple(self._cases), self._constants)
+        self._curves: dict[str, ast.expr] = {}
+        self._grids: dict[str, Grid] = {}
+        self._expander = Expander(
+            self._places,
+            self._vectors,
+            self._per_case,
+            tuple(self._cases),
+            self._constants,
+            None,
+            self._curves,
+            self._grids,
+        )
         self._settled = self._add_settled(stages)
+        self._case_values = {
+            case: {name: node.value for name, node in own.items()} for case, own in self._cases.items()
+        }
+        self._measured = read_entries(file.match.values(), self._case_values, self._places, folder)
+        self._match: Match | None = None
+        self._misfit = f"{MISFIT}(match)" if MISFIT in self._places or MISFIT in file.match else MISFIT
+        if file.match:
+            self._places[self._misfit] = file.place_of("match")
 
     def build(self, others: Iterable[Located[Expression]]) -> Problem:
         """The problem without its constraints. `others` are the expressions outside `derived`."""
@@ -134,17 +174,29 @@ class _ProblemBuilder:
         definitions = {name: self._definition(node) for name, node in file.derived.items()}
         uses = {file.place_of("objectives", name): self._output_in(name) for name in goals}
         uses |= {file.derived[name].place: self._references(each) for name, each in definitions.items()}
+        uses |= {each.section.place: self._output_in(each.name) for each in self._measured}
         uses |= {each.place: self._references(each.value) for each in others}
         for place, names in uses.items():
             if self._settled and SETTLED in names and "fail_if" not in place.keys:
                 raise place.error("settled is for `fail_if` alone.")
-        outputs = [element for output in self._outputs(uses).items() for element in self._add_output(*output)]
+        declared = self._outputs(uses)
+        outputs = [element for output in declared.items() for element in self._add_output(*output)]
         for name in next(iter(self._cases.values()), ()):
             values = [constant_of(constants[name]) for constants in self._cases.values()]
             self._add_derived(zip(self._add_vector(name, self._cases, per_case=True), values, strict=True))
-        for name in self._in_order(definitions):
-            with file.derived[name].place.blamed():
-                self._define(name, definitions[name])
+        needs = {name: self._expander.references(expression) for name, expression in definitions.items()}
+        if self._measured:
+            needs[self._misfit] = [
+                name for each in self._measured for name in (each.name, each.name.rpartition("[")[0])
+            ]
+        order = self._in_order(needs)
+        self._add_curves(declared, {name: needs[name] for name in order})
+        for name in order:
+            with self._places[name].blamed():
+                if name in definitions:
+                    self._define(name, definitions[name])
+                else:
+                    self._add_match()
         outputs = self._with_objectives(outputs, goals)
         return Problem(
             self._parameters,
@@ -152,9 +204,12 @@ class _ProblemBuilder:
             tuple(outputs),
             self._derived,
             vectors=self._vectors,
-            cases={case: {name: node.value for name, node in own.items()} for case, own in self._cases.items()},
+            cases=self._case_values,
             per_case=frozenset(self._per_case),
             settled=self._settled,
+            grids=self._grids,
+            curves=self._curves,
+            match=self._match,
         )
 
     def _declare(self, stages: Iterable[StageSection]) -> dict[str, Place]:
@@ -184,6 +239,8 @@ class _ProblemBuilder:
         return name in self._places or name == "seconds"
 
     def _goals(self) -> Mapping[str, str]:
+        if self._file.match and not self._file.objectives:
+            return {self._misfit: "minimize"}
         if not self._file.objectives and self._declared_outputs and DEFAULT_OBJECTIVE not in self._places:
             message = f"say what to optimize, such as `objectives: {{{next(iter(self._declared_outputs))}: minimize}}`."
             owner = next(each for each in (*self._file.stages.values(), self._file) if each.outputs)
@@ -240,14 +297,44 @@ class _ProblemBuilder:
             self._per_case.add(name)
         return elements
 
+    def _add_curves(self, outputs: Mapping[str, bool], needs: Mapping[str, list[str]]) -> None:
+        """Gives each output that is a curve its grid. `needs` has what each derived name uses, in their order."""
+        sections = {name: each for stage in self._stages for name, each in stage.outputs.items()}
+        reaching: dict[str, list[Measured]] = {name: [] for name in outputs}
+        for measured in self._measured:
+            inputs = {measured.name}
+            for name in reversed(list(needs)):
+                inputs.update(needs[name] if name in inputs else ())
+            for name in inputs.intersection(outputs):
+                reaching[name].append(measured)
+        for name, per_case in outputs.items():
+            cases = list(self._cases) if per_case else []
+            self._grids |= grids_of(name, sections.get(name), cases, reaching[name], bool(self._stages[0].command))
+        self._curves |= {name: ast.Name(name) for name in self._grids}
+
+    def _add_match(self) -> None:
+        fixed = {
+            *self._constants,
+            *(each.name for each in self._parameters if isinstance(each, Choice) and not each.ordered),
+        }
+        elements = (element for names in self._vectors.values() for element in names)
+        self._match = build_match(self._misfit, self._measured, self._expander, {*self._places, *elements} - fixed)
+        if taken := [name for name in self._match.derived if name in self._places and name != self._misfit]:
+            raise self._places[taken[0]].error(f"'{taken[0]}' is also a column of match. Rename it.")
+        self._derived |= self._match.derived
+
     def _define(self, name: str, definition: Expression) -> None:
-        expanded = self._expander.expand(definition)
+        expanded = self._expander.expand(definition, keep_curves=True)
         self._allowance.spend(expanded)
         names: Sequence[str] = [name]
         if isinstance(expanded, Vector):
             indexes = self._cases if expanded.per_case else range(len(expanded.elements))
             names = self._add_vector(name, indexes, expanded.per_case)
-        self._add_derived(zip(names, self._expander.expressions_of(expanded, definition), strict=True))
+        elements = dict(zip(names, self._expander.expressions_of(expanded, definition), strict=True))
+        if self._expander.is_curve(expanded):
+            self._curves |= {name: each.tree for name, each in elements.items()}
+        else:
+            self._add_derived(elements.items())
 
     def _add_derived(self, definitions: Iterable[tuple[str, Expression]]) -> None:
         for name, expression in definitions:
@@ -261,15 +348,12 @@ class _ProblemBuilder:
     def _is_constant(self, name: str) -> bool:
         return name in self._constants or (name in (*CONSTANTS, *BOOLEANS) and name not in self._places)
 
-    def _in_order(self, definitions: Mapping[str, Expression]) -> list[str]:
+    def _in_order(self, uses: Mapping[str, list[str]]) -> list[str]:
         """The derived names, each after those that it uses. The config's order is kept where it is such an order."""
-        needs = {
-            name: [each for each in self._expander.references(expression) if each in definitions]
-            for name, expression in definitions.items()
-        }
-        position = {name: index for index, name in enumerate(definitions)}
+        needs = {name: [each for each in names if each in uses] for name, names in uses.items()}
+        position = {name: index for index, name in enumerate(needs)}
         if all(position[each] < position[name] for name in needs for each in needs[name]):
-            return list(definitions)
+            return list(needs)
         try:
             return list(TopologicalSorter(needs).static_order())
         except CycleError as error:
@@ -282,6 +366,10 @@ class _ProblemBuilder:
         elements = {element for names in self._vectors.values() for element in names}
         for name in objectives:
             place = self._file.place_of("objectives", name) if self._file.objectives else self._file.place_of("cases")
+            if name in self._curves or (name in self._vectors and self._vectors[name][0] in self._curves):
+                raise place.error(
+                    f"the objective {name} is a curve. Make one number of it under derived, as in `peak: max({name})`."
+                )
             if name in self._vectors:
                 raise place.error(
                     f"the objective {name} has a value per {'case' if name in self._per_case else 'element'}. Optimize "
@@ -292,6 +380,8 @@ class _ProblemBuilder:
             if (vector := name.rpartition("[")[0]) in self._vectors:
                 first, last = self._vectors[vector][0], self._vectors[vector][-1]
                 raise place.error(f"'{name}' is not an element of {vector}, which has {first} to {last}.")
+            if vector in self._curves:
+                raise place.error(f"'{name}' is a point of a curve. Give it a name under derived, and optimize that.")
             self._declare_by_use(name, place)
             outputs = [name, *outputs]
         return outputs
@@ -353,7 +443,7 @@ def _noise(entries: Mapping[str, Located[float | str]], problem: Problem) -> dic
 
 def _measured_elements(problem: Problem, name: str) -> tuple[str, ...]:
     elements = problem.vectors.get(name, (name,))
-    known = [each for each in problem.results if each != "seconds"]
+    known = [each for each in problem.results if each != "seconds" and each not in problem.grids]
     if not set(elements).issubset(known):
         hint = did_you_mean(name, [*problem.declared_outputs, *known]) or f" They are: {', '.join(known[:20])}."
         raise InputError(f"'{name}' is not an output, or a value that is derived from outputs.{hint}")

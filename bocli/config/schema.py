@@ -22,7 +22,7 @@ from bocli.expressions.expansion import Expander
 from bocli.expressions.expression import Expression
 from bocli.problem.problem import Tolerance
 from bocli.reading.entries import Reduction
-from bocli.values import Value
+from bocli.values import Value, is_number
 
 MAX_PARAMETERS = 200
 MAX_OBJECTIVES = 4
@@ -118,6 +118,32 @@ def _column(node: Node) -> str | int:
     return node.value
 
 
+def _numbers(node: Node) -> float | tuple[float, ...]:
+    """A number or a list of them. A list may be long, so its items are not validated one by one."""
+    items = node.value if isinstance(node.value, list) else [node]
+    for index, item in enumerate(items):
+        if not is_number(item.value) or not abs(item.value) < 1e150:
+            raise node.at(index).place.error(f"{node.place.name} takes finite numbers, and not {item.plain()!r:.40}.")
+    if not items:
+        raise ValueError("needs at least one entry.")
+    numbers = tuple(float(item.plain()) for item in items)
+    return numbers if isinstance(node.value, list) else numbers[0]
+
+
+def _abscissae(node: Node) -> tuple[float, ...]:
+    numbers = _numbers(node)
+    return numbers if isinstance(numbers, tuple) else (numbers,)
+
+
+def _deviation(node: Node) -> Tolerance | str:
+    """An amount, a percentage, or the title of a column."""
+    if not re.fullmatch(r"[-+]?[.0-9][-+.,0-9eE ]*%?", node.text.strip()):
+        return node.text
+    if not (sd := _tolerance(node)).size:
+        raise ValueError("must be above 0. Leave it out to have it estimated from the residuals.")
+    return sd
+
+
 def _is_auto(node: Node) -> bool:
     return node.text.lower() == "auto"
 
@@ -194,6 +220,7 @@ ScalarOrList = Annotated[Located[Any], one_or_list(Several[Placed[Scalar]])]
 NumberOrList = Annotated[Located[Any], one_or_list(Several[Placed[Number]])]
 AsTyped = Annotated[str, read_as(Scalar, lambda node: node.text)]
 Pattern = Annotated[re.Pattern[str], read_as(Scalar, _pattern)]
+Numbers = Annotated[Any, unwrap(_numbers, float | list[float])]
 Column = Annotated[str | int, read_as(Scalar, _column)]
 Formula = Annotated[Located[Expression], read_as(Scalar, lambda node: replace(node, value=Expression.parse(node.text)))]
 RowFormula = Annotated[Expression, read_as(Scalar, lambda node: Expander().single(Expression.parse(node.text)))]
@@ -241,14 +268,29 @@ class OutputSection(Section):
     where: RowFormula | None = config_key(None, "Read only the table rows for which this expression is true.")
     last: Count | None = config_key(None, "Keep the last N values.")
     reduce: Annotated[Reduction, _one_of(Reduction)] = config_key("last", "How the values become one.")
+    over: Column | None = config_key(None, "Makes a curve: the column, or the JSON path, of its abscissae.")
+    at: Annotated[Any, unwrap(_abscissae, list[float])] = config_key(
+        None, "The abscissae at which a curve is taken. Default: the measured ones."
+    )
 
     def check(self) -> None:
         self._check_reading()
-        if self.last is not None and "reduce" not in self.given:
+        if self.over is not None:
+            self._check_curve()
+        elif self.at:
+            raise InputError(f"at lists the points of a curve, so {self.name} needs `over` to name its abscissae.")
+        elif self.last is not None and "reduce" not in self.given:
             raise InputError(
                 f"{self.name} is one number, so `last: {self.last}` needs a `reduce`. Add one, such as "
-                "`reduce: mean`, or remove `last` to read the last value. For a curve, write an output "
-                "for each point, or compare the points in a `row` expression."
+                "`reduce: mean`, or remove `last` to read the last value. For a curve, add `over`."
+            )
+
+    def _check_curve(self) -> None:
+        if "reduce" in self.given:
+            raise InputError(f"{self.name} is a curve, so it takes no reduce. Write max({self.name}) under derived.")
+        if self.given.isdisjoint(("column", "row", "json")):
+            raise InputError(
+                f"over names the abscissae of a table or of JSON, so {self.name} needs column, row or json."
             )
 
     def _check_reading(self) -> None:
@@ -269,11 +311,33 @@ class GradientSection(OutputSection):
     )
 
     def check(self) -> None:
-        if "reduce" in self.given:
-            raise InputError("a gradient keeps all its values, so it takes no reduce.")
+        for key in self.given.intersection(("reduce", "over", "at")):
+            raise InputError(f"a gradient keeps all its values, so it takes no {key}.")
         if self.given <= {"of", "last", "until"}:
             raise InputError(f"say where the gradient of {self.name} is, as in {{file: gradient.csv, column: 1}}.")
         self._check_reading()
+
+
+@dataclass(frozen=True)
+class MatchSection(Section):
+    """The measured values of one name."""
+
+    file: AsTyped | None = config_key(None, "The table of measurements. Its path may use {{case}}.")
+    sheet: AsTyped | None = config_key(None, "The sheet of an .xlsx workbook.")
+    column: Column | None = config_key(None, "The column of the measured values.")
+    over: Column | None = config_key(None, "The column of their abscissae.")
+    value: Numbers = config_key(None, "In place of a file: the measured number, or a list of them.")
+    sd: Annotated[Any, read_as(Scalar, _deviation)] = config_key(
+        None, "Their standard deviation: an amount, a percentage or a column. Default: estimated."
+    )
+
+    def check(self) -> None:
+        if self.value is None and not (self.file and self.column):
+            raise InputError(f"say what {self.name} was measured to be: give `value`, or `file` with `column`.")
+        if self.value is not None and (others := sorted(self.given - {"value", "sd"})):
+            raise InputError(f"{self.name} has both value and {others[0]}, which is for a file. Keep one.")
+        if self.value is not None and isinstance(self.sd, str):
+            raise self.place_of("sd").error(f"sd must be an amount or a percentage, not '{self.sd[:40]}'.")
 
 
 @dataclass(frozen=True)
@@ -480,6 +544,7 @@ class ConfigFile(RunSection):
     objectives: Annotated[dict[str, Aim], Field(max_length=MAX_OBJECTIVES), _OPENED] = config_key(
         {}, "minimize, maximize or learn, by name."
     )
+    match: ByName[MatchSection] = config_key({}, "The measured values of outputs or derived names. It defines misfit.")
     constraints: Several[Formula] = config_key((), "Comparisons that the best trial must meet.")
     start: Several[Placed[ByName[ScalarOrList]]] = config_key((), "Points to run first.")
     budget: Count | None = config_key(None, "How many trials end, done or failed.")

@@ -152,7 +152,10 @@ class _Binder:
     def stage(self, undeclared: list[str]) -> Stage:
         """The bound stage. `undeclared` are outputs that have no entry, and are read by their names."""
         section = self._section
-        outputs = (*map(self._output, section.outputs.values()), *map(Output, undeclared))
+        outputs = (
+            *map(self._output, section.outputs.values()),
+            *(Output(name, is_list=self._is_list(name)) for name in undeclared),
+        )
         measured = _measured_by([*self._earlier, Stage(case=self._case, outputs=outputs)], self._problem)
         return Stage(
             name=section.name,
@@ -198,10 +201,14 @@ class _Binder:
         return False
 
     def _output(self, section: OutputSection) -> Output:
-        query = {each.name: getattr(section, each.name) for each in fields(Query)}
+        query = {each.name: getattr(section, each.name) for each in fields(Query) if each.name != "is_list"}
+        query["is_list"] = section.over is None and self._is_list(section.name)
         # An empty entry, `f:`, is read as an output that has none.
         of_any_stage = section.place.section != "stages" and section.node.value is not None
         return Output(**query, file=self._text(section.file) if section.file else None, of_any_stage=of_any_stage)
+
+    def _is_list(self, name: str) -> bool:
+        return self._problem.name_in(self._case, name) in self._problem.grids
 
     def _gradient(self, section: GradientSection) -> Gradient:
         with section.place.blamed():
@@ -293,6 +300,8 @@ def _check_gradient_output(name: str, per_case: bool, problem: Problem) -> None:
     if name not in outputs:
         hint = did_you_mean(name, outputs) or f" The outputs are {', '.join(outputs)}."
         raise InputError(f"{name} is no output, so it has no gradient.{hint}")
+    if problem.vectors.get(name, [name])[0] in problem.grids:
+        raise InputError(f"{name} is a curve, and only a single value can have a gradient.")
     if per_case != (name in problem.per_case):
         kind = "once for all cases" if per_case else "for each case"
         raise InputError(f"{name} is measured {kind}, so its gradient belongs in a stage that runs {kind}.")

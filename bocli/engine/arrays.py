@@ -67,3 +67,14 @@ def inverse_from(factor: Array) -> Array:
     """(L Lᵀ)⁻¹, from the lower Cholesky factor L."""
     half: Array = lapack.dtrtri(factor, lower=True)[0]
     return half.T @ half
+
+
+def principal_directions(rows: Array) -> tuple[Array, Array]:
+    """The singular values and directions of the rows' differences from the shortest row.
+
+    Each difference counts alike, whatever its length, so that rows near that one are described as well as far ones.
+    """
+    differences = rows - rows[np.einsum("ij,ij->i", rows, rows).argmin()]
+    lengths = np.linalg.norm(differences, axis=1, keepdims=True)
+    _, sizes, directions = np.linalg.svd(differences / np.where(lengths > 0, lengths, 1.0), full_matrices=False)
+    return sizes, directions

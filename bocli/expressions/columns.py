@@ -26,6 +26,7 @@ _FUNCTIONS: Mapping[str, Callable[..., Any]] = {
     "min": lambda *values: reduce(np.minimum, values),
     "max": lambda *values: reduce(np.maximum, values),
     "sum": lambda *values: sum(values),
+    "squares": lambda *values: sum(each * each for each in values),
     "mean": lambda *values: sum(values) / len(values),
     "join": lambda *values: np.nan,  # text, which no constraint has a margin of
     "hypot": lambda *values: reduce(np.hypot, values, 0.0),

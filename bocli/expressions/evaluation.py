@@ -29,6 +29,13 @@ class Arithmetic(Protocol):
     def choose(self, condition: Any, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any: ...
 
 
+class Computed:
+    """A node of a tree that computes itself, as a function of curves does."""
+
+    def compute(self, values: Mapping[str, Any]) -> Any:
+        raise NotImplementedError
+
+
 class Evaluator:
     """Computes a checked tree from the values of its names."""
 
@@ -42,6 +49,8 @@ class Evaluator:
                 return self._look_up(name)
             case ast.Constant(constant):
                 return constant
+            case Computed():
+                return node.compute(self._values)
             case ast.BinOp(left, binary, right):
                 return arithmetic.operate(binary, self.value(left), self.value(right))
             case ast.UnaryOp(unary, operand):
@@ -127,6 +136,7 @@ _REDUCTIONS: Mapping[str, Callable[..., Any]] = {
     "sum": lambda *values: sum(values),
     "mean": lambda *values: sum(values) / len(values),
     "join": _join,
+    "squares": lambda *values: sum(each * each for each in values),  # only the misfit has it
 }
 COMPARISONS: Mapping[type[ast.AST], Callable[..., Any]] = {
     ast.Eq: operator.eq,

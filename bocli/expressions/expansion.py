@@ -2,6 +2,8 @@
 
 A vector `u` stands for the names `u[0]`, `u[1]` and so on, and a value per case for `cd[cruise]`, `cd[climb]`. Once an
 expression is expanded it has only such names, so the evaluator, the search and the CSV know nothing of vectors.
+
+A curve is a vector too, but it stays one name, and `curves.py` computes with it. A value per case may be a curve.
 """
 
 import ast
@@ -10,6 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from bocli.errors import InputError, did_you_mean
+from bocli.expressions.curves import Grids, curve_size, of_curves
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import VECTOR_FUNCTIONS, Expression, Reduction, unparse
 from bocli.values import Value
@@ -32,6 +35,7 @@ class Vector:
 
 
 Expanded = ast.expr | Vector
+Build = Callable[[list[ast.expr]], ast.expr]
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,8 @@ class Expander:
     """Expands for the whole trial or, with `case`, for that case, where a value per case is its own single value.
 
     `scalars` are the names of single values, `vectors` gives the names of each vector's elements, and `per_case` says
-    which vectors run over the `cases`. An index may name `constants`. Errors are InputErrors without a place.
+    which vectors run over the `cases`. An index may name `constants`. `curves` has the tree of each name that is a
+    curve, in terms of the outputs that have `grids`. Errors are InputErrors without a place.
     """
 
     scalars: Collection[str] = ()
@@ -48,6 +53,8 @@ class Expander:
     cases: tuple[str, ...] = ()
     constants: Mapping[str, Value] = field(default_factory=dict)
     case: str | None = None
+    curves: Mapping[str, ast.expr] = field(default_factory=dict)
+    grids: Grids = field(default_factory=dict)
 
     def references(self, expression: Expression) -> list[str]:
         """The names that an expression uses as written: `cd` for `cd[cruise]`, and not the built-in `case`."""
@@ -56,11 +63,13 @@ class Expander:
             names = Expression(expression.text, self._without_subscripts(expression.tree)).mentions
         return [name for name in names if not self._is_case_name(name)]
 
-    def expand(self, expression: Expression) -> Expanded:
-        """The tree of a single value, or a vector of trees."""
+    def expand(self, expression: Expression, keep_curves: bool = False) -> Expanded:
+        """The tree of a single value, or a vector of trees. With `keep_curves`, a tree may be that of a curve."""
         if not self._has_vectors(expression):
             return expression.tree
         expanded = self._expand(expression.tree)
+        if not keep_curves and self.is_curve(expanded):
+            expanded = self._written_out(expanded, expression.tree)
         if count_terms(_elements(expanded)) > MAX_TERMS:
             raise InputError(
                 f"'{expression.text}' has more than {MAX_TERMS:,} terms with its vectors written out. "
@@ -68,9 +77,27 @@ class Expander:
             )
         return expanded
 
+    def is_curve(self, expanded: Expanded) -> bool:
+        """Whether it is a curve, or a curve for each case."""
+        return self._size(_elements(expanded)[0]) > 0
+
     def elements(self, expression: Expression) -> tuple[Expression, ...]:
-        """An expression for each element, or only one for a single value."""
-        return self.expressions_of(self.expand(expression), expression)
+        """A comparison for each element, or only one for a single value. That of a curve is at its worst point."""
+        expanded = self.expand(expression, keep_curves=True)
+        if self.is_curve(expanded):
+            expanded = _each(expression.tree, [expanded], lambda parts: self._at_worst(parts[0]))
+        return self.expressions_of(expanded, expression)
+
+    def _at_worst(self, comparison: ast.expr) -> ast.expr:
+        match comparison:
+            case ast.Compare(left, [ast.Lt() | ast.LtE() | ast.Gt() | ast.GtE() as relation], [right]):
+                above, below = ("max", "min") if isinstance(relation, ast.Lt | ast.LtE) else ("min", "max")
+                if self._size(left) and self._size(right):
+                    left, right = ast.BinOp(left, ast.Sub(), right), ast.Constant(0)
+                if self._size(left):
+                    return ast.Compare(self._reduced(above, left), [relation], [right])
+                return ast.Compare(left, [relation], [self._reduced(below, right)])
+        raise InputError(f"'{unparse(comparison)}' is a limit on a curve, so it must compare with <, <=, > or >=.")
 
     def expressions_of(self, expanded: Expanded, written: Expression) -> tuple[Expression, ...]:
         """The elements with readable texts. A single value keeps its text as written, unless it is a case's own."""
@@ -91,7 +118,7 @@ class Expander:
             return [expression]
         conditions: dict[tuple[str, tuple[str, ...]], Expression] = {}
         for view in [replace(self, case=case) for case in self.cases if self.case in (None, case)] or [self]:
-            expanded = view.expand(expression) if not _is_logical(expression.tree) else view._any(expression.tree)
+            expanded = view._anywhere(expression) if not _is_logical(expression.tree) else view._any(expression.tree)
             for condition in view.expressions_of(expanded, expression):
                 conditions[condition.text, condition.mentions] = condition
         return list(conditions.values())
@@ -103,12 +130,19 @@ class Expander:
                 return ast.BoolOp(logic, list(map(self._any, operands)))
             case ast.UnaryOp(ast.Not(), operand):
                 return ast.UnaryOp(ast.Not(), self._any(operand))
-        expanded = self.expand(Expression.of_tree(node))
+        expanded = self._anywhere(Expression.of_tree(node))
         return _reduction("max", expanded.elements, node) if isinstance(expanded, Vector) else expanded
+
+    def _anywhere(self, condition: Expression) -> Expanded:
+        """The expansion of a condition. One on a curve is true if it is so at any point."""
+        expanded = self.expand(condition, keep_curves=True)
+        if self.is_curve(expanded):
+            return _each(condition.tree, [expanded], lambda parts: self._reduced("max", parts[0]))
+        return expanded
 
     def _has_vectors(self, expression: Expression) -> bool:
         return expression.has_vector_syntax or any(
-            name in self.vectors or self._is_case_name(name) for name in expression.mentions
+            name in self.vectors or name in self.curves or self._is_case_name(name) for name in expression.mentions
         )
 
     def _is_case_name(self, name: str) -> bool:
@@ -140,6 +174,8 @@ class Expander:
 
     def _expand(self, node: ast.expr) -> Expanded:
         match node:
+            case Reduction():  # it is written out already
+                return node
             case ast.Name(name):
                 return self._name(name)
             case ast.List(items):
@@ -150,38 +186,61 @@ class Expander:
                 if function in VECTOR_FUNCTIONS or (function in ("min", "max") and len(arguments) == 1):
                     return self._vector_function(function, node)
                 operands = list(map(self._expand, arguments))
-                return _each(node, operands, lambda parts: ast.Call(ast.Name(function), parts, []))
+                return self._each(node, operands, lambda parts: ast.Call(ast.Name(function), parts, []))
             case ast.BinOp(left, binary, right):
-                return _each(node, [self._expand(left), self._expand(right)], lambda p: ast.BinOp(p[0], binary, p[1]))
+                return self._each(
+                    node, [self._expand(left), self._expand(right)], lambda p: ast.BinOp(p[0], binary, p[1])
+                )
             case ast.UnaryOp(unary, operand):
-                return _each(node, [self._expand(operand)], lambda parts: ast.UnaryOp(unary, parts[0]))
+                return self._each(node, [self._expand(operand)], lambda parts: ast.UnaryOp(unary, parts[0]))
             case ast.BoolOp(logic, values):
-                return _each(node, list(map(self._expand, values)), lambda parts: ast.BoolOp(logic, parts))
+                return self._each(node, list(map(self._expand, values)), lambda parts: ast.BoolOp(logic, parts))
             case ast.Compare(first, relations, others):
                 operands = list(map(self._expand, [first, *others]))
-                return _each(node, operands, lambda parts: ast.Compare(parts[0], relations, parts[1:]))
+                return self._each(node, operands, lambda parts: ast.Compare(parts[0], relations, parts[1:]))
             case ast.IfExp(test, body, otherwise):
-                return _each(node, list(map(self._expand, [test, body, otherwise])), lambda parts: ast.IfExp(*parts))
+                return self._each(
+                    node, list(map(self._expand, [test, body, otherwise])), lambda parts: ast.IfExp(*parts)
+                )
         return node
+
+    def _each(self, node: ast.expr, operands: Sequence[Expanded], build: Build) -> Expanded:
+        """The operation applied element by element. Beside a curve, a plain vector has a value for each point."""
+        if not any(map(self.is_curve, operands)):
+            return _each(node, operands, build)
+
+        def of_points(parts: list[ast.expr]) -> ast.expr:
+            _require_equal([size for size in map(self._size, parts) if size], node)
+            return build(parts)
+
+        lists = [
+            ast.List(list(each.elements)) if isinstance(each, Vector) and not each.per_case else each
+            for each in operands
+        ]
+        return _each(node, lists, of_points)
 
     def _name(self, name: str) -> Expanded:
         if self._is_case_name(name):
             vector = Vector(tuple(map(ast.Constant, self.cases)), per_case=True)
         elif name in self.vectors:
-            vector = Vector(tuple(map(ast.Name, self.vectors[name])), name in self.per_case)
+            vector = Vector(tuple(map(self._leaf, self.vectors[name])), name in self.per_case)
         else:
-            return ast.Name(name)
+            return self._leaf(name)
         if vector.per_case and self.case is not None:
             return vector.elements[self.cases.index(self.case)]
         return vector
+
+    def _leaf(self, name: str) -> ast.expr:
+        return self.curves.get(name) or ast.Name(name)
 
     def _list(self, items: Sequence[ast.expr], node: ast.expr) -> Vector:
         if not 0 < len(items) <= MAX_ELEMENTS:
             raise InputError(f"a list needs at least one value, and is limited to {MAX_ELEMENTS}.")
         elements = []
         for item in items:
-            if isinstance(element := self._expand(item), Vector):
-                advice = " Write the list in the placeholder, where each case has its own." if element.per_case else ""
+            if isinstance(element := self._expand(item), Vector) or self.is_curve(element):
+                per_case = isinstance(element, Vector) and element.per_case
+                advice = " Write the list in the placeholder, where each case has its own." if per_case else ""
                 raise InputError(
                     f"'{unparse(node)}' holds the vector {unparse(item)}, but a list holds single values.{advice}"
                 )
@@ -191,6 +250,8 @@ class Expander:
     def _vector(self, node: ast.expr, within: ast.expr) -> Vector:
         """An operand that must be a vector. Even in a case, `sum(w)` and `w['climb']` see all the cases."""
         expanded = self._expand(node)
+        if self.is_curve(expanded):
+            return self._written_out(expanded, within)
         if not isinstance(expanded, Vector) and self.case is not None:
             expanded = replace(self, case=None)._expand(node)
         if not isinstance(expanded, Vector):
@@ -200,29 +261,48 @@ class Expander:
     def _subscript(self, node: ast.Subscript) -> Expanded:
         if literal := self._literal_name(node):
             return ast.Name(literal)
-        vector = self._vector(node.value, node)
+        if self.grids and self.is_curve(curves := self._expand(node.value)):
+            return self._of_curve(curves, node)
+        return self._of_vector(self._vector(node.value, node), node)
+
+    def _of_vector(self, vector: Vector, node: ast.Subscript) -> Expanded:
         if isinstance(node.slice, ast.Slice):
-            return self._slice(vector, node.slice, node)
+            return Vector(vector.elements[self._slice(len(vector.elements), node.slice, node)])
         index = self._case_index(node.slice) or self._constant(node.slice, node)
         if vector.per_case and (isinstance(index, str) or any(case.isdigit() for case in self.cases)):
             if str(index) not in self.cases:
                 hint = did_you_mean(str(index), self.cases) or f" The cases are {', '.join(self.cases)}."
                 raise InputError(f"'{unparse(node)}' names no case.{hint}")
             return vector.elements[self.cases.index(str(index))]
-        position, size = _whole(index, node), len(vector.elements)
-        if not -size <= position < size:
-            raise _out_of_range(node, size)
-        return vector.elements[position]
+        return vector.elements[_position(index, len(vector.elements), node)]
 
-    def _slice(self, vector: Vector, part: ast.Slice, node: ast.Subscript) -> Vector:
+    def _of_curve(self, curves: Expanded, node: ast.Subscript) -> Expanded:
+        """A case's curve by its name, or else a point or a slice of each curve."""
+        index = (
+            None
+            if isinstance(node.slice, ast.Slice)
+            else self._case_index(node.slice) or self._constant(node.slice, node)
+        )
+        if isinstance(index, str) and isinstance(of_cases := replace(self, case=None)._expand(node.value), Vector):
+            return self._of_vector(of_cases, node)
+
+        def part(curve: ast.expr) -> ast.expr:
+            if isinstance(node.slice, ast.Slice):
+                bounds = self._slice(self._size(curve), node.slice, node)
+                ends = (None if end is None else ast.Constant(end) for end in (bounds.start, bounds.stop, bounds.step))
+                return ast.Subscript(curve, ast.Slice(*ends))
+            return self._point(curve, _position(index or 0, self._size(curve), node))
+
+        return _each(node, [curves], lambda parts: part(parts[0]))
+
+    def _slice(self, size: int, part: ast.Slice, node: ast.Subscript) -> slice:
         bounds = (part.lower, part.upper, part.step)
         start, stop, step = (None if each is None else _whole(self._constant(each, node), node) for each in bounds)
-        size = len(vector.elements)
         if any(abs(end) > size for end in (start, stop) if end is not None):
             raise _out_of_range(node, size)
-        if step == 0 or not (elements := vector.elements[start:stop:step]):
+        if step == 0 or not range(size)[start:stop:step]:
             raise InputError(f"'{unparse(node)}' has no elements. A slice stops before its second index.")
-        return Vector(elements)
+        return slice(start, stop, step)
 
     def _constant(self, index: ast.expr, within: ast.expr) -> Value:
         expression = self.single(Expression.of_tree(index))
@@ -241,6 +321,12 @@ class Expander:
                 function, f"{function}(u) or {function}([a, b])"
             )
             raise InputError(f"'{unparse(node)}' has the wrong number of arguments. Write it as {example}.")
+        if (
+            self.grids
+            and function != "join"
+            and any(map(self.is_curve, operands := list(map(self._expand, arguments))))
+        ):
+            return self._each(node, operands, lambda parts: self._curve_function(function, parts, node))
         vector = self._vector(arguments[0], node)
         elements = vector.elements
         if function == "len":
@@ -258,22 +344,54 @@ class Expander:
             return _reduction("join", (separator, *elements), node)
         return _reduction(function, elements, node)
 
+    def _curve_function(self, function: str, curves: list[ast.expr], node: ast.Call) -> ast.expr:
+        if (size := min(map(self._size, curves))) < (2 if function == "diff" else 1):
+            raise InputError(f"'{unparse(node)}' needs a vector of at least two elements.")
+        if function == "len":
+            return ast.Constant(size)
+        if function == "diff":
+            return ast.Call(ast.Name(function), curves, [])
+        if function == "dot":
+            return self._reduced("sum", ast.BinOp(curves[0], ast.Mult(), curves[1]))
+        return self._reduced(function, curves[0])
+
+    def _size(self, tree: ast.expr) -> int:
+        return curve_size(tree, self.grids)
+
+    def _reduced(self, function: str, curve: ast.expr) -> ast.expr:
+        return of_curves(ast.Call(ast.Name(function), [curve], []), self.grids)
+
+    def _point(self, curve: ast.expr, index: int) -> ast.expr:
+        return of_curves(ast.Subscript(curve, ast.Constant(index)), self.grids)
+
+    def _written_out(self, curve: Expanded, within: ast.expr) -> Vector:
+        if isinstance(curve, Vector):
+            raise InputError(f"'{unparse(within)}' has a curve for each case. Name one, as in NAME[{self.cases[0]}].")
+        if (size := self._size(curve)) > MAX_ELEMENTS:
+            raise InputError(
+                f"'{unparse(within)}' writes out {size:,} points, and a list is limited to {MAX_ELEMENTS}."
+            )
+        return Vector(tuple(self._point(curve, index) for index in range(size)))
+
 
 def _elements(expanded: Expanded) -> tuple[ast.expr, ...]:
     return expanded.elements if isinstance(expanded, Vector) else (expanded,)
 
 
-def _each(node: ast.expr, operands: Sequence[Expanded], build: Callable[[list[ast.expr]], ast.expr]) -> Expanded:
+def _each(node: ast.expr, operands: Sequence[Expanded], build: Build) -> Expanded:
     """The operation applied element by element. A single value goes with every element."""
     vectors = [operand for operand in operands if isinstance(operand, Vector)]
-    sizes = list(dict.fromkeys(len(vector.elements) for vector in vectors))
-    if len(sizes) > 1:
-        raise InputError(f"'{unparse(node)}' has vectors of unequal length, {sizes[0]} and {sizes[1]}.")
+    _require_equal(sizes := [len(vector.elements) for vector in vectors], node)
     trees = tuple(
         build([operand.elements[index] if isinstance(operand, Vector) else operand for operand in operands])
         for index in range(max(sizes, default=1))
     )
     return Vector(trees, any(vector.per_case for vector in vectors)) if vectors else trees[0]
+
+
+def _require_equal(sizes: Iterable[int], node: ast.expr) -> None:
+    if len(distinct := list(dict.fromkeys(sizes))) > 1:
+        raise InputError(f"'{unparse(node)}' has vectors of unequal length, {distinct[0]} and {distinct[1]}.")
 
 
 def _reduction(function: str, arguments: Sequence[ast.expr], written: ast.expr) -> ast.expr:
@@ -292,6 +410,12 @@ def _whole(index: Value, node: ast.expr) -> int:
     if isinstance(index, str) or index != int(index):
         raise InputError(f"in '{unparse(node)}', the index must be a whole number.")
     return int(index)
+
+
+def _position(index: Value, size: int, node: ast.Subscript) -> int:
+    if not -size <= (position := _whole(index, node)) < size:
+        raise _out_of_range(node, size)
+    return position % size
 
 
 def _out_of_range(node: ast.Subscript, size: int) -> InputError:

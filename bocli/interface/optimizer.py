@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from numpy import float64
     from numpy.typing import NDArray
 
-Result = SupportsFloat | Iterable[SupportsFloat] | Mapping[str, SupportsFloat]
+Result = SupportsFloat | Iterable["Result"] | Mapping[str, "Result"] | os.PathLike[str]
 Results = Mapping[str, Result] | Result | None
 Gradients = Mapping[str, Mapping[str, Result] | Result | None]
 
@@ -94,7 +94,7 @@ class Optimizer:
             raise InputError(f"a point is a mapping of {names} to their values, not {brief(given)}.")
         return problem.canonical(parse_point(problem, by_parameter(problem, dict(given)), defaults, is_record=True))
 
-    def _results(self, outputs: Results, gradients: Gradients | None) -> dict[str, float] | None:
+    def _results(self, outputs: Results, gradients: Gradients | None) -> dict[str, Any] | None:
         if outputs is None:
             return None
         if not isinstance(outputs, Mapping):
@@ -104,7 +104,7 @@ class Optimizer:
             outputs = {names[0]: outputs}
         derivatives = {} if gradients is None else as_derivatives(self._problem, gradients)
         results = as_elements(self._problem, outputs) | derivatives
-        return {name: _number(name, value) for name, value in results.items()}
+        return {name: value if name in self._problem.grids else _number(name, value) for name, value in results.items()}
 
     def _public(self, trial: Trial) -> Trial:
         """A copy with each vector as a list. A caller who changes it does not change the history."""

@@ -9,6 +9,7 @@ from dataclasses import replace
 from numbers import Real as Number
 from typing import Any
 
+from bocli.curve import Curve, Grid
 from bocli.errors import InputError, did_you_mean
 from bocli.expressions.expansion import element_name
 from bocli.expressions.expression import Expression
@@ -119,7 +120,8 @@ def _as_number(choice: Value) -> float:
 
 
 def as_lists(problem: Problem, values: Mapping[str, Value]) -> dict[str, Any]:
-    """The values with each vector as one list, for JSON and Python. A missing element is None."""
+    """The values with each vector or curve as one list, for JSON and Python. A missing element is None."""
+    values = {**values, **{name: _points(values[name], grid) for name, grid in problem.grids.items() if name in values}}
     owners = {element: name for name, elements in problem.vectors.items() for element in elements}
     result: dict[str, Any] = {}
     for name, value in values.items():
@@ -128,6 +130,10 @@ def as_lists(problem: Problem, values: Mapping[str, Value]) -> dict[str, Any]:
         elif owners[name] not in result:
             result[owners[name]] = [values.get(element) for element in problem.vectors[owners[name]]]
     return result
+
+
+def _points(curve: Value, grid: Grid) -> Any:
+    return curve.on(grid).tolist() if isinstance(curve, Curve) and not curve.gap(grid) else None
 
 
 def as_elements(problem: Problem, given: Mapping[str, Any]) -> dict[str, Any]:
@@ -222,12 +228,13 @@ def real_parameters(problem: Problem) -> list[str]:
 def derivative_names(problem: Problem) -> dict[str, str]:
     """Each derivative that a trial may record, in the order of the columns, and the output that it belongs to."""
     parameters = differentiable(problem)
-    names = {derivative_name(output, each): output for output in problem.outputs for each in parameters}
+    outputs = (name for name in problem.outputs if name not in problem.grids)
+    names = {derivative_name(output, each): output for output in outputs for each in parameters}
     own = {*problem.outputs, *problem.derived, *problem.parameter_names}
     return {name: output for name, output in names.items() if name not in own}
 
 
-def split_derivatives(problem: Problem, results: Mapping[str, float]) -> tuple[dict[str, float], dict[str, float]]:
+def split_derivatives(problem: Problem, results: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, float]]:
     """The results that are no derivatives, and those that are."""
     names = derivative_names(problem) if any(map(_DERIVATIVE.fullmatch, map(str, results))) else {}
     derivatives = {name: results[name] for name in names if name in results}
@@ -250,7 +257,7 @@ def as_derivatives(problem: Problem, gradients: object) -> dict[str, Any]:
     for output, gradient in gradients.items():
         if output in problem.derived:
             raise InputError(f"{output} is derived, so its gradient is too. Give those of the outputs that it uses.")
-        require_known([output], problem.outputs)
+        require_known([output], [name for name in problem.outputs if name not in problem.grids])
         if gradient is not None:
             values = _by_parameter(problem, output, gradient)
             derivatives |= {derivative_name(output, name): value for name, value in values.items()}

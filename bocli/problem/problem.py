@@ -1,5 +1,6 @@
 """The whole problem, and what it says of a trial: its derived values, whether it is feasible, whether it is best."""
 
+import ast
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -8,10 +9,12 @@ from functools import cached_property
 from graphlib import TopologicalSorter
 from typing import Any
 
+from bocli.expressions.curves import Grids
 from bocli.expressions.evaluation import CONSTANTS, EvaluationError
 from bocli.expressions.expansion import Expander, element_name
 from bocli.expressions.expression import Expression
 from bocli.problem.constraints import Constraint
+from bocli.problem.match import Match
 from bocli.problem.parameters import Choice, Fidelity, Parameter
 from bocli.trial import Status, Trial, error_bar_name
 from bocli.values import Point, Value, is_number
@@ -94,6 +97,9 @@ class Problem:
 
     `settled` has that built-in name, or its name for each case, if runs can settle. `has_error_bars` says that runs
     can be pruned, which gives their outputs error bars.
+
+    An output that has one of `grids` is a curve, and its value is a `Curve`. `curves` has the tree of each such output
+    and of each derived curve, which is not among `derived`. The values that `match` defines are.
     """
 
     parameters: tuple[Parameter, ...]
@@ -108,10 +114,16 @@ class Problem:
     settled: tuple[str, ...] = ()
     has_error_bars: bool = False
     noise: Mapping[str, float | str] = field(default_factory=dict)
+    grids: Grids = field(default_factory=dict)
+    curves: Mapping[str, ast.expr] = field(default_factory=dict)
+    match: Match | None = None
 
     def expander(self, case: str | None = None) -> Expander:
         """What writes out the vectors of an expression or a text, for the whole trial or for one case."""
-        return Expander(self._scalars, self.vectors, self.per_case, tuple(self.cases), self.constants, case)
+        cases = tuple(self.cases)
+        return Expander(
+            self._scalars, self.vectors, self.per_case, cases, self.constants, case, self.curves, self.grids
+        )
 
     def name_in(self, case: str | None, name: str) -> str:
         """The name under which a case's value is recorded: `cd[cruise]` for `cd`, if each case has its own."""
@@ -119,7 +131,7 @@ class Problem:
 
     @cached_property
     def _scalars(self) -> frozenset[str]:
-        return frozenset((*(each.name for each in self.parameters), *self.outputs, *self.derived))
+        return frozenset((*self.parameter_names, *self.outputs, *self.derived)).difference(self.grids)
 
     @cached_property
     def parameter_names(self) -> tuple[str, ...]:
@@ -134,12 +146,12 @@ class Problem:
     @cached_property
     def placeholder_names(self) -> tuple[str, ...]:
         """The parameters, the derived names and the vectors."""
-        return (*self.vectors, *(each.name for each in self.parameters), *self.derived)
+        return (*self.vectors, *(each.name for each in self.parameters), *self.derived, *self.curves)
 
     @cached_property
     def constants(self) -> Mapping[str, Value]:
         """The derived names that are the same in every trial, and `pi` and `e` unless the study has its own."""
-        own = {*self._scalars, *self.vectors, "seconds"}
+        own = {*self._scalars, *self.vectors, *self.curves, "seconds"}
         constants: dict[str, Value] = {name: value for name, value in CONSTANTS.items() if name not in own}
         for name, expression in self.derived.items():
             if all(each in constants or each not in own for each in expression.mentions):
@@ -230,6 +242,11 @@ class Problem:
         """Whether there is just one objective, which is minimized or maximized."""
         return len(self.objectives) == len(self.optimized) == 1
 
+    @property
+    def is_calibration(self) -> bool:
+        """Whether its one aim is the least misfit."""
+        return self.match is not None and self.objectives == (Objective(self.match.name, Goal.MINIMIZE),)
+
     @cached_property
     def unordered(self) -> frozenset[str]:
         """The names of the parameters whose choices are not all numbers."""
@@ -263,7 +280,13 @@ class Problem:
     @cached_property
     def results(self) -> tuple[str, ...]:
         """The measured names in order: what a user may report of a trial."""
-        return (*self.outputs, *(name for name in self.derived if name in self.measured), "seconds")
+        derived = (name for name in self.derived if name in self.measured and name not in self._of_match)
+        return (*self.outputs, *derived, "seconds")
+
+    @cached_property
+    def _of_match(self) -> Collection[str]:
+        """The misfit and the RMS errors. They are never given, since nothing says for which measurements."""
+        return self.match.derived.keys() if self.match else ()
 
     def lacking(self, given: Collection[str], wanted: Iterable[str] | None = None) -> list[str]:
         """The outputs that must join `given` for the `wanted` names (default: the needed ones) to have values."""
@@ -289,7 +312,7 @@ class Problem:
             if unknown.isdisjoint(expression.mentions):  # a missing output called `e` is not 2.718
                 with suppress(EvaluationError):
                     known[name] = expression.evaluate(known)
-            elif name in values:
+            elif name in values and name not in self._of_match:
                 known[name] = values[name]
             else:
                 unknown.add(name)

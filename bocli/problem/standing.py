@@ -8,12 +8,14 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.budget import budget_spent, solver_seconds
 from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.problem import AS_OBSERVED, Estimates, Objective, Problem
 from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value, is_number
+from bocli.wording import trial_numbers
 
 _AT_BOUND = 1e-3
 
@@ -226,6 +228,22 @@ class Standing:
     @property
     def rejections(self) -> dict[str, list[Trial]]:
         return _by_reason(self.history.having(Status.REJECTED))
+
+
+def unmatched(problem: Problem, history: History) -> list[str]:
+    """A warning if some done trials have no misfit, as when today's measurements reach beyond their curves."""
+    if problem.match is None:
+        return []
+    if not (lacking := [each for each in history.having(Status.DONE) if problem.match.name not in each.outputs]):
+        return []
+    reason = "a residual has no value"
+    for measurement in problem.match.measurements:
+        try:
+            measurement.simulation(problem.values(lacking[0]))
+        except EvaluationError as error:
+            reason = str(error)
+    numbers = trial_numbers([each.id for each in lacking])
+    return [f"Warning: the misfit of {numbers} is unknown. In trial {lacking[0].id}, {reason}."]
 
 
 def margins(problem: Problem, trial: Trial) -> list[Margin]:

@@ -88,7 +88,8 @@ _NO_DATA_MARKERS = (1e300, 1.79769e307)
 class Query:
     """How one value is found in a text. With none of `regex`, `json`, `column` and `row`, it is looked up by its name.
 
-    `where` is an expression of a table row's columns. Only the rows for which it is true are read.
+    `where` is an expression of a table row's columns. Only the rows for which it is true are read. A curve has
+    its abscissae in the column `over`. Of a curve, and of an output that `is_list`, all the entries are kept.
     """
 
     name: str
@@ -101,6 +102,12 @@ class Query:
     where: Expression | None = None
     last: int | None = None
     reduce: Reduction = "last"
+    over: str | int | None = None
+    is_list: bool = False
+
+    @property
+    def is_curve(self) -> bool:
+        return self.over is not None or self.is_list
 
     @property
     def is_narrowed(self) -> bool:
@@ -115,7 +122,7 @@ class Query:
     @property
     def is_series(self) -> bool:
         """Whether it can have a new value at each iteration of a solver."""
-        return self.json is None and self.reduce != "first"
+        return self.json is None and self.reduce != "first" and not self.is_curve
 
 
 class FaultKind(Enum):
@@ -209,7 +216,7 @@ class RawValue(NamedTuple):
 
     `damage` says why the text cannot be trusted, in words that follow "line 7". It matters only if the value is
     used, and is then a fault of this `kind`. `ends_file` says that nothing follows the text, not even a line end.
-    `path` is the value's file, where a series has several.
+    `path` is the value's file, where a series has several. `over` is the text of a curve's abscissa.
     """
 
     line: int
@@ -219,6 +226,7 @@ class RawValue(NamedTuple):
     unit: str = ""
     kind: FaultKind = FaultKind.NOT_A_NUMBER
     path: Path | None = None
+    over: str = ""
 
     def number(self) -> float:
         """The finite number that the text spells. Raises ReadError if there is none."""

@@ -9,11 +9,13 @@ numbers are here, that of a name is in `printed`, and that of a table in `tabula
 import json
 import math
 import re
+from array import array
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from bocli.curve import Curve
 from bocli.reading.entries import (
     FaultKind,
     Query,
@@ -72,6 +74,11 @@ class Source:
     path: Path
     reduced: Reduced
     paths: tuple[Path, ...]
+    curve: Curve | None = None
+
+    @property
+    def value(self) -> float | Curve:
+        return self.curve or self.reduced.value
 
     @property
     def unit(self) -> str:
@@ -114,11 +121,41 @@ def cut_out(query: Query, blocks: list[Block]) -> list[Block]:
 
 def read_value(query: Query, blocks: Sequence[Block], known: Mapping[str, Value]) -> Source:
     """The reduction of the entries in the blocks, which hold one series in turn. Raises ReadError if there is none."""
+    if query.is_curve:
+        return _read_curve(query, blocks, known)
     if query.is_tabular and query.reduce == "last" and query.last is None and query.where is None:
         blocks = blocks[-1:]
     values = _joined(query, blocks, known) if len(blocks) > 1 else reader_for(query, known).values_to_reduce(blocks[0])
     reduced = reduce(values, query.reduce, query.last)
     return Source(reduced.path or blocks[-1].path, reduced, tuple(block.path for block in blocks))
+
+
+def _read_curve(query: Query, blocks: Sequence[Block], known: Mapping[str, Value]) -> Source:
+    """All the entries, or the `last` ones, with their abscissae if the query has `over`."""
+    values, abscissae = array("d"), array("d")
+
+    def noted(entries: Iterable[RawValue]) -> Iterator[RawValue]:
+        for entry in entries if query.last is None else deque(entries, maxlen=query.last):
+            values.append(entry.number())
+            if query.over is not None and query.is_tabular:
+                abscissae.append(entry._replace(text=entry.over).number())
+            yield entry
+
+    if query.is_tabular and query.over is not None:
+        reduced = reduce(noted(_joined(query, blocks, known)), "last")
+    else:
+        entries = list(reader_for(query, known, takes_all=True).values_in(blocks[-1]))
+        if not entries:
+            raise missing("there are no numbers")
+        reduced = reduce(noted(entries), "last")
+    if query.json is not None and query.over is not None:
+        abscissae.extend(read_list(replace(query, json=str(query.over)), blocks[-1], known))
+        if len(abscissae) != len(values):
+            raise missing(f"'{query.json}' has {len(values):,} values, but '{query.over}' has {len(abscissae):,}")
+    curve = Curve.of(abscissae, values) if abscissae else Curve.of(values)
+    return Source(
+        reduced.path or blocks[-1].path, replace(reduced, count=len(values)), tuple(each.path for each in blocks), curve
+    )
 
 
 def read_list(query: Query, block: Block, known: Mapping[str, Value]) -> list[float]:

@@ -51,13 +51,14 @@ class ColumnReader(Reader):
     def __init__(self, query: Query, values: Mapping[str, Value], takes_all: bool = False) -> None:
         super().__init__(query)
         self._values, self._takes_all = values, takes_all
-        self._uses_series = takes_all or query.reduce != "last"
+        self._uses_series = takes_all or query.reduce != "last" or query.is_curve
         expressions = [each for each in (query.row, query.where) if each is not None]
         self._optional = [name for each in expressions for name in each.mentions]
         self._required: list[_ColumnKey] = [] if query.column is None else [query.column]
         for each in expressions:
             columns = [name for name in each.names if name not in values]
             self._required += columns if columns or self._required else each.names[:1]
+        self._required += [] if query.over is None else [query.over]
         self._table: SolverTable | None = None
         self._indexes: dict[_ColumnKey, int] | None = None
         self._unit = ""
@@ -198,12 +199,13 @@ class ColumnReader(Reader):
                     return None
             if len(cells) < len(indexes):
                 return _damaged(row, _DAMAGED)
+            over = "" if query.over is None else cells[query.over]
             if query.row is None:
                 key = self._required[0]
-                return RawValue(row.line, cells[key], unit=self._unit or _unit_beside(row, indexes[key]))
+                return RawValue(row.line, cells[key], unit=self._unit or _unit_beside(row, indexes[key]), over=over)
             if row.table.is_sparse and not all(cells.values()):
                 return None
-            return RawValue(row.line, repr(query.row.number(self._scope(cells))))
+            return RawValue(row.line, repr(query.row.number(self._scope(cells))), over=over)
         except EvaluationError as error:
             return RawValue(row.line, "", f"has {', '.join(cells.values())}, where {error}")
 

@@ -26,6 +26,8 @@ from bocli.reading.sheet import (
 )
 from bocli.reading.text import decode
 
+BLANKS = {"", "-", "--", "–", "—"}
+"""The cells that stand for no value."""
 MAX_BYTES = 200_000_000
 MAX_ROWS = 1_000_000
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, SyntaxError, TypeError, ValueError, OSError)
@@ -123,7 +125,10 @@ def _find_table(worksheets: list[Any], file: str, names: Collection[str], tab: s
         raise InputError("the workbook is empty. It needs a header row with the columns' names.", file)
     rank, line, worksheet = max(headers, key=lambda header: header[0])
     if rank[0] and len(rivals := [each.title for other, _, each in headers if other == rank]) > 1:
-        raise InputError(f"the sheets {', '.join(rivals)} all have these columns. Choose one with --sheet.", file)
+        raise InputError(
+            f"the sheets {', '.join(rivals)} all have these columns. Choose one with --sheet, or `sheet` in a config.",
+            file,
+        )
     return worksheet, -line
 
 

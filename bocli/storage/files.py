@@ -12,6 +12,7 @@ from typing import Any, BinaryIO, TypeVar
 
 from pydantic import TypeAdapter
 
+from bocli.curve import Curve
 from bocli.errors import BocliError, InputError
 
 Record = TypeVar("Record")
@@ -104,6 +105,14 @@ def _sync_folder(folder: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def save_curves(folder: Path, values: Iterable[object], mode: int | None, durable: bool = True) -> None:
+    """Writes the curves among the values to their paths in the folder. Call it before writing what refers to them."""
+    for curve in (each for each in values if isinstance(each, Curve)):
+        with writing(folder / curve):
+            (folder / curve).parent.mkdir(exist_ok=True)
+        write_atomically(folder / curve, curve.file_contents(), durable, mode)
 
 
 def read_json(path: Path) -> Any:

@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from bocli.config.settings import Config, FailurePattern, Output
 from bocli.errors import InputError
@@ -21,10 +21,14 @@ from bocli.problem.setups import Setups, differing
 from bocli.reading.entries import Query
 from bocli.storage import upgrade
 from bocli.storage.files import contents, parse, write_atomically
-from bocli.wording import listed
+from bocli.wording import counted, listed
+
+if TYPE_CHECKING:
+    from bocli.curve import Numbers
 
 FORMAT = 3
 _MOST_LISTED = 8
+_FORMULAS = ("derived", "measurements", "curves")  # the parts of a summary that decide the derived cells
 
 Summary = Mapping[str, Mapping[str, str]]
 """For each part of a config, its entries in words."""
@@ -114,7 +118,19 @@ def summarize(config: Config) -> Summary:
             f"{stage.name} {name}".strip(): digest(text.source) for stage in stages for name, text in stage.env.items()
         },
         "cases": dict.fromkeys(problem.cases, ""),
+        "measurements": {
+            each.name: _describe_points(each.values, each.units, each.abscissae)
+            for each in (problem.match.measurements if problem.match else ())
+        },
+        "curves": {
+            name: _describe_points(each.abscissae) for name, each in problem.grids.items() if each.abscissae is not None
+        },
     }
+
+
+def _describe_points(points: "Numbers", *others: "Numbers | None") -> str:
+    numbers = b"".join(each.tobytes() for each in (points, *others) if each is not None)
+    return f"{counted(len(points), 'point')} with the digest {hashlib.sha256(numbers).hexdigest()[:6]}"
 
 
 def changes(old: Summary, new: Summary, held: Collection[str]) -> list[str]:
@@ -133,6 +149,8 @@ def changes(old: Summary, new: Summary, held: Collection[str]) -> list[str]:
             line += " A removed parameter's column is kept, but the model no longer tells its values apart."
         if part == "fail_if" or (part == "outputs" and entries.items() - before.items()):
             line += " `bocli reread` applies that to earlier trials."
+        if part == "measurements":
+            line += " Each trial's misfit follows from its stored results."
         if part == "derived":
             line += _advice_on_derived(before, new, held)
         lines.append(line)
@@ -144,7 +162,7 @@ def changes_of_meaning(old: Summary, new: Summary) -> str:
 
     Objectives and constraints only rank rows. A config with no command says nothing on how trials are run and read.
     """
-    parts = ["parameters", "derived"]
+    parts = ["parameters", *_FORMULAS]
     if new.get("command"):
         parts += ["outputs", "fail_if", "command", "env"]
     names = {part: differing(old[part], new.get(part, old[part])) for part in parts}
@@ -154,7 +172,7 @@ def changes_of_meaning(old: Summary, new: Summary) -> str:
 def have_same_columns(one: Summary, other: Summary) -> bool:
     """Whether both configs give trials.csv the same columns, and compute the derived ones alike."""
     same_names = all(one.get(part, {}).keys() == other.get(part, {}).keys() for part in ("parameters", "outputs"))
-    return same_names and one.get("derived") == other.get("derived")
+    return same_names and all(one.get(part, {}) == other.get(part, {}) for part in _FORMULAS)
 
 
 def _advice_on_derived(before: Mapping[str, str], new: Summary, held: Collection[str]) -> str:

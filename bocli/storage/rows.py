@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -10,6 +10,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import NamedTuple, Self, TypeVar
 
+from bocli.curve import Curve
 from bocli.errors import InputError, did_you_mean
 from bocli.problem.given import derivative_names
 from bocli.problem.parameters import Choice, Parameter, Stepped, describe
@@ -216,6 +217,7 @@ class Schema:
 
     `was` fills the empty cells of new parameters. Of the derived names, the `held` ones are read from their cells,
     and the cells of the `outdated` ones come from an earlier formula. `setup` is the number of the latest setup.
+    `curve` loads the curve that a cell names.
     """
 
     problem: Problem
@@ -223,6 +225,7 @@ class Schema:
     held: Collection[str]
     outdated: Collection[str]
     setup: int = 1
+    curve: Callable[[str], Curve | None] = lambda _: None
 
     @cached_property
     def names(self) -> Collection[str]:
@@ -266,7 +269,8 @@ class Reader:
         )
         if status is Status.PENDING:
             point = problem.canonical(point)
-        observed = {**self._numbers(row, self._results), **self._watch_values(row)}
+        results = {name: value for name in self._results if (value := self._result(row, name)) is not None}
+        observed = results | self._watch_values(row)
         if status is Status.PARTIAL:
             observed |= self._former_error_bars(row)
         seconds = self._number(row, "seconds")
@@ -332,6 +336,18 @@ class Reader:
             raise InputError(f"{name}: {error.message}") from None
         return number if math.isfinite(number) else None
 
+    def _result(self, row: Row, name: str) -> Value | None:
+        """An output's value. A curve whose file is lost stays as its name.
+
+        A cell of the other kind, from before the output became a curve or ceased to be one, holds no value.
+        """
+        cell, is_curve = row.cell(name), name in self._problem.grids
+        if Curve.is_name(cell):
+            return (self._schema.curve(cell) or cell) if is_curve else None
+        if is_curve and cell and name in row.edited:
+            raise InputError(f"{name} is a curve, which cannot be typed here. Give it with `bocli tell` or `import`.")
+        return None if is_curve else self._number(row, name)
+
     def _numbers(self, row: Row, names: Iterable[str]) -> dict[str, float]:
         return {name: value for name in names if (value := self._number(row, name)) is not None}
 
@@ -347,7 +363,7 @@ class Reader:
             return status
         if cell and (self._problem.lacking(given) or set(given).isdisjoint(changed)):
             return status
-        return Status.FAILED if any(self._number(row, name) is None for name in given) else Status.DONE
+        return Status.FAILED if any(self._result(row, name) is None for name in given) else Status.DONE
 
     def _checked(self, trial: Trial, row: Row) -> Trial:
         """The trial of a row that a user changed. Raises InputError for a slip in it."""

@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 
 from bocli.config.settings import Config
+from bocli.curve import FOLDER, Curve
 from bocli.errors import BocliError, InputError
 from bocli.expressions.expression import Expression
 from bocli.problem.parameters import Choice
@@ -24,6 +25,7 @@ from bocli.storage.files import (
     contents,
     mode_of,
     restrict,
+    save_curves,
     staged,
     write_atomically,
     writing,
@@ -98,6 +100,7 @@ class FolderStore:
         self._is_announced = False
         self._open: History | None = None
         self._saved = False
+        self._curves: dict[str, Curve] = {}  # those that are known to be on disk
 
     def read(self, warn: bool = True) -> History:
         """The history, which callers share: change it only through `editing`. `warn` names any faulty rows."""
@@ -168,7 +171,9 @@ class FolderStore:
         """Notes the CSV's permissions for its new copies, and makes the existing ones as private."""
         mode = mode_of(self.csv) or mode_of(self._copy)
         if mode is not None and mode != self._mode:
-            restrict([self._copy, self._journal, *self.folder.glob("backups/*.csv")], mode)
+            restrict(
+                [self._copy, self._journal, *self.folder.glob("backups/*.csv"), *self.folder.glob(f"{FOLDER}/*")], mode
+            )
         self._mode = mode
 
     def _load(self, data: bytes | None, last_number: int = 0) -> None:
@@ -204,7 +209,7 @@ class FolderStore:
         problem, was = self._config.problem, self._config.was
         if self._newer:  # its rows lack a parameter that it has removed; they are read only for their numbers
             was = {each.name: each.choices[0] if isinstance(each, Choice) else each.low for each in problem.parameters}
-        schema = Schema(problem, was, self._held(manifest), manifest.outdated(problem), manifest.setup)
+        schema = Schema(problem, was, self._held(manifest), manifest.outdated(problem), manifest.setup, self._curve)
         table, text = Table(file=str(self.csv)), (written or b"").decode(errors="replace")
         with suppress(InputError):  # without the copy, every row counts as typed by the user
             table = Table.of_sheet(Sheet.of_text(text, table.file, schema.names), text, schema.names)
@@ -215,6 +220,11 @@ class FolderStore:
         journal = Journal(contents(self._journal) or b"")
         may_be_stale = data != written and not journal.ends_with(data)
         return reconcile(table, decode(data), journal if may_be_stale else None, schema, last_number)
+
+    def _curve(self, name: str) -> Curve | None:
+        if name not in self._curves and (curve := Curve.load(self.folder, name)):
+            self._curves[name] = curve
+        return self._curves.get(name)
 
     def _announce_restoring(self) -> None:
         """Says once what the file lacks, unless another process has replaced it while it was being read."""
@@ -235,6 +245,10 @@ class FolderStore:
             self._notify(f"Warning: {self.csv}: {len(fresh) - _MOST_WARNINGS} more rows are skipped.")
 
     def _save(self, before: History, after: History) -> None:
+        values = (trial.outputs.get(name) for name in self._config.problem.grids for trial in after)
+        new = {str(each): each for each in values if isinstance(each, Curve) and each not in self._curves}
+        save_curves(self.folder, new.values(), self._mode)
+        self._curves |= new
         while True:
             typed = self._edit.typed if self._edit and not self._newer else {}
             data, copy = self._patched(self._newer, before, after) if self._newer else self._rewritten(after)

@@ -7,23 +7,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bocli.curve import Result
 from bocli.errors import InputError
 from bocli.problem.given import derivative_names, finite_gradients
 from bocli.problem.points import LACKS_A_CELL, parse_point
 from bocli.problem.problem import SETTLED, Problem
 from bocli.reading.numbers import POINT, Notation, parse_boolean, parse_number, unguard
 from bocli.reading.sheet import Row, Sheet, fold
-from bocli.reading.user_files import other_rows, read_sheet
+from bocli.reading.user_files import BLANKS, other_rows, read_sheet
 from bocli.storage import upgrade
 from bocli.storage.manifest import Manifest
 from bocli.storage.rows import trial_number
 from bocli.study.study import Study
+from bocli.study.told_curves import told_curve
 from bocli.study.user_tables import Layout, blank_choices, header_words, status_of
 from bocli.study.verdict import Outcome, results_so_far
 from bocli.trial import SETUP, SHORTCUTS, History, Origin, Status, Trial, error_bar_name
 from bocli.values import Point, Value, format_value, is_number
 
-_BLANKS = {"", "-", "--", "–", "—"}
 _OTHER_SETUP = 0
 
 
@@ -88,13 +89,14 @@ class _ResultTable:
     """A sheet whose rows are read as trials. They have no numbers yet, and `_OTHER_SETUP` if they are outdated."""
 
     def __init__(self, sheet: Sheet, study: Study, options: ImportOptions, path: Path) -> None:
-        self._sheet, self._study, self._partial = sheet, study, options.partial
+        self._sheet, self._study, self._partial, self._folder = sheet, study, options.partial, path.parent
         self._problem = problem = study.config.problem
         self._layout = Layout.of(sheet, study.config, options.renames, options.partial)
         self._columns = self._layout.columns
         self._results = [name for name in problem.results if name in self._columns]
         self._derivatives = [name for name in derivative_names(problem) if name in self._columns]
-        numeric = [index for name, index in self._columns.items() if name not in (*problem.unordered, *problem.settled)]
+        textual = {*problem.unordered, *problem.settled, *problem.grids}
+        numeric = [index for name, index in self._columns.items() if name not in textual]
         if options.decimal:
             self._numeric = dict.fromkeys(numeric, Notation.of_mark(options.decimal))
         else:
@@ -162,8 +164,8 @@ class _ResultTable:
         problem, stages = self._problem, self._study.config.simulator.stages
         if row.length <= max(self._columns.values(), default=0):
             raise InputError(f"this row has only {row.length} of the header's {len(row.cells)} cells.")
-        results = self._numbers(cells, self._results)
-        finite = {name: value for name, value in results.items() if math.isfinite(value)}
+        results = self._values(cells, self._results)
+        finite = {name: value for name, value in results.items() if isinstance(value, str) or math.isfinite(value)}
         flagged = [name for name in problem.settled if parse_boolean(cells.get(name, ""))]
         settled = {each.label: True for each in stages if problem.name_in(each.case, SETTLED) in flagged}
         if status is Status.REJECTED:
@@ -192,10 +194,10 @@ class _ResultTable:
                 self._point({name: cell for name, cell in cells.items() if cell.lower() != "nan"})
             except InputError:
                 return "failed before every parameter had a value"
-        results: dict[str, float] = {}
+        results: dict[str, Result] = {}
         for name in self._results:
             with suppress(InputError):
-                results |= self._numbers(cells, [name])
+                results |= self._values(cells, [name])
         return Outcome.reported(results, self._note(row) or "failed in the imported file"), Status.FAILED
 
     def _point(self, cells: Mapping[str, str]) -> Point:
@@ -204,9 +206,18 @@ class _ResultTable:
             parse_point(problem, cells, self._was, lacking=LACKS_A_CELL, is_record=True, notations=notations)
         )
 
+    def _values(self, cells: Mapping[str, str], names: Sequence[str]) -> dict[str, Result]:
+        """The row's results. The cell of a curve has the path of its file, from the table's folder."""
+        config, grids = self._study.config, self._problem.grids
+        files = {name: cells[name] for name in names if name in grids and cells.get(name, "") not in BLANKS}
+        curves = {
+            name: told_curve(config, name, file, self._point(cells), self._folder) for name, file in files.items()
+        }
+        return {**self._numbers(cells, (name for name in names if name not in grids)), **curves}
+
     def _numbers(self, cells: Mapping[str, str], names: Iterable[str]) -> dict[str, float]:
         numbers = {}
-        for name in (name for name in names if cells.get(name, "") not in _BLANKS):
+        for name in (name for name in names if cells.get(name, "") not in BLANKS):
             try:
                 numbers[name] = parse_number(cells[name], self._notations[name])
             except InputError as error:
@@ -237,7 +248,7 @@ class _ResultTable:
         if setup and (not trial_number(setup) or trial_number(setup) not in self._current_setups):
             return True
         for index, today in self._constants.items():
-            if (cell := row.cells[index].strip()) in _BLANKS or fold(cell) == fold(format_value(today)):
+            if (cell := row.cells[index].strip()) in BLANKS or fold(cell) == fold(format_value(today)):
                 continue
             with suppress(InputError):
                 if is_number(today) and math.isclose(parse_number(cell, self._constant_notations[index]), today):

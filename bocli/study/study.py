@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from bocli.config.settings import Config
 from bocli.errors import InputError
@@ -20,13 +20,14 @@ from bocli.problem.given import finite_gradients, require_known, split_derivativ
 from bocli.problem.points import as_run, design_key
 from bocli.problem.problem import AS_OBSERVED, Estimates, Goal, Problem
 from bocli.problem.setups import UNKNOWN, Setup, Setups
-from bocli.problem.standing import Standing
+from bocli.problem.standing import Standing, unmatched
 from bocli.problem.trust import Trust
 from bocli.setup.survey import RunTimes, Surveyor
 from bocli.storage import upgrade
 from bocli.storage.locks import DriverLock
 from bocli.storage.manifest import Manifest, changes, changes_of_meaning, solver_inputs, summarize
 from bocli.storage.store import FolderStore, MemoryStore
+from bocli.study.told_curves import told_curve
 from bocli.study.verdict import Outcome, Verdict, conclude, record, results_so_far
 from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value, format_value
@@ -126,7 +127,8 @@ class Study:
         manifest = Manifest.read(self._disk.manifest)
         if manifest is None or not self.read():
             return []
-        return [*changes(manifest.config, summarize(self.config), self._held_names(manifest)), *self.setup_change()]
+        changed = changes(manifest.config, summarize(self.config), self._held_names(manifest))
+        return [*changed, *self.setup_change(), *unmatched(self.config.problem, self.read())]
 
     def adopt_config(self) -> None:
         """Creates the study, or says what changed in the config and brings the CSV in line. Once per Study."""
@@ -396,10 +398,11 @@ class Study:
         """Today's problem, in which each held name keeps the value that the trial ran with."""
         return self.config.problem.holding({name: trial.outputs[name] for name in self._held if name in trial.outputs})
 
-    def tell(self, number: int, results: Mapping[str, float] | None, reason: str = "", partial: bool = False) -> Trial:
+    def tell(self, number: int, results: Mapping[str, Any] | None, reason: str = "", partial: bool = False) -> Trial:
         """Records the results of an asked, pending or partial trial, or with None its failure.
 
-        With `partial`, outputs may be missing. The results join those that a partial trial has already.
+        With `partial`, outputs may be missing. The results join those that a partial trial has already. Each is
+        a float or, for a curve, what `told_curve` takes.
         """
         with self.editing() as history:
             trial = history.get(number)
@@ -408,13 +411,13 @@ class Study:
             history.put(trial := self._told(trial, results, reason, partial))
         return trial
 
-    def add(self, point: Point, results: Mapping[str, float] | None) -> Trial:
+    def add(self, point: Point, results: Mapping[str, Any] | None) -> Trial:
         with self.editing() as history:
             trial = Trial(self.next_number(history), Status.ASKED, point, origin=Origin.IMPORT)
             history.put(trial := self._told(trial, results, ""))
         return trial
 
-    def _told(self, trial: Trial, results: Mapping[str, float] | None, reason: str, partial: bool = False) -> Trial:
+    def _told(self, trial: Trial, results: Mapping[str, Any] | None, reason: str, partial: bool = False) -> Trial:
         """The trial's row with the results that a user told.
 
         A forgotten or misspelt name raises InputError, since it is the caller's mistake and no failure of the trial.
@@ -426,6 +429,8 @@ class Study:
             return self.record(trial, Outcome.reported({}, reason or "reported as failed"))
         results, derivatives = split_derivatives(problem, results)
         require_known(results, problem.results)
+        for name in results.keys() & problem.grids.keys():
+            results[name] = told_curve(self.config, name, results[name], trial.parameters)
         gradients, not_finite = finite_gradients(problem, derivatives)
         outputs = {name: value for name, value in (earlier | results).items() if name != "seconds"}
         if not 0 <= (seconds := results.get("seconds", 0)) < math.inf:
@@ -438,7 +443,7 @@ class Study:
             replace(trial, note=""), replace(Outcome.reported(results, reason), gradients=gradients), status
         )
         must_be_whole = not partial and not reason and ended.status is not Status.REJECTED
-        if missing and must_be_whole and all(map(math.isfinite, outputs.values())):
+        if missing and must_be_whole and all(isinstance(each, str) or math.isfinite(each) for each in outputs.values()):
             advice = "" if trial.origin is Origin.IMPORT else " If that comes later, tell this one as partial."
             raise InputError(f"the result needs a value for {', '.join(missing)}.{advice}")
         for name in not_finite:

@@ -8,11 +8,12 @@ from enum import StrEnum, auto
 from typing import Self
 
 from bocli.config.settings import Config, Stage
+from bocli.curve import Curve, Result, is_result
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import Expression
 from bocli.problem.problem import SETTLED, Problem
 from bocli.trial import Shortcut, Status, Trial, error_bar_name
-from bocli.values import Point, Value, is_number
+from bocli.values import Point, Value
 
 
 class FailureKind(StrEnum):
@@ -121,7 +122,7 @@ class Outcome:
     `gradients` has the derivatives by column. `miscount` says that a gradient had the wrong number of values.
     """
 
-    outputs: Mapping[str, float] = field(default_factory=dict)
+    outputs: Mapping[str, float | str] = field(default_factory=dict)  # the only text is a `Curve`
     failure: Failure | None = None
     started: datetime | None = None
     seconds: float | None = None
@@ -136,7 +137,7 @@ class Outcome:
     units: dict[str, str] = field(default_factory=dict)
 
     @classmethod
-    def reported(cls, outputs: Mapping[str, float], reason: str = "") -> Self:
+    def reported(cls, outputs: Mapping[str, Result], reason: str = "") -> Self:
         """A result that a user told or imported. With a `reason`, it is a failure."""
         return cls(outputs, Failure(FailureKind.REPORTED, reason) if reason else None)
 
@@ -181,12 +182,13 @@ class Verdict:
 def conclude(config: Config, trial: Trial, outcome: Outcome) -> Verdict:
     """The trial with its outputs and its status.
 
-    It fails if a run failed, a value is not finite or `fail_if` holds. Otherwise it is partial if a run was pruned, and
-    rejected if a stage's `require` is broken. Otherwise it is done, unless a value that it needs is missing.
+    It fails if a run failed, a value is not finite, a curve doubles back or stops short, or `fail_if` holds. Otherwise
+    it is partial if a run was pruned, and rejected if a stage's `require` is broken. Otherwise it is done, unless a
+    value that it needs is missing.
     """
     problem = config.problem
-    numbers = {name: float(value) for name, value in outcome.outputs.items()}
-    finite = {name: value for name, value in numbers.items() if math.isfinite(value)}
+    results = {name: value if isinstance(value, str) else float(value) for name, value in outcome.outputs.items()}
+    finite = {name: value for name, value in results.items() if not _flaw(problem, name, value)}
     seconds = trial.seconds if outcome.seconds is None else outcome.seconds
     settled = _settled(config, outcome)
     watched = _watch_values(problem, settled, outcome)
@@ -194,7 +196,7 @@ def conclude(config: Config, trial: Trial, outcome: Outcome) -> Verdict:
     trial = replace(trial, outputs=outputs, started=outcome.started or trial.started, seconds=seconds)
     trial = replace(trial, gradients={**trial.gradients, **outcome.gradients})
     values = problem.values(trial)
-    failures = [*filter(None, [outcome.failure]), *_not_finite(numbers)]
+    failures = [*filter(None, [outcome.failure]), *_invalid(problem, results)]
     conditions = _failed_conditions(config, values, outcome)
     if outcome.error_bars:  # `fail_if` is only for the cases that claim to have converged
         pruned = _pruned_cases(config, outcome)
@@ -221,7 +223,7 @@ def record(config: Config, trial: Trial, told: Outcome, status: Status = Status.
     rejected, it may lack outputs, but it is still judged by those that it has.
     """
     outputs = results_so_far(config.problem, trial) | dict(told.outputs)
-    seconds = outputs.pop("seconds", trial.seconds)
+    seconds = float(outputs.pop("seconds")) if "seconds" in outputs else trial.seconds
     verdict = conclude(config, replace(trial, seconds=seconds), replace(told, outputs=outputs))
     lacks_only = verdict.failure is not None and verdict.failure.kind is FailureKind.MISSING_VALUE
     if status in (Status.PARTIAL, Status.REJECTED) and (lacks_only or verdict.trial.status is Status.DONE):
@@ -241,7 +243,7 @@ def failures_so_far(config: Config, point: Point, so_far: Outcome) -> list[Failu
         return [so_far.failure] if so_far.failure else []
     problem = config.problem
     values = problem.derive({**point, **so_far.outputs})
-    if failures := list(_failed_conditions(config, values, so_far)):
+    if failures := [*_invalid(problem, so_far.outputs), *_failed_conditions(config, values, so_far)]:
         return failures
     return [] if _rejection(config, values) else list(filter(None, [_not_computable(problem, values)]))
 
@@ -270,10 +272,19 @@ def _watch_values(problem: Problem, settled: list[tuple[Stage, bool]], outcome: 
     return {name: value for name, value in values.items() if name in problem.watch_columns}
 
 
-def _not_finite(numbers: Mapping[str, float]) -> Iterator[Failure]:
-    for name, value in numbers.items():
-        if not math.isfinite(value):
-            yield Failure(FailureKind.INVALID_VALUE, f"{name} is {value}")
+def _flaw(problem: Problem, name: str, value: float | str) -> str:
+    """Why a result cannot be recorded, in words that follow its name, or "" if it can."""
+    if isinstance(value, Curve):
+        return value.flaw(problem.grids[name])
+    return "" if isinstance(value, str) or math.isfinite(value) else f"is {value}"
+
+
+def _invalid(problem: Problem, results: Mapping[str, float | str]) -> Iterator[Failure]:
+    for name, value in results.items():
+        fault = _flaw(problem, name, value) or (value.gap(problem.grids[name]) if isinstance(value, Curve) else "")
+        if fault:
+            reason, _, detail = fault.partition(": ")
+            yield Failure(FailureKind.INVALID_VALUE, f"{name} {reason}", detail)
 
 
 def _has_inputs(expression: Expression, problem: Problem, values: Mapping[str, Value]) -> bool:
@@ -335,12 +346,12 @@ def _missing(problem: Problem, values: Mapping[str, Value]) -> Failure | None:
     return None
 
 
-def results_so_far(problem: Problem, trial: Trial) -> dict[str, float]:
-    """The numbers of a partial trial that later ones may complete. A pruned run has none: its values are estimates."""
+def results_so_far(problem: Problem, trial: Trial) -> dict[str, Result]:
+    """The results of a partial trial that later ones may complete. A pruned run has none: its values are estimates."""
     if trial.status is not Status.PARTIAL or any(error_bar_name(name) in trial.outputs for name in problem.results):
         return {}
-    unmeasured = problem.derived.keys() - problem.measured
-    return {name: float(each) for name, each in trial.outputs.items() if name not in unmeasured and is_number(each)}
+    unmeasured = problem.derived.keys() - problem.results
+    return {name: each for name, each in trial.outputs.items() if name not in unmeasured and is_result(each)}
 
 
 def as_pending(row: Trial, problem: Problem) -> Trial:

@@ -42,6 +42,8 @@ class Form(Enum):
     """The same, with a prior that favours the logarithm if y keeps its sign and varies by a large factor."""
     HETEROSCEDASTIC = auto()
     """It models y as it is, with extra noise whose deviation grows as y − min y, such as a coarse mesh causes."""
+    CURVE = auto()
+    """The outputs are a curve's components, which any warp would distort. Rows with error bars get extra noise."""
 
 
 class _Solved(NamedTuple):
@@ -71,7 +73,7 @@ class GaussianProcess:
 
     A single output may have `error_bars` (n,), which are its values' known standard deviations. The scale then has no
     closed form, and θ ends in its logarithm, over the squared range of z. Without `fit_noise` there is no other noise.
-    `starts` are the values of θ from which a fit begins.
+    `weights` (k,) are how much each output counts in the likelihood. A fit begins from each θ in `starts`.
     """
 
     def __init__(
@@ -82,12 +84,19 @@ class GaussianProcess:
         form: Form,
         error_bars: Array | None = None,
         fit_noise: bool = True,
+        weights: Array | float = 1.0,
     ) -> None:
-        self.kernel, self.x, self.y, self._form = kernel, x, y, form
+        self.kernel, self.x, self.y = kernel, x, y
         self.varies = np.ptp(y, axis=0) > 0
+        self._weights, self._excess = self.varies * weights, np.zeros(len(y))
+        if form is Form.CURVE and error_bars is not None:  # the outputs' scales differ, so only the pattern is used
+            self._excess, error_bars = (error_bars / error_bars.max()) ** 2 if error_bars.any() else error_bars, None
         self._warp = (LogitWarp if form in (Form.WARPED, Form.LOGARITHMIC) else Warp).over(y)
         self._bars = None if error_bars is None else error_bars.clip(0, _LARGEST_BAR * self._warp.span[0])
-        of_form, self._excess = self._warp.hyperparameters(y, form is Form.LOGARITHMIC), np.zeros(len(y))
+        of_form = (
+            (_HETEROSCEDASTIC_NOISE,) if form is Form.CURVE else self._warp.hyperparameters(y, form is Form.LOGARITHMIC)
+        )
+        self._has_excess = form in (Form.HETEROSCEDASTIC, Form.CURVE)
         if form is Form.HETEROSCEDASTIC:
             squares = (self._warp.forward(y) ** 2).sum(axis=1)
             of_form, self._excess = (_HETEROSCEDASTIC_NOISE,), squares / (squares.mean() or 1.0)
@@ -105,7 +114,7 @@ class GaussianProcess:
         bars = np.empty(0) if self._bars is None else self._bars
         return b"".join(
             each.tobytes()
-            for each in (self.x, self.y, bars, self.prior.high, *vars(self._warp).values())
+            for each in (self.x, self.y, bars, self._excess, self._weights, self.prior.high, *vars(self._warp).values())
             if isinstance(each, np.ndarray)
         )
 
@@ -133,7 +142,7 @@ class GaussianProcess:
     def _solve(self, theta: Array, matrix: Array) -> _Solved:
         n, noise, warp = len(self.y), float(np.exp(theta[self.kernel.size])), self._warp.at(theta[self._of_form])
         warped, bars, scale = warp.of_data(self.y), np.zeros(n), None
-        excess = self._excess * np.exp(theta[self._of_form][0]) if self._form is Form.HETEROSCEDASTIC else self._excess
+        excess = self._excess * np.exp(theta[self._of_form][0]) if self._has_excess else self._excess
         unit = np.exp(warped.log_slopes[0]) * warp.span  # the span on the latent scale, where an output is constant
         if self._bars is not None:
             scale = np.exp(theta[-1]) * np.where(self.varies, np.ptp(warped.z), unit) ** 2
@@ -147,7 +156,7 @@ class GaussianProcess:
         if scale is None:
             scale = np.where(self.varies, squares / n, (~self.varies * unit / n) ** 2)
         values = warped.log_slopes.sum(axis=0) - 0.5 * (squares / scale + n * np.log(2 * np.pi * scale))
-        value = (values - np.log(factor.diagonal()).sum())[self.varies].sum()
+        value = ((values - np.log(factor.diagonal()).sum()) * self._weights)[self.varies].sum()
         return _Solved(warp, warped, noise, excess, bars, factor, mean, scale, residual, float(value))
 
     def log_likelihood(self, theta: Array) -> float:
@@ -167,16 +176,16 @@ class GaussianProcess:
         solved = self._solve(theta, matrix)
         _, _, z_gradient, log_slope_gradient = solved.warped
         alpha = solve_lower(solved.factor, solved.residual, transposed=True)
-        scaled = alpha * (self.varies / solved.scale)
-        weights = scaled @ alpha.T - self.varies.sum() * inverse_from(solved.factor)
+        scaled = alpha * (self._weights / solved.scale)
+        weights = scaled @ alpha.T - self._weights.sum() * inverse_from(solved.factor)
         by_diagonal, by_signal = 0.5 * weights.diagonal(), []
-        by_warp = (log_slope_gradient * self.varies - z_gradient * scaled).sum(axis=1)
+        by_warp = (log_slope_gradient * self._weights - z_gradient * scaled).sum(axis=1)
         if self._bars is not None:
             by_log_bars = by_diagonal * solved.bars
             by_signal = [0.5 * (np.sum(solved.residual**2 / solved.scale) - len(self.y)) - by_log_bars.sum()]
             by_range = (z_gradient[:, self.y.argmax()] - z_gradient[:, self.y.argmin()]) / np.ptp(solved.warped.z)
             by_warp += 2 * by_log_bars @ log_slope_gradient + 2 * by_signal[0] * by_range
-        by_form = [by_diagonal @ solved.excess] if self._form is Form.HETEROSCEDASTIC else by_warp.ravel()
+        by_form = [by_diagonal @ solved.excess] if self._has_excess else by_warp.ravel()
         gradient = np.concatenate([0.5 * pullback(weights), [solved.noise * by_diagonal.sum()], by_form, by_signal])
         return solved.log_likelihood, gradient
 

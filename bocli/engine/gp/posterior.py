@@ -56,6 +56,10 @@ class Posterior(ABC):
         """The posterior of the outputs with these indexes. Only a dense process has more than one."""
         return self
 
+    def output_factor(self) -> Array:
+        """A matrix F with a column for each output, where FᵀF takes the place of `scale` for correlated outputs."""
+        return np.diag(np.sqrt(self.scale))
+
     def moments(self, u: Array) -> Moments:
         """μ, and σ without the noise."""
         mean, variance, pull = self.unscaled(u)
@@ -190,6 +194,12 @@ class DensePosterior(Posterior):
     @cached_property
     def _cross(self) -> Differentiable:
         return self.covariance.towards(self.x)
+
+    def output_factor(self) -> Array:
+        """The whitened values, whose own covariance is the likeliest one of the outputs."""
+        whitened = solve_lower(self.factor, self.z - self.mean)
+        lengths = np.linalg.norm(whitened, axis=0)
+        return np.asarray(whitened * np.sqrt(self.scale) / np.where(lengths > 0, lengths, 1.0))
 
     def select(self, outputs: Array) -> "DensePosterior":
         return replace(

@@ -10,6 +10,7 @@ import numpy as np
 
 from bocli.engine.arrays import Array
 from bocli.engine.space.encoding import Space
+from bocli.engine.surrogate.curves import Curves
 from bocli.engine.surrogate.formula import Formula, takes_as_flag
 from bocli.expressions.expression import Expression
 from bocli.problem.given import derivative_name
@@ -122,6 +123,7 @@ class Dataset:
     `repeatable` trials may be proposed again, since their results do not stand. The `searched` rows were proposed by a
     model. In a study with levels, `coarse` marks the rows whose values have been corrected to the last level, and
     `correction` gives the uncertainty of that by a quantity's name. The formulas of `by_level` depend on the level.
+    The `problem` has no curves, and `curves` says which of its outputs stand for them.
     """
 
     problem: Problem
@@ -142,6 +144,7 @@ class Dataset:
     contradictions: Mapping[str, str] = field(default_factory=dict)
     repeatable: frozenset[int] = frozenset()
     by_level: frozenset[str] = frozenset()
+    curves: Curves = field(default_factory=Curves)
 
     def observations(self, quantity: Quantity) -> Observations:
         name = as_expression(quantity).text
@@ -179,14 +182,16 @@ class Dataset:
             parts = [each for each in expression.mentions if each in problem.measured and each != name]
             lacks_parts = any(np.isnan(self.columns[each][has_value]).any() for each in parts if each in self.columns)
             is_unfit = takes_as_flag(expression, parts) or (np.abs(column[has_value]) > _LARGEST_DRAWN).any()
-            if parts and has_value.any() and (lacks_parts or is_unfit or problem.noise.get(name)):
+            is_misfit = problem.match is not None and name == problem.match.name  # its residuals are always needed
+            if parts and has_value.any() and not is_misfit and (lacks_parts or is_unfit or problem.noise.get(name)):
                 whole.add(name)
         return frozenset(whole)
 
     @cached_property
     def output_names(self) -> list[str]:
         """The names that can be predicted: the objectives, then every other measured number that has a value."""
-        return [name for name in predictable_names(self.problem) if self.observations(name)]
+        names = (name for name in predictable_names(self.problem) if name not in self.curves.hidden)
+        return [name for name in names if self.observations(name)]
 
     @cached_property
     def outcome_constraints(self) -> list[OutcomeConstraint]:

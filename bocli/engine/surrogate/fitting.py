@@ -14,7 +14,7 @@ import numpy as np
 from scipy.spatial.distance import cdist
 
 from bocli.config.schema import Inference, KernelFormula, SearchSettings
-from bocli.engine.arrays import Array, one_thread
+from bocli.engine.arrays import Array, one_thread, principal_directions
 from bocli.engine.gp.gradient_process import Frame, GradientData, GradientPosterior, GradientProcess
 from bocli.engine.gp.gradient_system import curvature_metric, sensitivity_metrics
 from bocli.engine.gp.inference import STEPS, Form, GaussianProcess, Inferred, infer
@@ -39,6 +39,7 @@ _TELLING_ROWS = 64
 _LARGEST_RATIO = 1e4
 NEAR_PER_COLUMN = 4
 _FEW_STEPS = 30  # for a local or shared fit, where more gain nothing
+_LEADING_COMPONENTS = 8
 _WINDOW = 3.5  # the width of uniformly spread points, in their standard deviations
 
 
@@ -133,6 +134,10 @@ class ModelSpec:
         ratios, logarithmic = zip(*(_scale(dataset.problem.parameters[index]) for index in columns), strict=True)
         scales = Scales(ratios, logarithmic)
         return cls(columns, scales, seed, settings.kernel, settings.ard, settings.inference, settings.noise, form)
+
+    def of_curves(self) -> Self:
+        """The same model for the components of a curve."""
+        return replace(self, form=Form.CURVE)
 
     def heteroscedastic(self) -> Self:
         """The same model with no output warp, and with noise that grows with the cost."""
@@ -234,7 +239,8 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
         rows = _nearest(first, ball.centre, count)
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
         window, kept = (*ball.centre.tolist(), _WINDOW * spread), [each.select(rows) for each in outputs]
-        return _dense(replace(spec, kernel=None, inference="map", form=Form.LOGARITHMIC, window=window), kept, kept)
+        form = Form.CURVE if spec.form is Form.CURVE else Form.LOGARITHMIC
+        return _dense(replace(spec, kernel=None, inference="map", form=form, window=window), kept, kept)
 
 
 def _nearest(data: Observations, point: Array, count: int) -> Array:
@@ -264,15 +270,31 @@ def thinned_rows(y: Array, most: int, keep_best: bool = False) -> Array:
 def _dense(spec: ModelSpec, outputs: Sequence[Observations], training: Sequence[Observations]) -> Fit:
     """The dense process of the outputs, with the hyperparameters that the `training` rows give."""
     has_bars = bool(outputs[0].deviations.any())
-    process, small = (_process(spec, each, has_bars) for each in (outputs, training))
+    process = _process(spec, outputs, has_bars)
+    small = _leading_components(spec, training) if spec.form is Form.CURVE else _process(spec, training, has_bars)
     inferred = _infer(_Training(spec, small.fingerprint(), small))
     return Fit(spec, outputs, tuple(map(process.posterior, process.prior.clip(inferred.thetas))), inferred, process)
 
 
 def _process(spec: ModelSpec, outputs: Sequence[Observations], has_bars: bool) -> GaussianProcess:
     first, y = outputs[0], np.column_stack([each.costs for each in outputs])
-    bars = first.deviations if has_bars else None
+    bars = _length_of_bars(outputs) if spec.form is Form.CURVE else first.deviations if has_bars else None
     return GaussianProcess(spec.build_kernel(), first.x, y, spec.form, bars, first.noise is None)
+
+
+def _leading_components(spec: ModelSpec, outputs: Sequence[Observations]) -> GaussianProcess:
+    """The process from which a curve's hyperparameters are fitted: the few directions in which these rows vary most.
+
+    The many small components are rough, and would outvote the large ones if all counted alike.
+    """
+    y = np.column_stack([each.costs for each in outputs])
+    sizes, directions = (each[:_LEADING_COMPONENTS] for each in principal_directions(y))
+    weights, bars = np.sqrt(sizes / (sizes[0] or 1.0)), _length_of_bars(outputs)
+    return GaussianProcess(spec.build_kernel(), outputs[0].x, y @ directions.T, spec.form, bars, weights=weights)
+
+
+def _length_of_bars(outputs: Sequence[Observations]) -> Array:
+    return np.asarray(np.hypot.reduce([each.deviations for each in outputs]))
 
 
 @dataclass(unsafe_hash=True)

@@ -85,6 +85,7 @@ _PARTIALS: Mapping[object, Partials] = {
     "min": _of_extreme,
     "max": _of_extreme,
     "sum": lambda r, *values: [1] * len(values),
+    "squares": lambda r, *values: [2 * each for each in values],
     "mean": lambda r, *values: [1 / len(values)] * len(values),
 }
 

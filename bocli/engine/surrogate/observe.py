@@ -11,6 +11,7 @@ import numpy as np
 from bocli.engine.arrays import Array
 from bocli.engine.space.region import space_of
 from bocli.engine.surrogate import discrepancy
+from bocli.engine.surrogate.curves import without_curves
 from bocli.engine.surrogate.dataset import Dataset, Progress, encoded_gradients, quantities_of, with_formulas
 from bocli.engine.surrogate.formula import Formula
 from bocli.engine.surrogate.gradient_checks import contradiction
@@ -26,25 +27,26 @@ from bocli.values import Point, Value, format_value, rounded
 _FARTHEST = 1e6  # in widths of the box; a point beyond that would overflow a kernel
 
 
-def observe(problem: Problem, history: History) -> Dataset:
+def observe(problem: Problem, history: History, with_bases: bool = False) -> Dataset:
     """The data set of a history. A trial whose point cannot be encoded has no row, but still spends budget.
 
     With levels it is the data set of `problem.without_levels`, in which coarse results are corrected to the last level.
+    Its problem has single values in the place of curves. `with_bases` adds those from which whole curves are predicted.
     """
     if problem.fidelity:
-        return observe_levels(problem, history).corrected()
+        return observe_levels(problem, history, with_bases).corrected()
     space, everything = space_of(problem), list(history)
     x = space.encode([trial.parameters for trial in everything])
     rows = np.flatnonzero((np.abs(x) < _FARTHEST).all(axis=1))
     trials = [everything[row] for row in rows]
-    results = [_results(problem, trial) for trial in trials]
-    quantities = quantities_of(problem)
+    single, results, curves = without_curves(problem, [_results(problem, trial) for trial in trials], with_bases)
+    quantities = quantities_of(single)
 
     def having(*statuses: Status) -> Array:
         return np.array([trial.status in statuses for trial in trials], dtype=bool)
 
     dataset = Dataset(
-        problem=problem,
+        problem=single,
         space=space,
         progress=Progress(
             spent=int(budget_spent(problem, everything, unfinished=True)),
@@ -53,7 +55,7 @@ def observe(problem: Problem, history: History) -> Dataset:
         ),
         ids=np.array([trial.id for trial in trials], dtype=int),
         x=x[rows],
-        columns={each.text: np.array([_number(problem, each, values) for values in results]) for each in quantities},
+        columns={each.text: np.array([_number(single, each, values) for values in results]) for each in quantities},
         error_bars={},
         done=having(Status.DONE, Status.PARTIAL),
         crashed=having(Status.FAILED),
@@ -62,6 +64,7 @@ def observe(problem: Problem, history: History) -> Dataset:
         searched=np.array([trial.origin is Origin.MODEL for trial in trials], dtype=bool),
         coarse=np.zeros(len(trials), dtype=bool),
         repeatable=frozenset(each.id for each in trials if _lacks_a_case(problem, each)),
+        curves=curves,
     )
     dataset = replace(dataset, error_bars=_error_bars(dataset, results))
     if any(trial.gradients for trial in trials):
@@ -103,13 +106,13 @@ def dropped_levels(problem: Problem, history: History) -> dict[Value, str]:
     return {fidelity.choices[level]: why.value for level, why in observe_levels(problem, history).dropped.items()}
 
 
-def observe_levels(problem: Problem, history: History) -> LevelTable:
+def observe_levels(problem: Problem, history: History, with_bases: bool = False) -> LevelTable:
     """The trials of a study with levels. One at a level that is no longer listed is left out."""
     fidelity, designs = problem.fidelity, problem.without_levels
     assert fidelity is not None
     level_of = {trial.id: fidelity.index(trial.parameters[fidelity.name]) for trial in history}
     listed = History(_as_run(problem, trial) for trial in history if level_of[trial.id] is not None)
-    trials = observe(designs, listed)
+    trials = observe(designs, listed, with_bases)
     unconstrained = replace(designs, constraints=designs.parameter_constraints)
     admissible = [trial.id for trial in listed if unconstrained.is_feasible(trial)]
     levels = np.array([level_of[number] for number in trials.ids.tolist()], dtype=int)

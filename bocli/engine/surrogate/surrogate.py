@@ -84,7 +84,9 @@ class Surrogate:
 
     def _predicts_better(self, whole: Formula, parts: Formula) -> bool:
         """Whether a smooth formula of several outputs is clearly better modelled whole, as a difference may be."""
-        (quantity,) = parts.quantities
+        (quantity,), match = parts.quantities, self.dataset.problem.match
+        if self._ball and match and match.name in self.dataset.problem.with_inputs(quantity.mentions):
+            return False  # near its least, a misfit is always best known from its residuals
         is_smooth = len(parts.branches(1)) == len(parts.branches(-1)) == 1
         if len(parts.outputs) < 2 or not is_smooth or len(self.observations(quantity)) < _FEWEST_TO_COMPARE:
             return False
@@ -140,6 +142,8 @@ class Surrogate:
     def _kind(self, name: str) -> Hashable:
         """What outputs need to share a fit: the same rows and role, and no gradient or known noise."""
         dataset = self.dataset
+        if name in dataset.curves.families:
+            return dataset.curves.families[name]
         has_gradient = dataset.gradients and np.isfinite(dataset.gradients[name]).any()
         is_objective = any(each.name == name for each in dataset.problem.objectives)
         if is_objective or has_gradient or dataset.error_bars[name].any() or dataset.problem.noise.get(name):
@@ -160,6 +164,8 @@ class Surrogate:
     def _fit_together(self, names: Sequence[str]) -> list[Fit]:
         """One fit for them all, and as many of their own as can be afforded for those that it predicts poorly."""
         outputs = list(map(self.observations, names))
+        if names[0] in self.dataset.curves.families:
+            return [self._fit(outputs)]
         work = len(outputs[0]) ** 2 * (self.dataset.space.width + 10)
         affordable = min(_THRIFTY_WORK // work, _THRIFTY_OWN_FITS) if self.spec.thrifty else _OWN_FITS
         if len(outputs) <= affordable + 1:
@@ -172,12 +178,13 @@ class Surrogate:
 
     def _fit(self, outputs: Sequence[Observations]) -> Fit:
         """The model of what is learnt is the study's result, so it is never thrifty."""
-        if self._ball:
-            return fit_locally(self.spec, outputs, self._ball)
         problem, name = self.dataset.problem, outputs[0].name
+        spec = self.spec.of_curves() if name in self.dataset.curves.families else self.spec
+        if self._ball:
+            return fit_locally(spec, outputs, self._ball)
         learnt = [each.name for each in problem.objectives if each.goal is Goal.LEARN]
         is_learnt = name in (*learnt, *self._parts_of(learnt))
-        spec = replace(self.spec, input_warping=True, thrifty=False) if is_learnt else self.spec
+        spec = replace(spec, input_warping=True, thrifty=False) if is_learnt else spec
         best = self.dataset.ranking[0][0] if problem.optimized and self.dataset.feasible.any() else None
         return fit(spec, outputs, best, is_optimized=any(each.name == name for each in problem.optimized))
 
@@ -246,7 +253,8 @@ class Surrogate:
         data = self.observations(quantity)
         if (known := known_noisy(data)) is not None:
             return known
-        if self.spec.noise == 0:  # the solver is said to be deterministic
+        # A solver may be said to be deterministic. A curve's small components always look like noise.
+        if self.spec.noise == 0 or data.name in self.dataset.curves.families:
             return False
         if not (formula := self.formula(quantity)).is_bare:
             return any(map(self.is_noisy, formula.outputs))

@@ -139,8 +139,10 @@ class DueChecks:
         if not self._trust.lacks_a_case(trial):
             return _as_contender(trial)
         for names in (problem.vectors[name] for name in problem.declared_outputs if name in problem.per_case):
-            if known := [float(outputs[name]) for name in names if name in outputs]:
-                outputs = dict.fromkeys(names, fmean(known)) | outputs
+            if known := [outputs[name] for name in names if name in outputs]:
+                outputs = (
+                    dict.fromkeys(names, known[0] if names[0] in problem.grids else fmean(map(float, known))) | outputs
+                )
         return _as_contender(replace(trial, outputs=problem.outputs_of(trial.parameters, outputs, trial.seconds)))
 
     def _original(self, contender: Trial) -> Trial:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from bocli.curve import is_result
 from bocli.errors import InputError
 from bocli.execution.trial.attempt import Attempt, Verdicts, verdicts_in
 from bocli.execution.trial.read_run import Reading, read_again
@@ -141,7 +142,8 @@ def _read_trial(trial: Trial, study: Study, units: Mapping[str, str]) -> _Again:
         before = verdicts.failure_of(trial) if trial.status is Status.FAILED else None
         verdict = _with_note(verdict, before.earlier_note if before else trial.note)
     skipped |= _undecided(verdict.trial, study)
-    return _Again(verdict, skipped, attempt, dict(outcome.outputs), corrected, outcome.units)
+    numbers = {name: value for name, value in outcome.outputs.items() if is_number(value)}
+    return _Again(verdict, skipped, attempt, numbers, corrected, outcome.units)
 
 
 def _from_the_row(trial: Trial, study: Study, was_told: bool) -> _Again:
@@ -149,7 +151,7 @@ def _from_the_row(trial: Trial, study: Study, was_told: bool) -> _Again:
     stages, problem = study.config.simulator.written_stages, study.config.problem
     rules = (each for stage in stages for each in stage.failure_rules if not isinstance(each, Expression))
     of_files = {*map(reader_name, rules), *(reader_name(each) for stage in stages for each in stage.outputs)}
-    values = {name: float(value) for name in problem.outputs if is_number(value := trial.outputs.get(name))}
+    values = {name: value for name in problem.outputs if is_result(value := trial.outputs.get(name))}
     is_plain = trial.status is Status.DONE and not any(trial.outputs.get(name) for name in problem.settled)
     verdict = study.verdict(trial, Outcome(values)) if is_plain else Verdict(trial)
     breaks_a_rule = verdict.failure is not None and verdict.failure.kind is FailureKind.FAIL_IF
@@ -187,7 +189,7 @@ def _users_values(trial: Trial, attempt: Attempt, verdicts: Verdicts, study: Stu
             name, reader = problem.name_in(run.stage.case, output.name), OUTPUT + output.name
             if not is_number(value := trial.outputs.get(name)):
                 continue
-            read = [*verdicts.readings.get(name, ()), *([outcome.outputs[name]] if name in outcome.outputs else [])]
+            read = [each for each in (*verdicts.readings.get(name, ()), outcome.outputs.get(name)) if is_number(each)]
             if read and not any(math.isclose(value, each, rel_tol=1e-11) for each in read):
                 corrected.add(name)
             elif not read and old.get(reader) in (None, today[reader]):
@@ -201,7 +203,7 @@ def _with_kept_values(trial: Trial, outcome: Outcome, readings: list[Reading], s
     faults = ((each.stage.case, name) for each in readings for name in each.outputs.read_faults)
     faulty = {problem.name_in(case, name) for case, name in faults}
     kept = {
-        name: value for name in problem.outputs if name not in faulty and is_number(value := trial.outputs.get(name))
+        name: value for name in problem.outputs if name not in faulty and is_result(value := trial.outputs.get(name))
     }
     return replace(outcome, outputs=kept | dict(outcome.outputs), started=trial.started, seconds=trial.seconds)
 

@@ -13,6 +13,7 @@ from itertools import count
 from pathlib import Path
 from typing import Protocol
 
+from bocli.curve import Curve
 from bocli.errors import BocliError, InputError
 from bocli.execution.driver.progress import Adviser
 from bocli.execution.driver.stopping import Ending
@@ -369,7 +370,9 @@ def _as_ended(row: Trial, judged: Trial, study: Study) -> Trial:
     """The row with the verdict of the config that it was launched with, and the columns of today's."""
     problem = study.problem_of(row)
     measured = {
-        name: judged.outputs[name] for name in (*problem.outputs, *problem.watch_columns) if name in judged.outputs
+        name: value
+        for name in (*problem.outputs, *problem.watch_columns)
+        if (value := judged.outputs.get(name)) is not None and isinstance(value, Curve) == (name in problem.grids)
     }
     return replace(
         judged, parameters=row.parameters, outputs=problem.outputs_of(row.parameters, measured, judged.seconds)

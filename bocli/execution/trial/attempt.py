@@ -14,6 +14,7 @@ from typing import Self
 
 from bocli.config.load import load_config
 from bocli.config.settings import Config, Stage
+from bocli.curve import Curve
 from bocli.errors import InputError
 from bocli.execution.job import Job
 from bocli.execution.trial.result_files import WorkingDirectory
@@ -21,7 +22,7 @@ from bocli.execution.witness import WHOLE
 from bocli.problem.placeholders import solver_values
 from bocli.setup.scripts import CONTROL, LOGS, config_dir
 from bocli.storage import upgrade
-from bocli.storage.files import load, save, write_atomically
+from bocli.storage.files import load, save, save_curves, write_atomically
 from bocli.study.verdict import Failure, Outcome
 from bocli.trial import Shortcut, Status, Trial
 from bocli.values import Value, format_value
@@ -247,15 +248,22 @@ class Attempt:
         save(self.folder_of(run) / run.control / _START, start)
 
     def outcome(self, run: Run) -> Outcome | None:
-        """What the run gave, once a driver has read it."""
-        return load(Outcome, self.folder_of(run) / run.control / _OUTCOME, upgrade.outcome)
+        """What the run gave, once a driver has read it. If a curve of that is lost, the run is yet to be read."""
+        control = self.folder_of(run) / run.control
+        if (outcome := load(Outcome, control / _OUTCOME, upgrade.outcome)) is None:
+            return None
+        names = {name: value for name, value in outcome.outputs.items() if isinstance(value, str)}
+        curves = {name: curve for name, value in names.items() if (curve := Curve.load(control, value))}
+        return replace(outcome, outputs={**outcome.outputs, **curves}) if len(curves) == len(names) else None
 
     def outcome_so_far(self, runs: Iterable[Run] | None = None) -> Outcome:
         """What these runs, by default all, have given together."""
         return Outcome.combined(filter(None, map(self.outcome, self.runs if runs is None else runs)))
 
     def save_outcome(self, run: Run, outcome: Outcome) -> None:
-        save(self.folder_of(run) / run.control / _OUTCOME, outcome)
+        control = self.folder_of(run) / run.control
+        save_curves(control, outcome.outputs.values(), mode=None, durable=False)
+        save(control / _OUTCOME, outcome)
 
     def add_verdict(self, row: Trial, failure: Failure | None, readings: dict[str, float] | None = None) -> None:
         """Record a verdict, before the row that was `row` until now gets it."""

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import NamedTuple, Self, TypeVar
 
 from bocli.config.settings import FailurePattern, Output
+from bocli.curve import Result
 from bocli.execution.witness import WHOLE
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.placeholders import Text
@@ -139,8 +140,8 @@ class Outputs:
     read_faults: dict[str, ReadFault] = field(default_factory=dict)
 
     @property
-    def values(self) -> dict[str, float]:
-        return {name: source.reduced.value for name, source in self.sources.items()}
+    def values(self) -> dict[str, Result]:
+        return {name: source.value for name, source in self.sources.items()}
 
 
 def read_outputs(outputs: Iterable[Output], directory: WorkingDirectory) -> Outputs:

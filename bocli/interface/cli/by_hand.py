@@ -58,17 +58,18 @@ def ask_command(study: Study, words: tuple[str, ...], count: int, as_json: bool)
 @click.option("--partial", is_flag=True, help="Some outputs are missing; a later tell adds them.")
 @click.option("--note", default="", metavar="TEXT", help="With --failed: why.")
 def tell_command(study: Study, number: int, words: tuple[str, ...], failed: bool, partial: bool, note: str) -> None:
+    """The VALUE of a curve is the solver's file, or a list with commas."""
     if failed == bool(words):
         raise InputError("give either the results, as NAME=VALUE, or --failed.")
     if failed and partial:
         raise InputError("a trial is either --failed or --partial.")
     if note and not failed:
         raise InputError("--note says why a trial failed, so it needs --failed.")
-    problem, results = study.config.problem, {}
+    problem, results = study.config.problem, dict[str, float | str]()
     values, derivatives = parse_derivatives(problem, words)
     for name, text in (parse_elements(problem, values, problem.results) | derivatives).items():
         try:
-            results[name] = parse_number(text)
+            results[name] = text if name in problem.grids else parse_number(text)
         except InputError as error:
             raise InputError(error.message, name) from None
     trial = study.tell(number, None if failed else results, note.strip(), partial)

@@ -1,0 +1,86 @@
+"""Measured values in a user's table: a column of them, and perhaps their abscissae and standard deviations."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from bocli.errors import InputError
+from bocli.reading.numbers import Notation, is_numeral, parse_number
+from bocli.reading.sheet import Row, Sheet
+from bocli.reading.user_files import BLANKS, left_lines, other_rows, read_sheet
+
+MAX_POINTS = 100_000
+TOO_MANY = f"measurements are limited to {MAX_POINTS:,} points in all. Thin them out, or average neighbouring ones."
+
+
+@dataclass(frozen=True)
+class Columns:
+    """The numbers in some columns of a `file`, and the columns' `titles`, both by their keys in the config.
+
+    `lines` has each row's line. `warnings` name the rows that hold no measurement.
+    """
+
+    file: str
+    numbers: Mapping[str, list[float]]
+    titles: Mapping[str, str]
+    lines: list[int]
+    warnings: list[str]
+
+
+def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -> Columns:
+    """The rows that have a value under the key `column`, and under `over` if that is wanted.
+
+    A column is given by its title, or by its number from 1. Raises InputError with the file and line.
+    """
+    names = [each for each in wanted.values() if isinstance(each, str)]
+    sheet = read_sheet(path, names, tab)
+    if not names and all(is_numeral(title) for title in sheet.header if title):  # there is no header
+        first = Row(sheet.header_line, sheet.header, len(sheet.header))
+        sheet = replace(sheet, header=[""] * first.length, rows=[first, *sheet.rows])
+    indexes = {key: _index(sheet, column) for key, column in wanted.items()}
+    if len(set(indexes.values())) < len(indexes):
+        raise InputError(f"{' and '.join(wanted)} need a column each, but two of them name the same.", sheet.where())
+    if sum(bool(row.cells[indexes["column"]]) for row in sheet.rows) > 1.01 * MAX_POINTS:  # some may be remarks
+        raise InputError(TOO_MANY, sheet.where())
+    others, notations = other_rows(sheet, indexes.values(), ()), sheet.notations(indexes.values())
+    titles = {key: sheet.header[index] or f"column {index + 1}" for key, index in indexes.items()}
+    numbers: dict[str, list[float]] = {key: [] for key in wanted}
+    lines, left = [], {"commented out": sheet.comments} if sheet.comments else {}
+    for row in sheet.rows:
+        if row.line in others:
+            left.setdefault(others[row.line], []).append(row.line)
+            continue
+        where = sheet.where(row.line)
+        own = {key: _number(row.cells[at], notations[at], titles[key], where) for key, at in indexes.items()}
+        if blank := [key for key in ("column", "over") if math.isnan(own.get(key, 0))]:
+            left.setdefault(f"no value for {titles[blank[0]]}", []).append(row.line)
+            continue
+        lines.append(row.line)
+        for key, number in own.items():
+            numbers[key].append(number)
+    if not lines:
+        raise InputError(f"no row below the header has a value for {titles['column']}.", sheet.where())
+    left.pop("units", None)
+    return Columns(sheet.file, numbers, titles, lines, [f"{sheet.file}: {line}" for line in left_lines(left)])
+
+
+def _index(sheet: Sheet, column: str | int) -> int:
+    if isinstance(column, int):
+        if column > len(sheet.header):
+            raise InputError(f"there is no column {column}: the table has {len(sheet.header)}.", sheet.where())
+        return column - 1
+    if column not in (found := sheet.columns([column])):
+        raise sheet.missing(column)
+    return found[column]
+
+
+def _number(cell: str, notation: Notation, title: str, where: str) -> float:
+    """The cell's number, or NaN if it is blank or shows an error such as #N/A."""
+    try:
+        number = math.nan if cell.strip() in BLANKS else parse_number(cell, notation)
+    except InputError as error:
+        raise InputError(f"{title}: {error.message}", where) from None
+    if abs(number) > 1e150:
+        raise InputError(f"{title}: '{cell.strip()[:40]}' is too large to be a measurement. Empty the cell.", where)
+    return number
