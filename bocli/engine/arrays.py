@@ -78,3 +78,15 @@ def principal_directions(rows: Array) -> tuple[Array, Array]:
     lengths = np.linalg.norm(differences, axis=1, keepdims=True)
     _, sizes, directions = np.linalg.svd(differences / np.where(lengths > 0, lengths, 1.0), full_matrices=False)
     return sizes, directions
+
+
+def effective_sizes(series: Array) -> Array:
+    """Each column's effective sample size n / (1 + 2 Σ ρ_k), summed up to its first negative autocorrelation.
+
+    The columns are taken to vary about zero.
+    """
+    n = len(series)
+    covariances = np.fft.irfft(np.abs(np.fft.rfft(series, 2 * n, axis=0)) ** 2, axis=0)[:n]
+    correlations = np.divide(covariances, covariances[0], out=np.ones_like(covariances), where=covariances[0] > 0)
+    leading = correlations * np.cumprod(correlations > 0, axis=0)
+    return np.asarray(n / (2 * leading.sum(axis=0) - 1))

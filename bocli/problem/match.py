@@ -17,6 +17,9 @@ from bocli.expressions.expression import Expression
 from bocli.values import Value
 
 if TYPE_CHECKING:
+    from numpy import intp
+    from numpy.typing import NDArray
+
     from bocli.curve import Numbers
 
 MISFIT = "misfit"
@@ -48,6 +51,13 @@ class Measurement:
     @property
     def rms_name(self) -> str:
         return f"rms({self.name})"
+
+    @cached_property
+    def order(self) -> "NDArray[intp]":
+        """The indexes of its points along the curve."""
+        import numpy as np
+
+        return np.arange(len(self.values)) if self.abscissae is None else np.argsort(self.abscissae, kind="stable")
 
     def simulation(self, values: Mapping[str, Value]) -> "Numbers":
         """A trial's counterparts of the measured values. Raises EvaluationError if it has none."""

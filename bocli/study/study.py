@@ -33,6 +33,7 @@ from bocli.trial import History, Origin, Status, Trial
 from bocli.values import Point, Value, format_value
 
 if TYPE_CHECKING:
+    from bocli.engine.analysis.intervals import Uncertainty
     from bocli.engine.search.strategy import Strategy
     from bocli.engine.surrogate.surrogate import Surrogate
 
@@ -290,8 +291,8 @@ class Study:
         from bocli.engine.surrogate.observe import observe, observe_levels
 
         config, problem = self.config, self.search_problem
+        left = runs_left(problem, list(history), config.budget, config.stop.solver_time)
         if problem.fidelity:
-            left = runs_left(problem, list(history), config.budget, config.stop.solver_time)
             table = observe_levels(problem, history)
             for level, why in table.dropped.items():
                 self._announce(f"Level {format_value(problem.fidelity.choices[level])} is dropped: {why.value}.")
@@ -300,7 +301,7 @@ class Study:
         else:
             dataset = observe(problem, history)
             self._announce_contradictions(dataset.contradictions)
-            proposal = self.strategy.propose(dataset, number, explore)
+            proposal = self.strategy.propose(dataset, number, explore, left)
         return proposal.parameters, Origin.MODEL if proposal.from_model else Origin.DESIGN
 
     def dropped_levels(self, history: History) -> dict[Value, str]:
@@ -466,6 +467,14 @@ class Study:
 
     def best(self) -> list[Trial]:
         return self.standing().front
+
+    def uncertainty(self, standing: Standing) -> "Uncertainty | None":
+        """How well a calibration knows the parameters of its best trial. None for any other study."""
+        if not self.config.problem.is_calibration:
+            return None
+        from bocli.engine.analysis.intervals import uncertainty_of
+
+        return uncertainty_of(standing, self.surrogate(standing.history))
 
     def model_errors(self) -> dict[str, float]:
         """The leave-one-out error of each `learn` objective, fitted once for each state of the results."""

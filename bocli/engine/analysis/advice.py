@@ -12,6 +12,8 @@ from bocli.engine.analysis.findings import Findings
 from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import one_thread
 from bocli.engine.search.local_move import local_move
+from bocli.engine.search.policy import may_probe
+from bocli.engine.search.probes import probes
 from bocli.problem.problem import Goal, Objective
 from bocli.trial import Origin
 from bocli.wording import counted, figure, percent
@@ -70,7 +72,7 @@ def has_converged(findings: Findings) -> bool:
     with one_thread():
         if _early_advice(findings) or (problem.optimized and not findings.front):
             return False
-        if len(problem.optimized) == 1:
+        if len(problem.optimized) == 1 and not problem.is_calibration:
             least = least_gain(findings, problem.optimized[0])[0]
             if _pace(findings, problem.optimized[0])[1] > least:
                 return False
@@ -101,6 +103,8 @@ def _advise(findings: Findings) -> Advice:
     parts = [_of_learning(findings, each) for each in problem.objectives if each.goal is Goal.LEARN]
     if problem.optimized and not findings.front:
         parts.append(_of_feasibility(findings.prospects))
+    elif problem.is_calibration:
+        parts.append(_of_calibration(findings))
     elif len(problem.optimized) == 1:
         parts.append(_of_optimum(findings, problem.optimized[0]))
     elif problem.optimized:
@@ -186,6 +190,18 @@ def _of_optimum(findings: Findings, objective: Objective) -> Advice:
         return Advice(Recommendation.NO, [f"The model expects no further gain in {name}.", limit])
     change = f"improved {name} by only {figure(forecast.recent, 2)}" if forecast.recent else f"did not improve {name}"
     return Advice(Recommendation.NO, [f"The last {forecast.window} trials {change}.", limit])
+
+
+def _of_calibration(findings: Findings) -> Advice:
+    """The search's own reasons for a further run, in its order."""
+    surrogate, region = findings.surrogate, findings.prospects.region
+    if len(local_move(surrogate, region, np.random.default_rng(0))):
+        return Advice(Recommendation.YES, ["The model expects a better fit."])
+    if not may_probe(findings.dataset, math.inf):
+        return Advice(Recommendation.PERHAPS, ["The fit leaves more than noise, so a better one may lie elsewhere."])
+    if len(probes(surrogate, region)):
+        return Advice(Recommendation.YES, ["The fit is found, and a few runs beside it would make its intervals sure."])
+    return Advice(Recommendation.NO, ["The model expects no better fit, and no surer intervals."])
 
 
 def least_gain(findings: Findings, objective: Objective) -> tuple[float, str]:

@@ -11,6 +11,7 @@ import numpy as np
 from bocli.config.settings import Config
 from bocli.engine.analysis.accuracy import Accuracy, Sparsity
 from bocli.engine.analysis.effects import Importance, Viewer, importances, most_central
+from bocli.engine.analysis.intervals import Uncertainty, uncertainty_of
 from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import Array
 from bocli.engine.search.terms import open_boxes
@@ -159,6 +160,10 @@ class Findings(Standing):
     def anchor(self) -> Trial:
         """The trial that slices and maps pass through."""
         return self.best or self.nearest_miss or most_central(self.surrogate, self.feasible or self.done or self.ended)
+
+    @cached_property
+    def uncertainty(self) -> Uncertainty | None:
+        return uncertainty_of(self, self.surrogate)
 
     @cached_property
     def prospects(self) -> Prospects:

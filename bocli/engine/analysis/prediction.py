@@ -12,10 +12,12 @@ from bocli.engine.arrays import Array, one_thread
 from bocli.engine.search.global_move import GlobalMoves, Maximizer
 from bocli.engine.search.terms import Acquisition
 from bocli.engine.space.region import Region, all_tried, is_new
+from bocli.engine.surrogate.curves import Basis
 from bocli.engine.surrogate.model import Prediction
 from bocli.engine.surrogate.observe import observe
 from bocli.engine.surrogate.surrogate import Surrogate
 from bocli.errors import BocliError, InputError
+from bocli.expressions.expansion import element_name
 from bocli.problem.budget import up_to_level
 from bocli.problem.parameters import Fidelity
 from bocli.problem.problem import Objective
@@ -26,7 +28,7 @@ from bocli.wording import Say, silent
 MOST_JOINT_POINTS = 2000
 MOST_SAMPLES = 10_000
 MOST_DRAWN_VALUES = 5_000_000
-_BLOCK = 5000
+_BLOCK, _CURVE_POINTS_IN_A_BLOCK = 5000, 200_000
 
 Columns = list[tuple[str, Array]]
 Regress = Callable[[Surrogate, str], Callable[[Array], Prediction]]
@@ -41,7 +43,7 @@ class Predictor:
     def __init__(self, config: Config, history: History, seed: int, regression: Regress | None = None) -> None:
         self._config, self._history, self._seed, self._regression = config, history, seed, regression
         self._coarse: dict[Value, Predictor] = {}
-        self._surrogate = Surrogate.of(observe(config.problem, history), config.search, seed)
+        self._surrogate = Surrogate.of(observe(config.problem, history, with_bases=not regression), config.search, seed)
         if not self._surrogate.dataset.output_names:
             raise BocliError("no trial is done yet, so there is nothing to predict from. Run or import some first.")
 
@@ -57,9 +59,20 @@ class Predictor:
         with one_thread():
             for name, predict in self._models.items():
                 columns.extend((f"{name}_{part}", values) for part, values in vars(predict(u)).items())
+            for name, basis in dataset.curves.bases.items():
+                columns.extend(self._curve_columns(name, basis, u))
             columns.append(("p_feasible", allowed * surrogate.feasible_probability(u)))
             columns.append(("p_no_crash", surrogate.success_probability(u)))
         return columns
+
+    def _curve_columns(self, name: str, basis: Basis, u: Array) -> Iterator[tuple[str, Array]]:
+        """The same columns for each point of a curve, after NAME[i]_at with its abscissa."""
+        model = self._surrogate.model_of(self._surrogate.dataset.formula(*basis.names), calibrate=True)
+        parts = vars(model.predict_sums(u, basis.origin, basis.shapes))
+        if basis.abscissae is not None:
+            parts = {"at": np.tile(basis.abscissae, (len(u), 1)), **parts}
+        for index in range(len(basis.origin)):
+            yield from ((f"{element_name(name, index)}_{part}", each[:, index]) for part, each in parts.items())
 
     def _by_level(self, points: Sequence[Point], compute: Callable[["Predictor", Sequence[Point]], Columns]) -> Columns:
         """The columns that `compute` gives, with each point's values from the predictor of its own level."""
@@ -88,8 +101,10 @@ class Predictor:
 
     def summaries(self, points: Sequence[Point], say: Say = silent) -> Iterator[tuple[Sequence[Point], Columns]]:
         """Blocks of the points with their `columns`, so that memory does not grow with the number of points."""
-        for start in range(0, len(points), _BLOCK):
-            block = points[start : start + _BLOCK]
+        width = sum(len(each.origin) for each in self._surrogate.dataset.curves.bases.values())
+        size = max(min(_BLOCK, _CURVE_POINTS_IN_A_BLOCK // (width + 1)), 1)
+        for start in range(0, len(points), size):
+            block = points[start : start + size]
             yield block, self.columns(block)
             say(f"Predicted {start + len(block):,} of {len(points):,} points")
 

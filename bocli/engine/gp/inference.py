@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import Bounds, minimize
 
-from bocli.engine.arrays import Array, cholesky, inverse_from, solve_lower, with_noise
+from bocli.engine.arrays import Array, cholesky, effective_sizes, inverse_from, solve_lower, with_noise
 from bocli.engine.gp.classifier import Classifier
 from bocli.engine.gp.kernels import Differentiable, Kernel
 from bocli.engine.gp.posterior import EXACT, Covariance, DensePosterior
@@ -209,13 +209,7 @@ class Chain:
 
     @property
     def effective_sizes(self) -> Array:
-        """Each dimension's effective sample size n / (1 + 2 Σ ρ_k), summed up to the first negative autocorrelation."""
-        n = len(self.draws)
-        spectrum = np.fft.rfft(self.draws - self.draws.mean(axis=0), 2 * n, axis=0)
-        covariances = np.fft.irfft(np.abs(spectrum) ** 2, axis=0)[:n]
-        correlations = np.divide(covariances, covariances[0], out=np.ones_like(covariances), where=covariances[0] > 0)
-        leading = correlations * np.cumprod(correlations > 0, axis=0)
-        return np.asarray(n / (2 * leading.sum(axis=0) - 1))
+        return effective_sizes(self.draws - self.draws.mean(axis=0))
 
     @property
     def split_r_hats(self) -> Array:

@@ -177,7 +177,7 @@ class _Choice:
 
     def _new_design(self, explore: bool) -> Proposal:
         table, data = self.table, replace(self.data, progress=replace(self.data.progress, spent=len(self.corrected.x)))
-        proposal = self.search.propose(data, self.number, explore)
+        proposal = self.search.propose(data, self.number, explore, self.left)
         # A noisy design may be proposed again. A run below the level that it has reached would teach nothing.
         same = (table.x == data.space.encode([proposal.parameters])).all(axis=1)
         levels = [each for each in self.affordable if each >= table.reached[same].max(initial=0)]

@@ -5,6 +5,7 @@ stored, a resumed study goes on exactly as it would have, and a trial from any s
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import NamedTuple, Self
@@ -21,11 +22,14 @@ from bocli.engine.space.region import SAME_POINT, Region
 from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.feasibility import SURE_SIGMAS
 from bocli.engine.surrogate.fitting import NEAR_PER_COLUMN, Ball
+from bocli.engine.surrogate.residuals import FitSoFar, Residuals
 from bocli.engine.surrogate.surrogate import Surrogate
 from bocli.expressions.expression import Expression
 
 FIRST_RADIUS, LARGEST_RADIUS, LEAST_RADIUS = 0.15, 0.5, 1e-4
 """As shares of the cube's diagonal."""
+FIRST_RADIUS_OF_A_FIT = 0.25
+"""A model of residuals holds further than one of a score."""
 GROWTH, SHRINKAGE = 2.0, 0.6
 """The radius after a success and after a failure, in lengths of the step."""
 PENALTY = 2.0
@@ -38,9 +42,12 @@ HOPEFUL_SIGMAS, CROWDED_SIGMAS = 1.0, 2.0
 """By how many standard deviations a hopeful model is better than the mean: usually, and beside running trials."""
 LEAST_GAIN = 1e-6
 """The least hope that is worth a run, as a share of what the study has gained."""
+LEAST_MISFIT_GAIN, LEAST_MISFIT_SHARE = 0.05, 0.001
+"""The same for a calibration: a fifth of a standard error, and a share of the misfit beyond that of noise."""
 _SLACK_PRICE = 100.0
 _CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
 _CRASH_RADII = 4
+_FEWEST_TO_STALL = 5
 _AIMS, _BEYOND_THE_ENDS = 5, 1.3
 
 
@@ -65,6 +72,7 @@ class Descents:
     def __init__(self, dataset: Dataset, region: Region, costs: Array, cost_gradients: Array) -> None:
         self._dataset, self._x = dataset, dataset.x
         self._diagonal = math.sqrt(max(dataset.space.ordered.sum(), 1))
+        first = FIRST_RADIUS_OF_A_FIT if dataset.problem.is_calibration else FIRST_RADIUS
         in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
         allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
@@ -76,7 +84,7 @@ class Descents:
             if descent := self._owner(row):
                 self._extend(descent, row)
             elif np.isfinite(self.merits[row]):
-                self._all.append(Descent(FIRST_RADIUS * self._diagonal, [row]))
+                self._all.append(Descent(first * self._diagonal, [row]))
 
     @property
     def best(self) -> Descent:
@@ -92,6 +100,14 @@ class Descents:
         is_elsewhere = self._distance(newest.centre, best.centre) > 0.5 * FIRST_RADIUS * self._diagonal
         chosen = [best, newest] if is_elsewhere and (is_gaining or len(newest.centres) <= patience) else [best]
         return [each for each in chosen if each.radius > LEAST_RADIUS * self._diagonal]
+
+    def has_stalled(self, descent: Descent, least_gain: float) -> bool:
+        """Whether the steps of a descent that knows all its slopes have long gained less than this, as in jitter."""
+        width = self._dataset.space.width
+        steps = max(_FEWEST_TO_STALL, width // 2)
+        return len(descent.centres) > width + 1 + steps and bool(
+            self.merits[descent.centres[-1 - steps]] - self.merits[descent.centre] < least_gain
+        )
 
     def _distance(self, row: int, other: int) -> float:
         return math.dist(self._x[row], self._x[other])
@@ -159,7 +175,7 @@ class Boldness(NamedTuple):
     """How hard a descent resists short steps, which teach little where ripples or mesh noise hide the slope.
 
     The trust region goes at least `reach` of the way to its nearer trials. A step within the share `short` of the
-    radius is taken again on hopeful models. Bold steps break limits, and a gradient makes any step informative.
+    radius is taken again on hopeful models. Bold steps break limits, and a gradient or a curve makes any step informative.
     """
 
     reach: float
@@ -167,7 +183,7 @@ class Boldness(NamedTuple):
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        if dataset.gradients:
+        if dataset.gradients or dataset.problem.is_calibration:
             return cls(reach=0.0, short=0.0)
         return cls(reach=0.4, short=0.1) if is_structured(dataset) else cls(reach=1.0, short=0.3)
 
@@ -187,6 +203,10 @@ def local_move(
     for descent in descents.promising(patience)[: None if len(aim.units) == 1 and least_gain is None else 1]:
         first = costs[np.isfinite(costs)][:10]
         least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
+        if least_gain is None and (fit := FitSoFar.of(dataset, descent.centre)):
+            least = LEAST_MISFIT_GAIN + LEAST_MISFIT_SHARE * fit.scale * (1 - 1 / fit.excess)
+            if descents.has_stalled(descent, least):
+                continue
         ball = _trust_region(dataset, descent)
         points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
         if len(points) and lacks_slopes(dataset, len(dataset.x)):
@@ -298,6 +318,9 @@ class _Subproblem:
         is_near = cdist(dataset.x, [ball.centre])[:, 0] < _CRASH_RADII * ball.radius
         self._crashes = surrogate.crash_model if (dataset.crashed & is_near).sum() >= 2 else None
         self._directions = self._composite.worst_directions(ball, self._sides)
+        knows_slopes = dataset.problem.is_calibration and not lacks_slopes(dataset, len(dataset.x))
+        self._residuals = Residuals(local, ball.centre, dataset.x[:0]) if knows_slopes else None
+        self._misfit: Callable[[Array], tuple[float, Array]] | None = None
 
     def next_point(self, least_gain: float, is_feasible: bool) -> Array:
         """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
@@ -305,9 +328,13 @@ class _Subproblem:
         beside_others = np.where(self._is_cost, -CROWDED_SIGMAS, self._sigmas)
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
         is_short = np.linalg.norm(found.point - self._ball.centre) < self._shortest
-        if is_feasible and (is_short or found.gain <= least_gain):
+        if is_feasible and (is_short or found.gain <= least_gain) and not self._residuals:
             found = self._solve_whole(hopeful)
         is_worthless = found.gain <= least_gain if is_feasible else found.breach > 0.99
+        if self._residuals and not is_worthless and not self._is_crowded:
+            self._misfit = self._residuals.discounted(found.point - self._ball.centre)
+            discounted = self._solve_whole(self._sigmas)
+            found = discounted if np.abs(discounted.point - self._ball.centre).max() > SAME_POINT else found
         return self._region.repaired(found.point[None])[: 0 if is_worthless else 1]
 
     def _solve_whole(self, sigmas: Array) -> _Solution:
@@ -324,6 +351,8 @@ class _Subproblem:
         outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
         values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
         gradients = pullback(np.diag(self._sides / self._units)[None])
+        if self._misfit:
+            values[0], gradients[0] = self._misfit(u)
         if self._crashes:
             mean, _, pull = self._crashes.latent.moments(u[None])
             values, gradients = np.append(values, mean), np.vstack([gradients, pull(np.ones((1, 1)), np.zeros((1, 1)))])

@@ -3,6 +3,7 @@
 A policy holds no state, so a proposal depends on the data set alone.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,17 @@ from scipy.spatial.distance import cdist
 from bocli.config.schema import SearchSettings
 from bocli.engine.arrays import Array
 from bocli.engine.surrogate.dataset import Dataset
+from bocli.engine.surrogate.residuals import FitSoFar
 from bocli.engine.surrogate.surrogate import Surrogate
 
 PLATEAU_RADIUS, MOST_TIES = 0.03, 3
 """How far proposals keep from a plateau, for each tie up to the most."""
 ELSEWHERE = 0.1
 """How far a run that tests convergence keeps from the best trial, as a share of the cube's diagonal."""
+POOR_FIT, SLOW_GAIN, SLOW_TRIALS = 3.0, 0.43, 3
+"""A fit is poor if its squared residuals are this many times the noise's, and slow if so many trials gain this share."""
+PATIENCE_PER_COLUMN = 4
+"""For how many trials a fit that does not explain the data has to stand, before it is taken to be the best."""
 _MOST_COMPARED = 100
 
 
@@ -25,10 +31,12 @@ class Move:
     """One entry of a cycle. A `local` move steps within a trust region, and gives way to the global one if it cannot.
 
     A global move maximizes the acquisition over the whole space, with the settings that `Step` explains. With `trend`,
-    it takes a model that looks for the overall bowl.
+    it takes a model that looks for the overall bowl. A move that `polishes` a fit takes gains that are far within its
+    standard errors.
     """
 
     local: bool = False
+    polishes: bool = False
     trend: bool = False
     sigma_scale: float = 1.0
     reference_margin: float = 0.25
@@ -38,11 +46,11 @@ NEUTRAL, TREND = Move(), Move(trend=True)
 EXPLOIT, EXPLORE = Move(sigma_scale=0.15), Move(sigma_scale=3.0)
 EXTEND = Move(sigma_scale=0.15, reference_margin=1.5)
 """It looks past the ends of a Pareto front."""
-LOCAL = Move(local=True)
+LOCAL, POLISH = Move(local=True), Move(local=True, polishes=True)
 
 
-def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
-    """The moves that take turns, one for each unit of budget."""
+def cycle(dataset: Dataset, settings: SearchSettings, left: float = math.inf) -> tuple[Move, ...]:
+    """The moves that take turns, one for each unit of budget. `left` is the number of runs that it still pays for."""
     problem = dataset.problem
     if len(problem.optimized) < len(problem.objectives):
         return (NEUTRAL,)
@@ -55,10 +63,42 @@ def cycle(dataset: Dataset, settings: SearchSettings) -> tuple[Move, ...]:
     # What a descent cannot use or vary needs global moves: a method that the config names, or a choice.
     if settings != SearchSettings(settings.design, settings.design_size, noise=settings.noise):
         return LOCAL, LOCAL, NEUTRAL
+    if fit := FitSoFar.of(dataset):
+        return _of_calibration(dataset, fit, left)
     if not has_gradients(dataset):
         return LOCAL, LOCAL, LOCAL, EXPLOIT
     is_whole = dataset.observations(problem.optimized[0].name).known_derivatives[1].all()
     return (LOCAL,) if is_whole else (LOCAL, LOCAL, NEUTRAL)
+
+
+def _of_calibration(dataset: Dataset, fit: FitSoFar, left: float) -> tuple[Move, ...]:
+    """A descent on residuals is fast, so it has every turn, unless it is slow while the fit is still poor."""
+    if fit.excess == 1:
+        return LOCAL, LOCAL, POLISH
+    if is_closing(dataset, left):
+        return (LOCAL,)
+    misfits = np.where(dataset.feasible, dataset.columns[dataset.problem.objectives[0].name], np.inf)[~dataset.pending]
+    gain = misfits[:-SLOW_TRIALS].min(initial=np.inf) - misfits.min()
+    if len(misfits) > dataset.space.width + 1 + SLOW_TRIALS and fit.excess > POOR_FIT and gain < SLOW_GAIN * fit.scale:
+        return NEUTRAL, LOCAL
+    return (LOCAL,) if dataset.space.ordered.all() else (LOCAL, LOCAL, LOCAL, EXPLOIT)
+
+
+def is_closing(dataset: Dataset, left: float) -> bool:
+    """Whether a calibration has only the runs left that its intervals may need."""
+    return bool(0 < left <= dataset.space.continuous.sum() + 1)
+
+
+def may_probe(dataset: Dataset, left: float) -> bool:
+    """Whether a calibration's best fit is likely to be its answer, and so worth the runs that make its intervals sure.
+
+    A fit that leaves only noise cannot be beaten by much. Any other must have stood up to a search elsewhere.
+    """
+    if (fit := FitSoFar.of(dataset)) is None:
+        return False
+    misfits = np.where(dataset.feasible, dataset.columns[dataset.problem.objectives[0].name], np.inf)
+    since = len(misfits) - np.argmax(misfits <= misfits[fit.row] + fit.excess)
+    return fit.excess == 1 or is_closing(dataset, left) or bool(since > PATIENCE_PER_COLUMN * (dataset.space.width + 1))
 
 
 def is_structured(dataset: Dataset) -> bool:

@@ -1,5 +1,6 @@
 """The next point, as a pure function of the config, the data set, the seed and the trial's number."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -20,9 +21,11 @@ from bocli.engine.search.policy import (
     has_gradients,
     is_lost_in_noise,
     is_structured,
+    may_probe,
     off_plateau,
 )
-from bocli.engine.space.designs import InitialDesign, compact_design, default_size, farthest_first, star
+from bocli.engine.search.probes import probes
+from bocli.engine.space.designs import InitialDesign, along_axis, compact_design, default_size, farthest_first, star
 from bocli.engine.space.encoding import Decoded
 from bocli.engine.space.region import Region, is_new, remaining_point, require_points, space_of
 from bocli.engine.surrogate.dataset import Dataset
@@ -36,6 +39,9 @@ MANY_PARAMETERS = 8
 """From this many on, a point far from the start is nearly always worse and often crashes."""
 SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, 0.12, 0.7
 """The root mean square move of a star design: for a bare score, for local models, and the factor for each crash."""
+AXIS_STEP = 0.25
+"""How far a calibration's design moves each parameter."""
+LEAST_POLISH = 1e-6
 _SPACE_FILLING_ATTEMPTS = 3
 
 
@@ -71,13 +77,16 @@ class Strategy:
         """Raises InputError, naming the constraint, if no point is found that meets the parameter constraints."""
         require_points(self.region)
 
-    def propose(self, dataset: Dataset, number: int, explore: bool = False) -> Proposal:
-        """The point for trial `number`, by an exploring move if asked. Raises SpaceExhaustedError if none is new."""
+    def propose(self, dataset: Dataset, number: int, explore: bool = False, left: float = math.inf) -> Proposal:
+        """The point for trial `number`, by an exploring move if asked. Raises SpaceExhaustedError if none is new.
+
+        `left` is the number of runs that the budget still pays for.
+        """
         rng, region = np.random.default_rng([self.seed, number]), self.region.seeded(dataset.x)
         surrogate = Surrogate.of(dataset, self.settings, self.seed, thrifty=True)
         taken = _taken(surrogate)
         with one_thread():
-            for points, from_model in self._candidates(surrogate, region, taken, explore, rng):
+            for points, from_model in self._candidates(surrogate, region, taken, explore, left, rng):
                 for point in points:
                     # Decoding rounds the values, so both checks are made again on what the solver would get.
                     parameters = region.space.decode(point)
@@ -86,7 +95,7 @@ class Strategy:
         return Proposal(remaining_point(region, taken), from_model=False)
 
     def _candidates(
-        self, surrogate: Surrogate, region: Region, taken: Array, explore: bool, rng: np.random.Generator
+        self, surrogate: Surrogate, region: Region, taken: Array, explore: bool, left: float, rng: np.random.Generator
     ) -> Iterator[tuple[Array, bool]]:
         """Batches of points, best first, each with whether a model chose it. A later batch is a fallback."""
         dataset = surrogate.dataset
@@ -96,7 +105,7 @@ class Strategy:
             if not region.space.held:  # or each held value would get the same first point
                 yield self._design_points[is_new(self._design_points, dataset.x)], False
         elif _can_model(dataset):
-            moves = cycle(dataset, self.settings)
+            moves = cycle(dataset, self.settings, left)
             # A trust region round the best trial may not reach the held values.
             move = NEUTRAL if region.space.held else EXPLORE if explore else moves[dataset.progress.spent % len(moves)]
 
@@ -107,6 +116,10 @@ class Strategy:
                 if move.local and not is_lost_in_noise(surrogate):
                     points = local_move(surrogate, region, rng)
                     yield points[is_wanted(points)], True
+                    if may_probe(dataset, left):
+                        yield probes(surrogate, region), True
+                    if move.polishes:
+                        yield local_move(surrogate, region, rng, least_gain=LEAST_POLISH), True
             with suppress(np.linalg.LinAlgError):
                 points = GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng)
                 if explore:
@@ -124,6 +137,8 @@ class Strategy:
     @cached_property
     def design(self) -> InitialDesign:
         settings, count = self.settings, len(self.region.problem.parameters)
+        if self._chooses_design and self.region.problem.is_calibration:
+            return replace(compact_design(count), size=count + 1)
         if self._chooses_design:
             return compact_design(count)
         corners = 2**count if settings.design == "grid" and count <= MOST_FOR_A_DEFAULT_GRID else 0
@@ -151,6 +166,7 @@ class Strategy:
         """Candidates for the design's next point, around the best start or else the first trial that has not crashed.
 
         There are none for a bare score, unless it has a start, and many parameters or a trial that has been unusable.
+        A calibration varies one parameter at a time from its best trial, since each often shapes its own part of a curve.
         """
         is_start = np.isin(dataset.ids, dataset.progress.starts)
         centres, step = np.flatnonzero(~dataset.crashed), SLOPE_STEP
@@ -167,8 +183,12 @@ class Strategy:
         if not is_start[centres].any():  # the Sobol points vary the choices and the coarse steps
             others = self.design.points(region.space, self.seed)[dataset.progress.designed % self.design.size]
             centre = np.where(region.space.continuous, centre, others)
-        step *= SHRINKAGE ** int(dataset.crashed.sum())
-        return region.repaired(star(centre, dataset.progress.designed, step, region.space, self.seed))
+        shrinkage = SHRINKAGE ** int(dataset.crashed.sum())
+        if dataset.problem.is_calibration:
+            best = dataset.ranking[0][0] if dataset.feasible.any() else dataset.x[centres[0]]
+            index = dataset.progress.designed - (not is_start.any())
+            return region.repaired(along_axis(best, index, shrinkage * AXIS_STEP, region.space, self.seed))
+        return region.repaired(star(centre, dataset.progress.designed, shrinkage * step, region.space, self.seed))
 
 
 def _taken(surrogate: Surrogate) -> Array:

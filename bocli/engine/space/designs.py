@@ -8,7 +8,7 @@ from scipy.spatial.distance import cdist
 
 from bocli.config.schema import Design
 from bocli.engine.arrays import Array
-from bocli.engine.space.encoding import Space
+from bocli.engine.space.encoding import DiscreteAxis, Space
 from bocli.engine.space.region import Region
 from bocli.errors import InputError
 
@@ -76,6 +76,30 @@ def star(centre: Array, index: int, step: float, space: Space, seed: int) -> Arr
     if count:
         directions = np.linalg.qr(np.random.default_rng([seed, 1, index // count]).standard_normal((count, count)))[0]
         points[:, space.continuous] += np.outer([1, -1], step * math.sqrt(count) * directions[index % count])
+    return _inside_first(points)
+
+
+def along_axis(centre: Array, index: int, step: float, space: Space, seed: int) -> Array:
+    """Points that differ from the centre in one parameter, by `step` to either side. Each `index` has another one.
+
+    A choice or a coarse step gets other values, of which those nearest to such a step come first.
+    """
+    rng = np.random.default_rng([seed, 1])
+    order, sides = rng.permutation(len(space.axes)), rng.choice([-1, 1], len(space.axes))
+    number = order[index % len(order)]
+    (axis, where), points = space.columns[number], np.tile(centre, (2, 1))
+    if isinstance(axis, DiscreteAxis) and not space.continuous[where.start]:
+        others = rng.permutation(axis.neighbours(centre[where]))
+        points = np.tile(centre, (len(others), 1))
+        points[:, where] = others[
+            np.argsort(np.abs(cdist(others, [centre[where]])[:, 0] - step).round(9), kind="stable")
+        ]
+        return points
+    points[:, where.start] += step * sides[number] * np.array([1, -1])
+    return _inside_first(points)
+
+
+def _inside_first(points: Array) -> Array:
     return points[np.argsort(np.abs(points - points.clip(0, 1)).sum(axis=1), kind="stable")]
 
 

@@ -353,6 +353,21 @@ class Model:
         blocks = [_summary(np.vstack([each.draws(block)[0] for each in self.samples])) for block in self._blocks(u)]
         return self._signed(*np.hstack(blocks))
 
+    def predict_sums(self, u: Array, origin: Array, shapes: Array) -> Prediction:
+        """The prediction (m, points) of origin + quantities · shapes, where those are the components of one curve."""
+        means, variances = [], []
+        for sample in self.samples:
+            (posterior,) = sample.posteriors
+            latent, variance, _ = posterior.unscaled(u)
+            spreads = (posterior.output_factor() * posterior.warp.span) @ shapes
+            means.append(origin + posterior.from_latent(latent) @ shapes)
+            variances.append(np.outer(variance.clip(0), (spreads**2).sum(axis=0)))
+        mean, variance = np.mean(means, axis=0), np.mean(variances, axis=0) + np.var(means, axis=0)
+        if corrections := self.composite.corrections:
+            variance += np.column_stack([each.deviation(u) for each in corrections]) ** 2 @ shapes**2
+        sd = np.sqrt(variance)
+        return Prediction(mean, sd, mean - Z_95 * sd, mean + Z_95 * sd)
+
     def draw(self, u: Array, count: int, rng: np.random.Generator, prior: bool = False) -> Array:
         """Joint draws of the quantities as (count, m, q), taking the hyperparameter samples in turn."""
         draws = np.empty((count, len(u), len(self.formula.quantities)))

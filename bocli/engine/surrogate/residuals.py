@@ -4,7 +4,10 @@ The Jacobian J of the weighted residuals gives the misfit's Gauss-Newton curvatu
 covariance (JᵀJ)⁻¹. Here it is the slope of the local models.
 """
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy.linalg import block_diag, null_space
@@ -12,6 +15,8 @@ from scipy.special import chdtri
 
 from bocli.engine.arrays import Array
 from bocli.engine.space.region import Region
+from bocli.engine.surrogate.curves import ROUGHNESS
+from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.fitting import Ball
 from bocli.engine.surrogate.surrogate import Surrogate
 
@@ -21,19 +26,59 @@ LEAST_SLOPE = 2.0
 """Along a direction with less, the 95% interval is wider than the unit cube, and so the data fix nothing."""
 SIGNIFICANCE = 0.002
 """The chance that a model which is right is said not to explain the data, by each of the tests for that."""
-_PROBE_SIGMAS, _SHORTEST_PROBE, _LONGEST_PROBE = 4.0, 0.005, 0.05
+_PROBE_SIGMAS, _SHORTEST_PROBE, LONGEST_PROBE = 4.0, 0.005, 0.05
+_UNSEEN = 3.0
 _NUDGE = 1e-5
 
 
-class Residuals:
-    """The local models of the residuals around `centre`, each weighted as the misfit weighs it there."""
+@dataclass(frozen=True)
+class FitSoFar:
+    """A calibration's best `row`, and what its residuals show without a model.
 
-    def __init__(self, local: Surrogate, centre: Array) -> None:
+    `scale` is the change of the misfit if all of them shrank, per share of their squares. `excess` is how many times
+    larger those are than noise would leave them, or 1 if chance explains the difference.
+    """
+
+    row: int
+    scale: float
+    excess: float
+
+    @classmethod
+    def of(cls, dataset: Dataset, row: int | None = None) -> Self | None:
+        """That of any row, by default the best. None unless the study is a calibration that has a feasible trial."""
+        match = dataset.problem.match
+        if match is None or not dataset.problem.is_calibration or not dataset.feasible.any():
+            return None
+        if row is None:
+            row = int(np.where(dataset.feasible, dataset.columns[match.name], np.inf).argmin())
+        scale, excesses = 0.0, [1.0]
+        for group, residuals in zip(match.groups, dataset.curves.residuals, strict=True):
+            formula = dataset.formula(*residuals)
+            values = formula.evaluate(
+                dataset.x[[row]], {name: dataset.columns[name][[row]] for name in formula.outputs}
+            )[0]
+            squares = float(np.nansum(values**2))
+            scale += group.weight(squares) * squares
+            if not group.is_estimated:
+                excess = squares / group.size
+            else:
+                excess = 1 / dataset.columns[ROUGHNESS][row] if ROUGHNESS in dataset.columns else 1.0
+            excesses += [excess] if excess * group.size > chdtri(group.size, SIGNIFICANCE) else []
+        return cls(row, scale, max(excesses))
+
+
+class Residuals:
+    """The local models of the residuals around `centre`, each weighted as the misfit weighs it there.
+
+    The models are as sure as if they had seen runs at the `believed` points.
+    """
+
+    def __init__(self, local: Surrogate, centre: Array, believed: Array) -> None:
         dataset, match = local.dataset, local.dataset.problem.match
         assert match is not None
         self.centre, groups = centre, dataset.curves.residuals
         formula = local.together([local.formula(match.name)], [each for own in groups for each in own])
-        self._composite = local.model_of(formula).composite
+        self._composite = local.model_of(formula).kriging_believer(believed).composite
         self._weights = np.ones(len(formula.quantities))
         parts = np.split(self.at(centre[None])[0], np.cumsum(list(map(len, groups)))[:-1])
         weights = [group.weight(each @ each) for group, each in zip(match.groups, parts, strict=True)]
@@ -57,9 +102,34 @@ class Residuals:
             covariance = posterior.covariance_with(ends)(ends)[0]
             variance = max(np.array([1, -1]) @ covariance @ [1, -1], 0.0)
             factors.append(np.sqrt(variance) * posterior.output_factor())
-        shifts = block_diag(*factors)[:, None]
+        shifts = block_diag(*factors, np.empty((0, 0)))[:, None]
         above, below = (sample.costs(ends[:1], means + side * shifts)[0][:, 0] for side in (1, -1))
+        if sample.corrections:
+            variances = np.array([[1, -1] @ each.covariance(ends) @ [1, -1] for each in sample.corrections])
+            offsets = np.diag(np.sqrt(variances.clip(0)))[:, None]
+            further = (sample.costs(ends[:1], means + 0 * offsets, side * offsets)[0][:, 0] for side in (1, -1))
+            above, below = map(np.vstack, zip((above, below), further, strict=True))
         return np.asarray(np.nan_to_num((above - below) / 2 * self._weights, posinf=0, neginf=0))
+
+    def discounted(self, step: Array) -> Callable[[Array], tuple[float, Array]]:
+        """The misfit rᵀ(I + EᵀE)⁻¹r, for the models' errors over about this step, and its gradient at a point.
+
+        That is generalized least squares. The plain misfit would bend a step to cancel what are only the models' errors,
+        which are largest in a few directions. The smallest stands for those that no trial has shown yet.
+        """
+        errors, sample = self.errors(step), self._composite
+        _, sizes, directions = np.linalg.svd(errors, full_matrices=False)
+        count = min(len(sizes), len(errors) - 1)  # the mean takes up one trial
+        variances = 1 + sizes[:count] ** 2 + _UNSEEN * sizes[max(count - 1, 0) :][:1] ** 2
+        shares = variances[-1:] / variances
+        weights = np.eye(errors.shape[1]) + directions[:count].T * (shares - 1) @ directions[:count]
+        weights *= np.outer(self._weights, self._weights)
+
+        def misfit(u: Array) -> tuple[float, Array]:
+            residuals, pullback = sample.outcomes(u[None], np.zeros((1, 1, len(sample.outputs))))
+            return float(residuals[0, 0] @ weights @ residuals[0, 0]), pullback(2 * residuals @ weights)[0]
+
+        return misfit
 
 
 class Directions:
@@ -70,9 +140,9 @@ class Directions:
     jitter, and still where the residuals are nearly linear. Choices and coarse steps are held.
     """
 
-    def __init__(self, surrogate: Surrogate, region: Region, centre: Array) -> None:
-        self.local = Surrogate(surrogate.dataset, surrogate.spec, Ball(centre, _LONGEST_PROBE))
-        self.residuals, space = Residuals(self.local, centre), region.space
+    def __init__(self, surrogate: Surrogate, region: Region, centre: Array, believed: Array) -> None:
+        self.local = Surrogate(surrogate.dataset, surrogate.spec, Ball(centre, LONGEST_PROBE))
+        self.residuals, space = Residuals(self.local, centre, believed), region.space
         self.columns = space.continuous & space.active(centre[None])[0]
         free = np.eye(space.width)[:, self.columns]
         if region.equalities.any():
@@ -82,7 +152,7 @@ class Directions:
         padded = np.vstack([jacobian, np.zeros((max(free.shape[1] - len(jacobian), 0), free.shape[1]))])
         changes, self.slopes, axes = np.linalg.svd(padded, full_matrices=False)
         self.axes, changes = axes @ free.T, changes[: len(jacobian)]
-        lengths = (_PROBE_SIGMAS / self.slopes.clip(1e-9)).clip(_SHORTEST_PROBE, _LONGEST_PROBE)
+        lengths = (_PROBE_SIGMAS / self.slopes.clip(1e-9)).clip(_SHORTEST_PROBE, LONGEST_PROBE)
         self.probes, self.errors = lengths[:, None] * self.axes, np.zeros(len(lengths))
         for index, probe in enumerate(self.probes):
             # An error that looks like a move along a better determined direction only turns this one a little.
@@ -93,8 +163,3 @@ class Directions:
     def doubts(self) -> Array:
         """Each slope's error over the slope. It is 0 for one that is surely too small to fix anything."""
         return np.where(self.slopes + 2 * self.errors < LEAST_SLOPE, 0.0, self.errors / self.slopes.clip(1e-9))
-
-
-def most_misfit(size: int) -> float:
-    """The largest sum of so many squared standard normal errors that chance explains."""
-    return float(chdtri(max(size, 1), SIGNIFICANCE))

@@ -1,13 +1,15 @@
 """`bocli best`: the best trial or the front, and what speaks against it."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from bocli.errors import BocliError
 from bocli.interface.cli import command, echo, echo_json, notify
 from bocli.interface.cli.arguments import with_study
+from bocli.interface.cli.fit import uncertainty_json, uncertainty_lines
 from bocli.interface.cli.terminal import status_word, table, trial_json
 from bocli.problem.parameters import value_text
 from bocli.problem.standing import NoBest, at_bounds, margins
@@ -15,6 +17,9 @@ from bocli.study.study import Study
 from bocli.trial import Status, Trial
 from bocli.values import format_value
 from bocli.wording import change, near_path, short, trial_numbers
+
+if TYPE_CHECKING:
+    from bocli.engine.analysis.intervals import Uncertainty
 
 
 @command("best")
@@ -44,6 +49,10 @@ class BestView:
         self._study, self._problem = study, study.config.problem
         self.standing = study.standing()
 
+    @cached_property
+    def _uncertainty(self) -> "Uncertainty | None":
+        return self._study.uncertainty(self.standing)
+
     def as_json(self, trial: Trial) -> dict[str, Any]:
         problem, folder = self._problem, self._study.trial_folder(trial.id)
         numeric = (each for each in margins(problem, trial) if not each.constraint.logical)
@@ -53,6 +62,7 @@ class BestView:
             "at_bounds": at_bounds(problem, trial.parameters),
             "model_means": dict(self.standing.estimates.of(trial)),
             "confirmed": trial.doubt is None,
+            **(uncertainty_json(self._uncertainty) if trial is self.standing.best and self._uncertainty else {}),
         }
 
     def best_lines(self) -> Iterator[str]:
@@ -64,6 +74,8 @@ class BestView:
             yield f"Best: trial {front[0].id}" + (" (unconfirmed)" if front[0].doubt else "")
             yield from self._trial_lines(front[0], with_means=True)
         yield from self._remarks(front)
+        if self._uncertainty:
+            yield from uncertainty_lines(self._problem, self._uncertainty)
 
     def top_lines(self, top: Sequence[Trial]) -> Iterator[str]:
         rows, order = list(map(self._row, top)), ""
@@ -107,7 +119,7 @@ class BestView:
 
     def outlier_warnings(self, shown: Sequence[Trial]) -> Iterator[str]:
         """A warning for each objective in which the best of these trials is too good to be true."""
-        if not shown:
+        if not shown or self._problem.is_calibration:  # no run matches measurements by accident
             return
         from bocli.engine.analysis.accuracy import outlier  # loads NumPy and SciPy
 
@@ -192,7 +204,7 @@ class BestView:
         remarks |= dict.fromkeys(problem.inactive(trial.parameters), "inactive")
         # Lists of constants and the cases' constants only repeat the config.
         given = {name for elements in problem.vectors.values() for name in elements if name in problem.constants}
-        results = (name for name in trial.outputs if name not in given)
+        results = (name for name in trial.outputs if name not in given and name not in problem.grids)
         parameters = {each.name: each for each in problem.parameters}
         for name in dict.fromkeys((*(each.name for each in problem.objectives), *trial.parameters, *results)):
             text = value_text(parameters.get(name), values[name])

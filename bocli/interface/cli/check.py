@@ -28,6 +28,7 @@ from bocli.execution.trial.trial_run import Ended, Guide, Site
 from bocli.expressions.evaluation import EvaluationError
 from bocli.interface.cli import command, echo, notify
 from bocli.interface.cli.arguments import parse_design, with_design, with_study
+from bocli.interface.cli.fit import residual_lines
 from bocli.interface.cli.terminal import failure_details
 from bocli.problem.given import as_lists, derivative_name
 from bocli.problem.placeholders import Placeholder, Text, mentions_of
@@ -41,7 +42,7 @@ from bocli.storage.manifest import solver_inputs
 from bocli.study.study import Study
 from bocli.trial import Shortcut, Status, Trial
 from bocli.values import Point, format_value
-from bocli.wording import assignments, duration, near_path, short
+from bocli.wording import assignments, counted, duration, near_path, short
 
 MOST_LINES = 20
 
@@ -114,6 +115,7 @@ def _run_and_show(trial: Trial, folder: Path, site: Site) -> Trial:
     ended = run_alone(trial, folder, site, lambda owner, job: echo(*_run_lines(owner.attempt.config.problem, job)))
     verdict = ended.verdict(trial)
     echo(*_result_lines(ended.attempt.config.problem, verdict.trial))
+    echo(*residual_lines(ended.attempt.config.problem, verdict.trial))
     if Shortcut.SETTLE.failed in verdict.trial.shortcuts:
         echo(f"Warning: `settle` has failed its check, so a study would switch it off: {verdict.trial.note}.")
     if verdict.failure:
@@ -165,6 +167,13 @@ def _problem_lines(config: Config) -> Iterator[str]:
     for constraint in problem.constraints:
         kind = "learnt from the runs" if constraint.on_outputs else "no trial breaks it"
         yield f"Constraint:  {constraint.text}  ({kind})"
+    for each in problem.match.measurements if problem.match else ():
+        ends = (
+            ""
+            if each.abscissae is None
+            else f", from {short(float(each.abscissae.min()))} to {short(float(each.abscissae.max()))}"
+        )
+        yield f"Match:       {each.name}  {counted(len(each.values), 'measured value')}{ends}"
     stages = config.simulator.written_stages
     if problem.cases:
         yield f"Cases:       {', '.join(problem.cases)}"
@@ -190,8 +199,11 @@ def _how(output: Output, plainly: str = "") -> str:
     source = output.file.source if output.file else "stdout"
     regex, row = output.regex and output.regex.pattern, output.row and output.row.text
     ways = {"regex": regex, "json": output.json, "column": output.column, "row": row}
+    plainly = "all its numbers" if output.is_list else plainly
     by_name = "the last line, one number" if output.name == LONE_NAME else f"printed as `{output.name} = 1.2`"
     way = next((f"{key} {value}" for key, value in ways.items() if value is not None), plainly or by_name)
+    if output.is_curve:
+        return f"from {source}, {way}" + (", as a list" if output.over is None else f", over {output.over}")
     window = f" of the last {output.last}" if output.last else ""
     return f"from {source}, {way}" + (
         f", {'all' if plainly else output.reduce}{window}" if window or output.reduce != "last" else ""
@@ -272,7 +284,8 @@ def _run_lines(problem: Problem, ended: Ended) -> Iterator[str]:
             count = source.reduced.count
             ending = "" if output.reduce in ("min", "max", "absmax") else ", ending at this line"
             reduction = f"  ({output.reduce} of {count} values{ending})" if count > 1 else ""
-            yield f"  {output.name} = {source.reduced.value!r}{reduction}"
+            value = f"{counted(count, 'point')}{ending}" if source.curve else f"{source.reduced.value!r}{reduction}"
+            yield f"  {output.name} = {value}"
             yield f"      {directory.label(source.path)}:{source.reduced.line}: {' '.join(source.text().split())[:200]}"
         else:
             yield f"  {outputs.read_faults[output.name].message}"

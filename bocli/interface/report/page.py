@@ -22,11 +22,12 @@ from bocli.expressions.expression import Expression
 from bocli.interface.report import canvas, model_plots, trial_plots
 from bocli.interface.report.answer import Answer, ComparedDesign
 from bocli.interface.report.canvas import Draw, Size, inline, standalone, styled
+from bocli.interface.report.fit_plots import FitPlots
 from bocli.interface.report.images import Picture, pictures
 from bocli.interface.report.table import Folders, trial_table
 from bocli.problem.budget import summarize_levels
 from bocli.problem.problem import Goal
-from bocli.trial import Status
+from bocli.trial import Status, Trial
 from bocli.values import is_number
 from bocli.wording import Say, counted, figure, listed, percent, silent, time_span
 
@@ -53,7 +54,7 @@ class Group:
 
 
 class Sections:
-    """The plots of each section. Except for `convergence` and `fronts`, they need `findings.modelled`."""
+    """The plots of each section. Except for `fits`, `convergence` and `fronts`, they need `findings.modelled`."""
 
     def __init__(self, findings: Findings, say: Say) -> None:
         self._findings, self._problem, self._say = findings, findings.problem, say
@@ -81,6 +82,24 @@ class Sections:
             stem = next(each for n in count(1) if (each := words if n == 1 else f"{words}-{n}") not in taken)
             taken.add(stem)
             yield from ((f"{stem}.{ending}", data) for ending, data in standalone(draw, size, title).items())
+
+    def fits(self, trial: Trial | None) -> Iterator[Group]:
+        """For each of the first measurements, the trial's results against it, and the residuals."""
+        match, uncertainty = self._problem.match, self._findings.uncertainty
+        if match is None or trial is None or match.name not in trial.outputs:
+            return
+        given = [each for group in match.groups if not group.is_estimated for each in group.measurements]
+        for each in match.measurements[:MOST_CHECKS]:
+            estimate = uncertainty.estimated_sd(each) if uncertainty else None
+            sd = each.units if each in given else None if estimate is None else each.units**0 * estimate
+            drawn = FitPlots(each, each.simulation(self._problem.values(trial)), sd)
+            residuals = self._plot(f"Residuals of {each.name}", "Residuals", drawn.residuals, canvas.MEDIUM)
+            note = f"The RMS error is {figure(trial.outputs.get(each.rms_name, ''), 3)}."
+            note += f" The sd is estimated from the residuals: {figure(estimate, 2)}." if estimate else ""
+            yield Group(
+                each.name,
+                [self._plot(f"Fit of {each.name}", "Fit", drawn.fit, canvas.MEDIUM), replace(residuals, note=note)],
+            )
 
     def convergence(self) -> list[Plot]:
         findings, plots = self._findings, []

@@ -83,7 +83,8 @@ def result_names(findings: Findings) -> list[str]:
     def varies(name: str) -> bool:  # old trials keep the constants that they ran with
         return len({trial.outputs[name] for trial in findings.ended if name in trial.outputs}) > 1
 
-    return [*problem.outputs, *(name for name in problem.derived if name not in problem.constants or varies(name))]
+    outputs = (name for name in problem.outputs if name not in problem.grids)
+    return [*outputs, *(name for name in problem.derived if name not in problem.constants or varies(name))]
 
 
 def trial_table(findings: Findings, trials: Sequence[Trial], folders: Folders) -> Table:

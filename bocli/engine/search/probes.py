@@ -1,0 +1,34 @@
+"""Probes: the runs beside a calibration's best fit that make its intervals sure."""
+
+import numpy as np
+
+from bocli.engine.arrays import Array
+from bocli.engine.space.region import Region
+from bocli.engine.surrogate.dataset import Dataset
+from bocli.engine.surrogate.residuals import LONGEST_PROBE, SURE, Directions, FitSoFar
+from bocli.engine.surrogate.surrogate import Surrogate
+
+MOST_PER_PARAMETER = 2
+"""How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
+
+
+def probes(surrogate: Surrogate, region: Region) -> Array:
+    """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first."""
+    dataset = surrogate.dataset
+    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit.row):
+        return dataset.x[:0]
+    centre = dataset.x[fit.row]
+    directions = Directions(surrogate, region, centre, believed=dataset.x[dataset.pending])
+    doubtful = [index for index in np.argsort(-directions.doubts, kind="stable") if directions.doubts[index] > SURE]
+    points = []
+    for step in directions.probes[doubtful]:
+        both = centre + np.outer([1, -1], step)
+        # The side with less company shows the curvature too, unless a bound is in the way.
+        gaps = np.linalg.norm(both.clip(0, 1)[:, None] - dataset.x, axis=2).min(axis=1)
+        points.append(both[gaps.argmax()])
+    return region.repaired(np.array(points)) if points else dataset.x[:0]
+
+
+def _has_enough(dataset: Dataset, best: int) -> bool:
+    distances = np.linalg.norm(dataset.x[best + 1 :] - dataset.x[best], axis=1)
+    return bool((distances < 1.1 * LONGEST_PROBE).sum() >= MOST_PER_PARAMETER * (dataset.space.continuous.sum() + 1))
