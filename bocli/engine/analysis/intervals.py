@@ -124,7 +124,7 @@ class Uncertainty:
 
     @property
     def _freedom_factor(self) -> float:
-        """Estimates are too small by the share of the values that the fit has used. With none left, nothing is known."""
+        """Estimated variances are too small by the share of the values that the fit has used, which may be all."""
         if self._freedom == math.inf or math.isnan(self._freedom):
             return 1.0
         return self._match.size / max(self._match.size - self._fitted, 1e-30)
@@ -174,7 +174,7 @@ class Uncertainty:
         return Interval(deviation * self._rate(column), low, high, bound)
 
     def _values(self, column: int, u: Array) -> Array:
-        return self._space.axes[self._space.parameter_of[column]].values(u[:, None])
+        return self._space.axes[int(self._space.parameter_of[column])].values(u[:, None])
 
     def _rate(self, column: int) -> float:
         """The derivative of a parameter by its encoded column."""
@@ -216,18 +216,18 @@ class Uncertainty:
         """Whole sentences on what limits the answer."""
         widening = figure(math.sqrt(self._excess.factor), 2)
         if not self.is_finished:
-            yield "The fit is not finished: more runs should lower the misfit. Until then the intervals are rough, and wide."
+            yield "The fit is not finished: more runs should lower the misfit. Until then the intervals are rough."
         elif not self.explains_the_data:
             yield (
                 f"The model does not explain the data, since {self._excess.reason}. The intervals are {widening} times "
                 "as wide for that, and the values may be biased."
             )
         if self._freedom == 0:
-            yield "There are too few measurements to estimate their sd, so no interval can be given. Give `sd` in match."
+            yield "There are too few measurements to estimate their sd, so there are no intervals. Give `sd` in match."
         else:
             yield from self._on_unfixed()
         if self.is_finished and (self._directions.doubts[~self._is_flat] > _NOTABLE_DOUBT).any():
-            yield "The intervals are wider than the data demand, since few runs lie near the best. More runs narrow them."
+            yield "The intervals are wider than the data demand, since few runs lie near the best trial."
         if rivals := self._rivals():
             names = listed(list(dict.fromkeys(name for _, own in rivals for name in own)), 8)
             yield f"Other values of {names} fit about as well, in {trial_numbers([each.id for each, _ in rivals])}."
@@ -289,7 +289,7 @@ class Uncertainty:
         return f"the sum {''.join(terms)[3:]}"
 
     def _rivals(self) -> list[tuple[Trial, list[str]]]:
-        """The trials that fit about as well as the best, each with the parameters that it has far outside their intervals."""
+        """The trials that fit about as well as the best, each with its parameters that lie far from the intervals."""
         problem, best, found = self._standing.problem, self._best, []
         most = problem.costs(best)[0] + _AS_GOOD * self._excess.factor
         for trial in (each for each in self._standing.feasible if problem.costs(each)[0] <= most):

@@ -27,6 +27,7 @@ from bocli.engine.gp.kernels import (
 from bocli.engine.gp.priors import Hyperparameter, Kind
 
 _NUDGE, _NEARLY_ZERO = 1e-7, 1e-12
+_POWER_SPREAD = 0.16
 
 MOST_SHEARED_COLUMNS = 10
 """With more columns the metric stays diagonal: a hundred trials say nothing of so many shears."""
@@ -149,12 +150,14 @@ class InputWarping(Kernel):
     to fill it, and the kernel's usual priors suit a local model too. Outside the cube, v goes on in a straight line.
     """
 
-    def __init__(self, kernel: Kernel, scales: Scales, centre: Array, width: float = 1.0) -> None:
+    def __init__(
+        self, kernel: Kernel, scales: Scales, centre: Array, width: float = 1.0, spread: float = _POWER_SPREAD
+    ) -> None:
         self.kernel, self._split, self._centre, self._width = kernel, kernel.size, centre.clip(0, 1), width
         ratios, self._is_log = np.array(scales.ratios), np.array(scales.logarithmic)
         self._rates = np.where(self._is_log, np.log(ratios), 1 / (self._centre + 1 / (ratios - 1)))  # d log x / du
         # θ is stored as it is, with no logarithm.
-        powers = Hyperparameter("power", 1.0, 1.0, np.exp(-4), np.exp(2), len(ratios), kind=Kind.POWER, spread=0.16)
+        powers = Hyperparameter("power", 1.0, 1.0, np.exp(-4), np.exp(2), len(ratios), kind=Kind.POWER, spread=spread)
         self.hyperparameters = (*kernel.hyperparameters, powers)
 
     def _logs(self, u: Array) -> tuple[Array, Array]:
@@ -332,11 +335,18 @@ def metric_kernel(groups: Array, parameters: int, *, trend_first: bool, shear: b
     return joint + Weighted(_weight("additive", 1 / np.e), Additive())
 
 
-def local_kernel(groups: Array, parameters: int, scales: Scales, centre: Array, width: float) -> Kernel:
-    """The kernel of a local model, on powers of the parameters in a window. Few trials need narrow priors."""
-    lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=0.12, variance=0.5)
+def local_kernel(
+    groups: Array, parameters: int, scales: Scales, centre: Array, width: float, of_curves: bool
+) -> Kernel:
+    """The kernel of a local model, on powers of the parameters in a window. Few trials need narrow priors.
+
+    A curve's components tell several times as much as one output, and so get wider priors and a shear.
+    """
+    length_spread, power_spread = (0.4, 0.6) if of_curves else (0.12, _POWER_SPREAD)
+    lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=length_spread, variance=0.5)
     trend, bowl = (replace(each, variance=2.0) for each in (_weight("quadratic", 1 / np.e), _BOWL))
-    return InputWarping(SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, False), scales, centre, width)
+    metric = SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, shear=of_curves)
+    return InputWarping(metric, scales, centre, width, power_spread)
 
 
 def crash_kernel(groups: Array, parameters: int) -> Kernel:

@@ -175,7 +175,7 @@ class Boldness(NamedTuple):
     """How hard a descent resists short steps, which teach little where ripples or mesh noise hide the slope.
 
     The trust region goes at least `reach` of the way to its nearer trials. A step within the share `short` of the
-    radius is taken again on hopeful models. Bold steps break limits, and a gradient or a curve makes any step informative.
+    radius is taken again on hopeful models. Bold steps break limits. With a gradient or a curve, any step tells.
     """
 
     reach: float

@@ -20,7 +20,7 @@ PLATEAU_RADIUS, MOST_TIES = 0.03, 3
 ELSEWHERE = 0.1
 """How far a run that tests convergence keeps from the best trial, as a share of the cube's diagonal."""
 POOR_FIT, SLOW_GAIN, SLOW_TRIALS = 3.0, 0.43, 3
-"""A fit is poor if its squared residuals are this many times the noise's, and slow if so many trials gain this share."""
+"""A poor fit's squared residuals are this many times the noise's. A slow one gains this share in so many trials."""
 PATIENCE_PER_COLUMN = 4
 """For how many trials a fit that does not explain the data has to stand, before it is taken to be the best."""
 _MOST_COMPARED = 100

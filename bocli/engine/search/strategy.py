@@ -166,7 +166,7 @@ class Strategy:
         """Candidates for the design's next point, around the best start or else the first trial that has not crashed.
 
         There are none for a bare score, unless it has a start, and many parameters or a trial that has been unusable.
-        A calibration varies one parameter at a time from its best trial, since each often shapes its own part of a curve.
+        A calibration varies one parameter at a time from its best trial: each often shapes its own part of a curve.
         """
         is_start = np.isin(dataset.ids, dataset.progress.starts)
         centres, step = np.flatnonzero(~dataset.crashed), SLOPE_STEP

@@ -151,7 +151,8 @@ class ModelSpec:
     def build_kernel(self) -> Kernel:
         parameters = self.parameter_of[-1] + 1
         if self.window:
-            return local_kernel(self.groups, parameters, self.scales, np.array(self.window[:-1]), self.window[-1])
+            centre, width = np.array(self.window[:-1]), self.window[-1]
+            return local_kernel(self.groups, parameters, self.scales, centre, width, of_curves=self.form is Form.CURVE)
         if self.kernel is not None:
             return named_kernel(self.kernel, self.groups, parameters)
         if self.shared_metric:  # only the MAP fit copes with so many shears

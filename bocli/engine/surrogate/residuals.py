@@ -86,7 +86,7 @@ class Residuals:
 
     def at(self, u: Array) -> Array:
         """The residuals (m, q) at some points."""
-        return np.nan_to_num(self._composite.means(u) * self._weights, posinf=0, neginf=0)
+        return np.asarray(np.nan_to_num(self._composite.means(u) * self._weights, posinf=0, neginf=0))
 
     @cached_property
     def jacobian(self) -> Array:
@@ -114,7 +114,7 @@ class Residuals:
     def discounted(self, step: Array) -> Callable[[Array], tuple[float, Array]]:
         """The misfit rᵀ(I + EᵀE)⁻¹r, for the models' errors over about this step, and its gradient at a point.
 
-        That is generalized least squares. The plain misfit would bend a step to cancel what are only the models' errors,
+        That is generalized least squares. The plain misfit would bend a step to cancel the models' own errors,
         which are largest in a few directions. The smallest stands for those that no trial has shown yet.
         """
         errors, sample = self.errors(step), self._composite
