@@ -83,10 +83,9 @@ class Uncertainty:
             self._is_flat = slopes < LEAST_SLOPE
             self._step, self._gain = self._way_left()
         self._excess = max(self._excesses(), key=lambda each: each.factor, default=Excess())
-        deviations = (math.sqrt(self._excess.factor * self._freedom_factor) / slopes.clip(1e-9)).clip(
-            0, 1 / LEAST_SLOPE
-        )
-        self._is_flat = deviations >= 1 / LEAST_SLOPE
+        # However flat a direction is, the bounds keep the parameters within the unit cube.
+        deviations = (math.sqrt(self._excess.factor * self._freedom_factor) / slopes.clip(1e-9)).clip(0, 1)
+        self._is_flat = deviations > 1 / LEAST_SLOPE
         self._covariance = directions.axes.T * deviations**2 @ directions.axes + np.outer(self._step, self._step)
         self._columns = {
             axis.name: where.start for axis, where in dataset.space.columns if directions.columns[where.start]
@@ -190,7 +189,7 @@ class Uncertainty:
     def _unfixed(self) -> list[str]:
         """The parameters that take part in a flat direction, and owe most of their variance to it."""
         parts, variances = self._flat_part.diagonal(), self._covariance.diagonal()
-        is_loose = (parts > _INVOLVED**2) & (parts / LEAST_SLOPE**2 > variances / 2)
+        is_loose = (parts > _INVOLVED**2) & (parts > variances / 2)
         return [name for name, column in self._columns.items() if is_loose[column]]
 
     @cached_property
@@ -264,6 +263,11 @@ class Uncertainty:
                 alone += own
             elif (parts < 0.5).sum() == 1:
                 yield f"{opening} {_and(own)} separately, but only {self._combination(own, axes[:, 0])}."
+            elif (parts > 0.5).sum() == 1:
+                rising = [name for name, part in zip(own, axes[:, -1] * axes[0, -1], strict=True) if part > 0]
+                others = [name for name in own if name not in rising]
+                change = f"{_and(rising)} can rise against {_and(others)}" if others else "they can all rise together"
+                yield f"{opening} {_and(own)} separately, since {change} with no effect."
             else:
                 yield f"{opening} {_and(own)} separately, since they make up for each other."
         if alone:

@@ -104,7 +104,7 @@ class Descents:
     def has_stalled(self, descent: Descent, least_gain: float) -> bool:
         """Whether the steps of a descent that knows all its slopes have long gained less than this, as in jitter."""
         width = self._dataset.space.width
-        steps = max(_FEWEST_TO_STALL, width // 2)
+        steps = width + _FEWEST_TO_STALL  # some may have been probes
         return len(descent.centres) > width + 1 + steps and bool(
             self.merits[descent.centres[-1 - steps]] - self.merits[descent.centre] < least_gain
         )
@@ -203,8 +203,8 @@ def local_move(
     for descent in descents.promising(patience)[: None if len(aim.units) == 1 and least_gain is None else 1]:
         first = costs[np.isfinite(costs)][:10]
         least = least_gain or LEAST_GAIN * abs(np.quantile(first, 0.2) - costs[descent.centre])
-        if least_gain is None and (fit := FitSoFar.of(dataset, descent.centre)):
-            least = LEAST_MISFIT_GAIN + LEAST_MISFIT_SHARE * fit.scale * (1 - 1 / fit.excess)
+        if fit := FitSoFar.of(dataset, descent.centre):
+            least = least_gain or LEAST_MISFIT_GAIN + LEAST_MISFIT_SHARE * fit.scale * (1 - 1 / fit.excess)
             if descents.has_stalled(descent, least):
                 continue
         ball = _trust_region(dataset, descent)
@@ -364,7 +364,7 @@ class _Subproblem:
         Its variables are the step in units of the radius, a bound on the costs, and a slack that the limits share. So
         where they cannot all hold, the step breaks them least.
         """
-        region, (centre, radius), count = self._region, self._ball, int(free.sum())
+        region, (centre, radius, _), count = self._region, self._ball, int(free.sum())
         at_centre, gradients = self._pieces(centre, 0 * sigmas)
         is_cost = np.pad(self._is_cost, (0, len(at_centre) - len(sigmas)))
         leading = int(np.where(is_cost, at_centre, -np.inf).argmax())

@@ -101,6 +101,11 @@ def may_probe(dataset: Dataset, left: float) -> bool:
     return fit.excess == 1 or is_closing(dataset, left) or bool(since > PATIENCE_PER_COLUMN * (dataset.space.width + 1))
 
 
+def looks_elsewhere(dataset: Dataset) -> bool:
+    """Whether a calibration whose descent has ended should keep away from it. A coarse step may still gain nearby."""
+    return dataset.problem.is_calibration and bool(dataset.space.continuous.all() or dataset.progress.spent % 2)
+
+
 def is_structured(dataset: Dataset) -> bool:
     """Whether the solver tells more than a score: a constraint on outputs, or an objective that is a formula."""
     formulas = (dataset.formula(each.name) for each in dataset.problem.optimized)

@@ -21,6 +21,7 @@ from bocli.engine.search.policy import (
     has_gradients,
     is_lost_in_noise,
     is_structured,
+    looks_elsewhere,
     may_probe,
     off_plateau,
 )
@@ -122,7 +123,7 @@ class Strategy:
                         yield local_move(surrogate, region, rng, least_gain=LEAST_POLISH), True
             with suppress(np.linalg.LinAlgError):
                 points = GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng)
-                if explore:
+                if explore or (move.local and looks_elsewhere(dataset)):
                     yield points[elsewhere(dataset, points)], True
                 yield points, True
         for _ in range(_SPACE_FILLING_ATTEMPTS):

@@ -96,10 +96,11 @@ def _spread_out(x: Array, first: int, most: int) -> list[int]:
 
 
 class Ball(NamedTuple):
-    """A trust region in the unit cube."""
+    """A trust region in the unit cube. Of trials that lie within `spacing` of each other, its models take only one."""
 
     centre: Array
     radius: float
+    spacing: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -237,15 +238,20 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
             return Fit(spec, [data], (posterior,), inferred)
         width = first.x.shape[1]
         count = min(NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
-        rows = _nearest(first, ball.centre, count)
+        rows = _nearest(first, ball.centre, count, ball.spacing)
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
         window, kept = (*ball.centre.tolist(), _WINDOW * spread), [each.select(rows) for each in outputs]
         form = Form.CURVE if spec.form is Form.CURVE else Form.LOGARITHMIC
         return _dense(replace(spec, kernel=None, inference="map", form=form, window=window), kept, kept)
 
 
-def _nearest(data: Observations, point: Array, count: int) -> Array:
-    return np.sort(np.argsort(((data.x - point) ** 2).sum(axis=1), kind="stable")[:count])
+def _nearest(data: Observations, point: Array, count: int, spacing: float = 0.0) -> Array:
+    order = np.argsort(((data.x - point) ** 2).sum(axis=1), kind="stable")
+    for index in range(count if spacing else 0):
+        if index < len(order):
+            is_apart = np.linalg.norm(data.x[order[index + 1 :]] - data.x[order[index]], axis=1) >= spacing
+            order = np.r_[order[: index + 1], order[index + 1 :][is_apart]]
+    return np.sort(order[:count])
 
 
 def refit_count(count: int) -> int:

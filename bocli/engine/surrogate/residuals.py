@@ -141,7 +141,8 @@ class Directions:
     """
 
     def __init__(self, surrogate: Surrogate, region: Region, centre: Array, believed: Array) -> None:
-        self.local = Surrogate(surrogate.dataset, surrogate.spec, Ball(centre, LONGEST_PROBE))
+        # A cluster of trials at the best fit would crowd out those that show the slopes.
+        self.local = Surrogate(surrogate.dataset, surrogate.spec, Ball(centre, LONGEST_PROBE, _SHORTEST_PROBE / 2))
         self.residuals, space = Residuals(self.local, centre, believed), region.space
         self.columns = space.continuous & space.active(centre[None])[0]
         free = np.eye(space.width)[:, self.columns]

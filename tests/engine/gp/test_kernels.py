@@ -29,7 +29,8 @@ KERNELS = {
     "input_warping": automatic_kernel(GROUPS, 3, SCALES),
     "sheared metric": metric_kernel(GROUPS, 3, trend_first=False, shear=True),
     "diagonal metric": metric_kernel(0 * GROUPS, 3, trend_first=False, shear=False),
-    "local": local_kernel(GROUPS, 3, SCALES, np.array([0.4, 0.0, 0.7, 1.0]), 1.5),
+    "local": local_kernel(GROUPS, 3, SCALES, np.array([0.4, 0.0, 0.7, 1.0]), 1.5, of_curves=False),
+    "local for curves": local_kernel(GROUPS, 3, SCALES, np.array([0.4, 0.0, 0.7, 1.0]), 1.5, of_curves=True),
 }
 RNG = np.random.default_rng(0)
 X, U = RNG.random((9, 4)), RNG.random((5, 4))
