@@ -97,9 +97,12 @@ class Descents:
         best, newest = self.best, self._all[-1]
         earlier, merits = newest.centres[-1 - patience :][0], self.merits
         is_gaining = 3 * (merits[earlier] - merits[newest.centre]) > merits[newest.centre] - merits[best.centre]
-        is_elsewhere = self._distance(newest.centre, best.centre) > 0.5 * FIRST_RADIUS * self._diagonal
+        is_elsewhere = not self.is_near_the_best(self._x[[newest.centre]])
         chosen = [best, newest] if is_elsewhere and (is_gaining or len(newest.centres) <= patience) else [best]
         return [each for each in chosen if each.radius > LEAST_RADIUS * self._diagonal]
+
+    def is_near_the_best(self, u: Array) -> bool:
+        return any(math.dist(point, self._x[self.best.centre]) <= 0.5 * FIRST_RADIUS * self._diagonal for point in u)
 
     def has_stalled(self, descent: Descent, least_gain: float) -> bool:
         """Whether the steps of a descent that knows all its slopes have long gained less than this, as in jitter."""
@@ -211,6 +214,8 @@ def local_move(
         points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
         if len(points) and lacks_slopes(dataset, len(dataset.x)):
             points = _sidestep(points[0], ball, dataset, region, rng)
+        if fit and descent is not descents.best and descents.is_near_the_best(points):
+            continue  # it would only find the same fit again
         if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
             return points
     return dataset.x[:0]

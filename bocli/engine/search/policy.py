@@ -96,9 +96,8 @@ def may_probe(dataset: Dataset, left: float) -> bool:
     """
     if (fit := FitSoFar.of(dataset)) is None:
         return False
-    misfits = np.where(dataset.feasible, dataset.columns[dataset.problem.objectives[0].name], np.inf)
-    since = len(misfits) - np.argmax(misfits <= misfits[fit.row] + fit.excess)
-    return fit.excess == 1 or is_closing(dataset, left) or bool(since > PATIENCE_PER_COLUMN * (dataset.space.width + 1))
+    has_stood = len(dataset.x) - fit.found > PATIENCE_PER_COLUMN * (dataset.space.width + 1)
+    return fit.excess == 1 or is_closing(dataset, left) or has_stood
 
 
 def looks_elsewhere(dataset: Dataset) -> bool:

@@ -8,14 +8,14 @@ from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.residuals import LONGEST_PROBE, SURE, Directions, FitSoFar
 from bocli.engine.surrogate.surrogate import Surrogate
 
-MOST_PER_PARAMETER = 2
+MOST_PER_PARAMETER = 3
 """How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
 
 
 def probes(surrogate: Surrogate, region: Region) -> Array:
     """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first."""
     dataset = surrogate.dataset
-    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit.row):
+    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit):
         return dataset.x[:0]
     centre = dataset.x[fit.row]
     directions = Directions(surrogate, region, centre, believed=dataset.x[dataset.pending])
@@ -29,6 +29,6 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
     return region.repaired(np.array(points)) if points else dataset.x[:0]
 
 
-def _has_enough(dataset: Dataset, best: int) -> bool:
-    distances = np.linalg.norm(dataset.x[best + 1 :] - dataset.x[best], axis=1)
+def _has_enough(dataset: Dataset, fit: FitSoFar) -> bool:
+    distances = np.linalg.norm(dataset.x[fit.found :] - dataset.x[fit.row], axis=1)
     return bool((distances < 1.1 * LONGEST_PROBE).sum() >= MOST_PER_PARAMETER * (dataset.space.continuous.sum() + 1))

@@ -20,7 +20,7 @@ from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.fitting import Ball
 from bocli.engine.surrogate.surrogate import Surrogate
 
-SURE = 0.05
+SURE = 0.1
 """The doubt, which is a slope's standard error over the slope, up to which further runs would change little."""
 LEAST_SLOPE = 2.0
 """Along a direction with less, the 95% interval is wider than the unit cube, and so the data fix nothing."""
@@ -36,12 +36,14 @@ class FitSoFar:
     """A calibration's best `row`, and what its residuals show without a model.
 
     `scale` is the change of the misfit if all of them shrank, per share of their squares. `excess` is how many times
-    larger those are than noise would leave them, or 1 if chance explains the difference.
+    larger those are than noise would leave them, or 1 if chance explains the difference. `found` is the first row that
+    was within a standard error of it.
     """
 
     row: int
     scale: float
     excess: float
+    found: int
 
     @classmethod
     def of(cls, dataset: Dataset, row: int | None = None) -> Self | None:
@@ -49,8 +51,8 @@ class FitSoFar:
         match = dataset.problem.match
         if match is None or not dataset.problem.is_calibration or not dataset.feasible.any():
             return None
-        if row is None:
-            row = int(np.where(dataset.feasible, dataset.columns[match.name], np.inf).argmin())
+        misfits = np.where(dataset.feasible, dataset.columns[match.name], np.inf)
+        row = int(misfits.argmin()) if row is None else row
         scale, excesses = 0.0, [1.0]
         for group, residuals in zip(match.groups, dataset.curves.residuals, strict=True):
             formula = dataset.formula(*residuals)
@@ -64,7 +66,7 @@ class FitSoFar:
             else:
                 excess = 1 / dataset.columns[ROUGHNESS][row] if ROUGHNESS in dataset.columns else 1.0
             excesses += [excess] if excess * group.size > chdtri(group.size, SIGNIFICANCE) else []
-        return cls(row, scale, max(excesses))
+        return cls(row, scale, max(excesses), int(np.argmax(misfits <= misfits[row] + max(excesses))))
 
 
 class Residuals:
