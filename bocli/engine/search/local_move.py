@@ -81,7 +81,7 @@ class Descents:
         self._sets_radius = dataset.searched | np.isfinite(cost_gradients).any(axis=1)
         self._all: list[Descent] = []
         for row in np.flatnonzero(~dataset.pending & ~dataset.coarse).tolist():
-            if descent := self._owner(row):
+            if descent := self.owner(self._x[row]):
                 self._extend(descent, row)
             elif np.isfinite(self.merits[row]):
                 self._all.append(Descent(first * self._diagonal, [row]))
@@ -97,12 +97,9 @@ class Descents:
         best, newest = self.best, self._all[-1]
         earlier, merits = newest.centres[-1 - patience :][0], self.merits
         is_gaining = 3 * (merits[earlier] - merits[newest.centre]) > merits[newest.centre] - merits[best.centre]
-        is_elsewhere = not self.is_near_the_best(self._x[[newest.centre]])
+        is_elsewhere = self._distance(newest.centre, best.centre) > 0.5 * FIRST_RADIUS * self._diagonal
         chosen = [best, newest] if is_elsewhere and (is_gaining or len(newest.centres) <= patience) else [best]
         return [each for each in chosen if each.radius > LEAST_RADIUS * self._diagonal]
-
-    def is_near_the_best(self, u: Array) -> bool:
-        return any(math.dist(point, self._x[self.best.centre]) <= 0.5 * FIRST_RADIUS * self._diagonal for point in u)
 
     def has_stalled(self, descent: Descent, least_gain: float) -> bool:
         """Whether the steps of a descent that knows all its slopes have long gained less than this, as in jitter."""
@@ -115,10 +112,10 @@ class Descents:
     def _distance(self, row: int, other: int) -> float:
         return math.dist(self._x[row], self._x[other])
 
-    def _owner(self, row: int) -> Descent | None:
+    def owner(self, point: Array) -> Descent | None:
         """The descent that a trial continues: the best or the newest, whichever is nearer, if it is within reach."""
         claims = [
-            (self._distance(row, each.centre), each) for each in ((self.best, self._all[-1]) if self._all else ())
+            (math.dist(point, self._x[each.centre]), each) for each in ((self.best, self._all[-1]) if self._all else ())
         ]
         claims = [claim for claim in claims if claim[0] <= 1.05 * max(claim[1].radius, FIRST_RADIUS * self._diagonal)]
         return min(claims, key=lambda claim: claim[0])[1] if claims else None
@@ -214,7 +211,7 @@ def local_move(
         points = _Subproblem(surrogate, region, aim, ball).next_point(least, bool(dataset.feasible[descent.centre]))
         if len(points) and lacks_slopes(dataset, len(dataset.x)):
             points = _sidestep(points[0], ball, dataset, region, rng)
-        if fit and descent is not descents.best and descents.is_near_the_best(points):
+        if fit and len(points) and descent is not descents.best and descents.owner(points[0]) is descents.best:
             continue  # it would only find the same fit again
         if len(points) and cdist(points, dataset.x, "chebyshev").min() > SAME_POINT:
             return points

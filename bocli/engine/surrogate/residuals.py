@@ -20,7 +20,7 @@ from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.fitting import Ball
 from bocli.engine.surrogate.surrogate import Surrogate
 
-SURE = 0.1
+SURE = 0.05
 """The doubt, which is a slope's standard error over the slope, up to which further runs would change little."""
 LEAST_SLOPE = 2.0
 """Along a direction with less, the 95% interval is wider than the unit cube, and so the data fix nothing."""
