@@ -1,12 +1,13 @@
 """Measured values in a user's table: a column of them, and perhaps their abscissae and standard deviations."""
 
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bocli.errors import InputError
-from bocli.reading.numbers import Notation, is_numeral, parse_number
+from bocli.reading.numbers import Notation, parse_number
 from bocli.reading.sheet import Row, Sheet
 from bocli.reading.user_files import BLANKS, left_lines, other_rows, read_sheet
 
@@ -34,10 +35,7 @@ def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -
     A column is given by its title, or by its number from 1. Raises InputError with the file and line.
     """
     names = [each for each in wanted.values() if isinstance(each, str)]
-    sheet = read_sheet(path, names, tab)
-    if not names and all(is_numeral(title) for title in sheet.header if title):  # there is no header
-        first = Row(sheet.header_line, sheet.header, len(sheet.header))
-        sheet = replace(sheet, header=[""] * first.length, rows=[first, *sheet.rows])
+    sheet = read_sheet(path, names, tab) if names else _untitled(path, wanted, tab)
     indexes = {key: _index(sheet, column) for key, column in wanted.items()}
     if len(set(indexes.values())) < len(indexes):
         raise InputError(f"{' and '.join(wanted)} need a column each, but two of them name the same.", sheet.where())
@@ -63,6 +61,16 @@ def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -
         raise InputError(f"no row below the header has a value for {titles['column']}.", sheet.where())
     left.pop("units", None)
     return Columns(sheet.file, numbers, titles, lines, [f"{sheet.file}: {line}" for line in left_lines(left)])
+
+
+def _untitled(path: Path, wanted: Mapping[str, str | int], tab: str | None) -> Sheet:
+    """The table from the first row on that has numbers in these columns. Whatever stands above it is passed over."""
+    sheet = read_sheet(path, [int(each) - 1 for each in wanted.values()], tab)
+    rows = [Row(sheet.header_line, sheet.header, len(sheet.header)), *sheet.rows]
+    is_unclear = len(wanted) == 1 and sheet.separator == "," and len(sheet.header) == 2
+    if is_unclear and all(re.fullmatch(r"[-+]?\d+,\d*", ",".join(row.cells)) for row in rows):
+        raise InputError("this could be two columns, or one with decimal commas. Give `column` a title.", sheet.where())
+    return replace(sheet, header=[""] * len(sheet.header), rows=rows)
 
 
 def _index(sheet: Sheet, column: str | int) -> int:

@@ -17,10 +17,13 @@ _MAX_COLUMNS = 20_000
 _SEPARATORS = (",", ";", "\t", "|", " ")
 _LONGEST_HEADER = 100_000
 _WITHOUT_NUMBERS = str.maketrans("", "", "0123456789+-.eE\r\n" + "".join(_SEPARATORS))
+_OTHER_SEPARATOR = re.compile(r"\d[ \"]*[;\t|]|[;|][ \"]*[-+]?\d")
 _SPLIT_NUMBER = re.compile(r"(?:^|,)-?\d+,\d+,")  # perhaps a decimal comma without quotes
 
 Record = tuple[int, list[str]]
 """The number of a line, and its cells."""
+Names = Collection[str | int]
+"""The columns that are looked for, by title or else by index. A row with numbers at those indexes begins the table."""
 
 
 class Row(NamedTuple):
@@ -47,13 +50,13 @@ class Sheet:
     breaks: list[int] = field(default_factory=list)
 
     @classmethod
-    def of_text(cls, text: str, file: str, names: Collection[str]) -> Self:
+    def of_text(cls, text: str, file: str, names: Names) -> Self:
         """The table in a text. Its header line and its separator are those that show most of `names`."""
         lines, separator, index = _find_header(text, file, names)
         return cls.of_records(_records(islice(lines, index, None), separator, file, index), file, separator)
 
     @classmethod
-    def of_tables(cls, text: str, file: str, names: Collection[str]) -> "Sheet":
+    def of_tables(cls, text: str, file: str, names: Names) -> "Sheet":
         """As `of_text`, for a text that may have several tables, one below the other."""
         lines, separator, index = _find_header(text, file, names)
         top = [_split([line[:_LONGEST_HEADER]], separator) for line in lines[:index]]
@@ -127,9 +130,9 @@ class Sheet:
         return (self.rows[start:end] for start, end in pairwise([0, *self.breaks, len(self.rows)]))
 
 
-def first_header(top: Sequence[list[str]], names: Collection[str]) -> int:
+def first_header(top: Sequence[list[str]], names: Names) -> int:
     """The index of the first table's header, among the rows down to the likeliest header."""
-    wanted = {fold(name) for name in names}
+    wanted = folded(names)
     fewest = _fewest_names(top[-1], wanted)
     for index, cells in enumerate(top[:-1]):
         below = top[index + 1 : min(index + 3, len(top) - 1)]  # the first may be a row of units
@@ -139,9 +142,9 @@ def first_header(top: Sequence[list[str]], names: Collection[str]) -> int:
     return len(top) - 1
 
 
-def split_tables(records: Iterator[Record], names: Collection[str], separator: str = ",") -> list[list[Record]]:
+def split_tables(records: Iterator[Record], names: Names, separator: str = ",") -> list[list[Record]]:
     """The records of each table, header first. The title above a later header belongs to none."""
-    tables, wanted = [[next(records)]], {fold(name) for name in names}
+    tables, wanted = [[next(records)]], folded(names)
     fewest = _fewest_names(tables[0][0][1], wanted)
     for line, cells in records:
         if _is_header(cells, wanted, fewest) and not _is_comment(cells, separator):
@@ -183,12 +186,12 @@ def _place(titles: Sequence[str], header: list[str]) -> list[int]:
     return indexes
 
 
-def _fewest_names(header: Sequence[str], wanted: Collection[str]) -> int:
+def _fewest_names(header: Sequence[str], wanted: Names) -> int:
     """How many wanted names the header of another table must have."""
     return 2 if header_rank(header, wanted)[0] > 1 else 1
 
 
-def _is_header(cells: Sequence[str], wanted: Collection[str], fewest: int) -> bool:
+def _is_header(cells: Sequence[str], wanted: Names, fewest: int) -> bool:
     return not any(map(is_numeral, cells)) and header_rank(cells, wanted)[0] >= fewest
 
 
@@ -200,25 +203,25 @@ def _is_title(cells: list[str], header: list[str], separator: str) -> bool:
     return is_short and not is_numeral(cells[0])
 
 
-def _find_header(text: str, file: str, names: Collection[str]) -> tuple[list[str], str, int]:
+def _find_header(text: str, file: str, names: Names) -> tuple[list[str], str, int]:
     """The text's lines, and the separator and the index of the line that show most of `names`."""
     if not text.strip():
         raise InputError("the file is empty. It needs a header row with the columns' names.", f"{file}:1")
     lines = list(io.StringIO(text, newline=""))
     top = [line[:_LONGEST_HEADER] for line in lines[:HEADER_SEARCH_LINES]]
-    separator, index = _likeliest_header(top, {fold(name) for name in names})
+    separator, index = _likeliest_header(top, folded(names))
     if len(_split(top[index:], separator)) == 1:
         separator = "\t"  # in a single column, a comma is a decimal one
     return lines, separator, index
 
 
-def _likeliest_header(top: list[str], wanted: Collection[str]) -> tuple[str, int]:
+def _likeliest_header(top: list[str], wanted: Names) -> tuple[str, int]:
     """The separator and the index of the line that rank highest. Of equals, the first separator and line win.
 
     Folding every cell of a wide table is slow, so a line is passed over if it cannot have as many names as one above.
     Each name needs a character that a row of numbers lacks, unless the name is like `e` or `1`.
     """
-    like_numbers = sum(not name.translate(_WITHOUT_NUMBERS) for name in wanted)
+    like_numbers = sum(not str(name).translate(_WITHOUT_NUMBERS) for name in wanted)
     most, ranks = 0, {}
     for index, line in enumerate(top):
         may_go_on = '"' in line  # a quoted title may span lines
@@ -237,15 +240,22 @@ def fold(title: str) -> str:
     return re.sub(r"[\s_]+", " ", unicodedata.normalize("NFKC", title).casefold()).lstrip("%#' ").strip()
 
 
-def header_rank(cells: Sequence[str], wanted: Collection[str]) -> tuple[int, int]:
+def folded(names: Names) -> Names:
+    return {fold(name) if isinstance(name, str) else name for name in names}
+
+
+def header_rank(cells: Sequence[str], wanted: Names) -> tuple[int, int]:
     """A rank that is higher for a likelier header: how many wanted names it has or, if none, how many cells."""
     matches = len({fold(cell) for cell in set(cells)}.intersection(wanted))
+    matches += sum(isinstance(at, int) and at < len(cells) and is_numeral(cells[at]) for at in wanted)
     return matches, 0 if matches else sum(bool(cell.strip()) for cell in cells)
 
 
-def _rank(lines: list[str], separator: str, wanted: Collection[str]) -> tuple[int, int]:
+def _rank(lines: list[str], separator: str, wanted: Names) -> tuple[int, int]:
     if separator == " " and re.search("[,;|]", lines[0]):
         return 0, 0
+    if separator == "," and any(isinstance(each, int) for each in wanted) and _OTHER_SEPARATOR.search(lines[0]):
+        return 0, 0  # the commas are decimal ones
     matches, width = header_rank(_split(lines, separator), wanted)
     return matches, min(width, 2) if separator == " " else width
 

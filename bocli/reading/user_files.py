@@ -15,11 +15,12 @@ from bocli.errors import InputError, did_you_mean
 from bocli.reading.numbers import is_numeral, may_be_a_unit, unmistakable
 from bocli.reading.sheet import (
     HEADER_SEARCH_LINES,
+    Names,
     Record,
     Row,
     Sheet,
     first_header,
-    fold,
+    folded,
     header_rank,
     joined,
     split_tables,
@@ -45,7 +46,7 @@ _PARTIAL_TOTAL = re.compile(r"(?:grand |sub[- ]?)total", re.IGNORECASE)
 _WORDS = re.compile(r"\W*(?:[^\W\d]{2}|$)")
 
 
-def read_sheet(path: Path, names: Collection[str], tab: str | None = None) -> Sheet:
+def read_sheet(path: Path, names: Names, tab: str | None = None) -> Sheet:
     """The table whose header has most of `names`, joined with any like it. `tab` picks one of a workbook's sheets."""
     file = str(path)
     try:
@@ -91,7 +92,7 @@ def _is_calculated(archive: zipfile.ZipFile) -> bool:
     return any(re.search(rb"</f><v>(?!0?</v>)", archive.read(name)) for name in names)
 
 
-def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | None) -> Sheet:
+def _read_workbook(data: bytes, file: str, names: Names, tab: str | None) -> Sheet:
     from openpyxl import load_workbook
 
     try:
@@ -109,9 +110,9 @@ def _read_workbook(data: bytes, file: str, names: Collection[str], tab: str | No
         raise InputError(f"this is not a readable workbook ({error}). Save it again as .xlsx or CSV.", file) from None
 
 
-def _find_table(worksheets: list[Any], file: str, names: Collection[str], tab: str | None) -> tuple[Any, int]:
+def _find_table(worksheets: list[Any], file: str, names: Names, tab: str | None) -> tuple[Any, int]:
     """The worksheet with the likeliest header, and that header's row number."""
-    titles, wanted = [each.title for each in worksheets], {fold(name) for name in names}
+    titles, wanted = [each.title for each in worksheets], folded(names)
     if tab is not None and tab not in titles:
         hint = did_you_mean(tab, titles) or f" The sheets are: {', '.join(titles)}."
         raise InputError(f"there is no sheet '{tab}'.{hint}", file)

@@ -40,9 +40,9 @@ def points(config):
     return list(zip(measurement.abscissae.tolist(), measurement.values.tolist(), strict=True))
 
 
-def told(outputs, **keys):
+def told(results, **keys):
     optimizer = Optimizer({"parameters": X} | keys)
-    return optimizer.add({"x": 0.5}, outputs)
+    return optimizer.add({"x": 0.5}, results)
 
 
 @pytest.mark.parametrize(
@@ -67,6 +67,7 @@ def test_a_table_is_read_as_users_save_it(table):
         "0,5;1,25\n1;2,5\n2;4\n",
         "Rig 2, run 7, dry\nt;F\n0,5;1,25\n1;2,5\n2;4\n",
         "0.5  1.25\n1  2.5\n2  4\n",
+        "Gain\t20\n0,5\t1,25\t\n1\t2,5\tslipped\n2\t4\t\n",
     ],
 )
 def test_columns_by_number_need_no_header(table):
@@ -99,6 +100,7 @@ def test_a_workbook_gives_the_named_sheet():
         (CLEAN + "3,0\n", ENTRY.replace("0.5", "2%"), "m.csv:5", "Give `sd` as an amount"),
         ("time,load,e\n1,2,0.1\n2,3,0\n", ENTRY.replace("0.5", "e"), "m.csv:3", "an sd of 0"),
         ("time,load,e\n1,2,0.1\n2,3,\n", ENTRY.replace("0.5", "e"), "m.csv:3", "has no sd"),
+        ("1,5\n2,25\n", "  f: {file: m.csv, column: 1}\n", "m.csv:1", "two columns, or one with decimal commas"),
         (CLEAN + "3,4 kN\n", ENTRY, "m.csv:5", "'4 kN' is not a number"),
         ("time;load\n1;1,234\n2;3\n", ENTRY, "m.csv:2", "could be 1234 or 1.234"),
         ("time,load\n1,2\n", ENTRY, "c.yaml:8", "1 measurement cannot fix 2 parameters"),
@@ -137,7 +139,7 @@ def test_measurements_are_limited():
 def test_the_misfit_is_the_sum_of_squares_in_standard_deviations(sd, misfit):
     Path("m.csv").write_text("t,y,error\n1,2,1\n2,4,2\n2,8,0.1\n")
     trial = told({"y": [3, 6, 7]}, match={"y": {"file": "m.csv", "column": "y", "over": "t", "sd": sd}})
-    assert trial.outputs == pytest.approx({"y": [3, 6, 7], "misfit": misfit, "rms(y)": math.sqrt(2)})
+    assert trial.outputs == {"y": [3, 6, 7], "misfit": pytest.approx(misfit), "rms(y)": pytest.approx(math.sqrt(2))}
 
 
 def test_without_an_sd_the_misfit_is_the_log_likelihood():

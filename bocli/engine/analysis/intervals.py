@@ -328,8 +328,9 @@ def _run_length(residuals: Array) -> float:
 
 
 def _oddness(numbers: Array) -> float:
-    """How far the numbers are from being whole or halves, as a share of their sizes."""
-    return float(np.nan_to_num(np.abs(np.round(2 * numbers) / (2 * numbers) - 1).max(), nan=math.inf))
+    """How far the numbers are from being whole or halves, as a share of their sizes if those are under 1."""
+    gaps = np.abs(np.round(2 * numbers) / 2 - numbers) / np.abs(numbers).clip(1e-9, 1)
+    return float(np.nan_to_num(gaps.max(), nan=math.inf))
 
 
 def _and(names: Sequence[str]) -> str:

@@ -94,7 +94,7 @@ class Residuals:
     def jacobian(self) -> Array:
         """Their derivatives (q, width) at the centre."""
         steps = _NUDGE * np.eye(len(self.centre))
-        return np.asarray(self.at(self.centre + steps) - self.at(self.centre - steps)).T / (2 * _NUDGE)
+        return np.asarray((self.at(self.centre + steps) - self.at(self.centre - steps)).T / (2 * _NUDGE))
 
     def errors(self, step: Array) -> Array:
         """A matrix E, where EᵀE is the covariance of the models' error in the residuals' change over this step."""
