@@ -1,6 +1,7 @@
 """Each example runs as it is shipped, on its real solver."""
 
 import csv
+import json
 import re
 import shutil
 import subprocess
@@ -79,6 +80,32 @@ def test_ngspice(tmp_path):
     needs.programs("ngspice")
     (best,), _ = run("ngspice", tmp_path, 20)
     assert best["bandwidth"] > 1.5e6 and best["gain"] >= 20
+
+
+def intervals_of(config):
+    best = subprocess.run([sys.executable, "-m", "bocli", "best", config, "--json"], check=True, capture_output=True)
+    return json.loads(best.stdout)[0]["intervals"]
+
+
+@pytest.mark.slow
+def test_filter_finds_its_parts(tmp_path):
+    needs.programs("ngspice")
+    (best,), _ = run("filter", tmp_path, 30)
+    intervals = intervals_of(tmp_path / "filter/config.yaml")
+    for name, true in {"R1": 6, "L1": 1e-3, "C1": 2.2e-6, "C2": 6.8e-7}.items():
+        assert 0.5 * true < intervals[name]["low"] < true < intervals[name]["high"] < 2 * true
+    assert best["rms(v)"] < 0.006
+
+
+@pytest.mark.slow
+def test_pressures_recover_the_aerofoil(tmp_path):
+    needs.programs(*XFOIL)
+    (best,), _ = run("pressures", tmp_path, 36, edits=[("stop: {converged: true}", "")])
+    intervals = intervals_of(tmp_path / "pressures/config.yaml").values()
+    truth = [0.17, 0.24, 0.18, 0.26, 0.16, 0.23, -0.17, -0.09, -0.15, -0.05, -0.11, -0.04]
+    for interval, true in zip(intervals, truth, strict=True):
+        assert abs((interval["low"] + interval["high"]) / 2 - true) < 3.5 * interval["sd"] < 0.03
+    assert best["misfit"] < 60
 
 
 @pytest.mark.slow

@@ -15,15 +15,15 @@ from problems import Problem
 CASES = Path(__file__).resolve().parents[2] / "examples"
 
 
-def solve(case: Path, command: str, point: dict, *files: str) -> list[str] | None:
-    """Fill the case's template, run the command, and return its stdout and the named files."""
+def solve(template: Path, command: str, point: dict, *files: str) -> list[str] | None:
+    """Fill the template folder, run the command, and return its stdout and the named files."""
 
     def fill(match):
         expression, _, spec = match[1].partition(":")
         return format(eval(expression, {}, dict(point)), spec.strip() or ".12g")
 
     with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(shutil.copytree(case / "template", Path(scratch) / "run"))
+        folder = Path(shutil.copytree(template, Path(scratch) / "run"))
         for path in [folder, *folder.rglob("*")]:
             path.chmod(0o700)
             if path.is_file():
@@ -40,7 +40,7 @@ def solve(case: Path, command: str, point: dict, *files: str) -> list[str] | Non
 
 
 def aerofoil(point):
-    texts = solve(CASES / "xfoil", "xvfb-run -a xfoil < xfoil.in", point, "polar.txt")
+    texts = solve(CASES / "xfoil/template", "xvfb-run -a xfoil < xfoil.in", point, "polar.txt")
     if not texts or not (row := texts[1].rsplit("---", 1)[1].split()):
         return None
     return {"f": -float(row[1]) / float(row[2]), "g0": -0.15 - float(row[4])}
@@ -48,7 +48,7 @@ def aerofoil(point):
 
 def diffuser(point):
     table = "postProcessing/pIn/0/surfaceFieldValue.dat"
-    texts = solve(CASES / "openfoam", "blockMesh && checkMesh && simpleFoam", point, table)
+    texts = solve(CASES / "openfoam/template", "blockMesh && checkMesh && simpleFoam", point, table)
     if not texts or re.search(r"Failed \d+ mesh checks", texts[0]):
         return None
     iterations, pressure = map(float, texts[1].split()[-2:])

@@ -75,6 +75,16 @@ def test_the_gradients_of_the_likelihood_and_the_prior(form, data, error_bars, f
     assert_gradient(process.prior.log_density(theta)[1], lambda at: process.prior.log_density(at)[0], theta)
 
 
+def test_each_output_counts_by_its_weight():
+    (x, y), kernel, weights = several_outputs(), automatic_kernel(np.arange(3), 3), np.array([1, 0.5, 0.1, 1])
+    process = GaussianProcess(kernel, x, y, Form.CURVE, BARS, weights=weights)
+    theta = process.prior.start + np.linspace(-0.5, 0.5, len(process.prior.start))
+    alone = [GaussianProcess(kernel, x, y[:, [index]], Form.CURVE, BARS).log_likelihood(theta) for index in range(4)]
+    value, gradient = process.log_likelihood_and_gradient(theta)
+    assert value == pytest.approx(weights @ alone)
+    assert_gradient(gradient, process.log_likelihood, theta)
+
+
 def test_a_given_noise_is_the_models_noise():
     x, y = sample_data()
     process = GaussianProcess(named_kernel([["rbf"]], np.arange(3), 3), x, y, Form.PLAIN, np.full(14, 0.05), False)

@@ -9,8 +9,10 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 
+from tests import calibrations
 from tests.bench import Bench, ledgered
 from tests.execution.driver import dying
 from tests.execution.jobs import change_supervisor
@@ -138,6 +140,58 @@ def test_a_killed_serial_study_ends_with_the_points_of_an_uninterrupted_one(benc
     bench.call("run")
     assert all(codes[:4]) and "model" in bench.column("origin")
     assert [bench.column(name) for name in ("x", "y", "value")] == [calm.column(name) for name in ("x", "y", "value")]
+
+
+def configure_curves(bench, work, **keys):
+    times, measured = calibrations.TIMES, calibrations.cooling(**calibrations.TRUTH) + calibrations.noise()
+    calibrations.save(bench.folder / "m.csv", "t,y", times, measured)
+    bench.configure(
+        ledgered(work, calibrations.solver(amplitude="{{x}}")),
+        parameters={"x": calibrations.PARAMETERS["a"], "k": calibrations.PARAMETERS["k"]},
+        outputs={"y": {"column": "y", "over": "t"}},
+        match={"y": {"file": "m.csv", "column": "y", "over": "t", "sd": calibrations.SD}},
+        **keys,
+    )
+
+
+def assert_each_curve_came_once(bench):
+    rows = bench.rows()
+    for word in ("start", "end"):
+        assert sorted(entry[1:3] for entry in bench.ledger(word)) == sorted([row["trial"], row["x"]] for row in rows)
+    for row in rows:
+        times, values = np.load(bench.study / row["y"])
+        assert values == pytest.approx(calibrations.cooling(float(row["x"]), float(row["k"]), times)) and row["misfit"]
+
+
+def test_storm_with_curves(bench):
+    configure_curves(bench, "sleep {{0.1 + x * 1000 % 1:.2f}}", budget=10_000, parallel=4, keep="best")
+    assert weather(bench, fault_count(8), longest=1.0) == len(bench.rows())
+    assert_each_curve_came_once(bench)
+
+
+def test_a_driver_that_dies_at_any_write_loses_no_curve(bench):
+    configure_curves(bench, "true", budget=1, start=[{"x": 2, "k": 1}], keep="best")
+    with striker(bench, "kill", "run") as strike_at:
+        for moment in itertools.count(1, STRIDE):
+            code = strike_at(moment)
+            bench.call("run")
+            assert_each_curve_came_once(bench)
+            start_afresh(bench)
+            if code == 0:
+                break
+    assert moment > 40
+
+
+def test_a_killed_calibration_ends_with_the_points_of_an_uninterrupted_one(bench, tmp_path_factory):
+    calm = Bench(tmp_path_factory.mktemp("calm"))
+    for each in (calm, bench):
+        configure_curves(each, "sleep 0.15", budget=18)
+    calm.call("run")
+    chance = random.Random(1)
+    codes = [strike(bench, chance, longest=0.4) for _ in range(6)]
+    bench.call("run")
+    assert all(codes[:4]) and bench.best()[0]["intervals"] == calm.best()[0]["intervals"]
+    assert all(bench.column(name) == calm.column(name) for name in ("x", "k", "y", "misfit"))
 
 
 EVERYTHING = """\

@@ -16,8 +16,11 @@ from PIL import Image
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 
+from bocli.config.load import load_config
 from bocli.interface.cli import group
+from bocli.study.study import Study
 from tests import needs
+from tests.calibrations import PARAMETERS, SD, TRUTH, calibrate, cooling, noise
 from tests.interface.report.pages import rows
 from tests.sample_studies import SAMPLES, TYPED
 
@@ -79,6 +82,22 @@ def test_a_faulty_page_would_be_noticed(browser, tmp_path):
 def test_it_loads_with_no_error_and_no_request_and_fits_the_window(browser, tmp_path, name):
     assert visit(browser, report(name, tmp_path)) == ([], set())
     assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_a_calibration_shows_its_intervals_and_its_fit_on_a_phone(browser, tmp_path):
+    (config := tmp_path / "config.yaml").write_text(
+        json.dumps({"parameters": PARAMETERS, "match": {TYPED[0]: {"value": [*cooling(**TRUTH) + noise()], "sd": SD}}})
+    )
+    _, uncertainty = calibrate(Study(load_config(config)), lambda a, k: {TYPED[0]: cooling(a, k)}, 12)
+    assert CliRunner().invoke(group, ["report", str(config)], catch_exceptions=False).exit_code == 0
+    browser.set_window_size(390, 800)
+    try:
+        assert visit(browser, tmp_path / "config.study/report.html") == ([], set())
+        assert browser.execute_script("return document.documentElement.scrollWidth <= innerWidth")
+    finally:
+        browser.set_window_size(1200, 900)
+    assert set(uncertainty.cells()["k"]) <= set(texts(browser, "#intervals td"))
+    assert TYPED[0] in texts(browser, "#fit svg text") and len(texts(browser, "script")) == 1
 
 
 def test_the_table_sorts_by_value_with_empty_cells_last(browser, tmp_path):
