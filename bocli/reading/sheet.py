@@ -139,7 +139,10 @@ def first_header(top: Sequence[list[str]], names: Names) -> int:
         has_rows = any(len(row) >= len(cells) and any(map(is_numeral, row)) for row in below)
         if has_rows and _is_header(cells, wanted, fewest) and not cells[0].lstrip().startswith("#"):
             return index
-    return len(top) - 1
+    first, numbered = len(top) - 1, [each for each in wanted if isinstance(each, int)]
+    while first and header_rank(top[first - 1], numbered)[0]:  # it may be a row with a typo
+        first -= 1
+    return first
 
 
 def split_tables(records: Iterator[Record], names: Names, separator: str = ",") -> list[list[Record]]:

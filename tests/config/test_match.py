@@ -67,7 +67,7 @@ def test_a_table_is_read_as_users_save_it(table):
         "0,5;1,25\n1;2,5\n2;4\n",
         "Rig 2, run 7, dry\nt;F\n0,5;1,25\n1;2,5\n2;4\n",
         "0.5  1.25\n1  2.5\n2  4\n",
-        "Gain\t20\n0,5\t1,25\t\n1\t2,5\tslipped\n2\t4\t\n",
+        "Gain\t20\nt\tF\n0,5\t1,25\t\n1\t2,5\tslipped\n2\t4\t\n",
     ],
 )
 def test_columns_by_number_need_no_header(table):
@@ -100,6 +100,7 @@ def test_a_workbook_gives_the_named_sheet():
         (CLEAN + "3,0\n", ENTRY.replace("0.5", "2%"), "m.csv:5", "Give `sd` as an amount"),
         ("time,load,e\n1,2,0.1\n2,3,0\n", ENTRY.replace("0.5", "e"), "m.csv:3", "an sd of 0"),
         ("time,load,e\n1,2,0.1\n2,3,\n", ENTRY.replace("0.5", "e"), "m.csv:3", "has no sd"),
+        ("O.5,1\n1,2\n2,4\n", "  y: {file: m.csv, column: 2, over: 1}\n", "m.csv:1", "'O.5' is not a number"),
         ("1,5\n2,25\n", "  f: {file: m.csv, column: 1}\n", "m.csv:1", "two columns, or one with decimal commas"),
         (CLEAN + "3,4 kN\n", ENTRY, "m.csv:5", "'4 kN' is not a number"),
         ("time;load\n1;1,234\n2;3\n", ENTRY, "m.csv:2", "could be 1234 or 1.234"),
