@@ -111,8 +111,9 @@ class Curve(str):
 
         if grid.abscissae is None or self._is_on(grid):
             return np.asarray(self.table[-1])
-        is_sorted = (self.table[0, 1:] >= self.table[0, :-1]).all()
-        abscissae, values = self.table if is_sorted else self.table[:, np.argsort(self.table[0], kind="stable")]
+        table = self.table[:, ::-1] if self.table[0, 0] > self.table[0, -1] else self.table  # a jump keeps its sides
+        is_sorted = (table[0, 1:] >= table[0, :-1]).all()
+        abscissae, values = table if is_sorted else table[:, np.argsort(table[0], kind="stable")]
         return np.asarray(np.interp(grid.abscissae, abscissae, values))
 
     def _is_on(self, grid: Grid) -> bool:

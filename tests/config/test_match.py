@@ -153,7 +153,7 @@ def test_a_curve_is_interpolated_at_unordered_and_repeated_points_from_either_en
     Path("m.csv").write_text("t,y\n3,0\n0.5,0\n3,0\n")
     match = {"y": {"file": "m.csv", "column": "y", "over": "t", "sd": 1}}
     for step in (1, -1):
-        assert told({"y": ([0, 1, 4][::step], [0, 2, 11][::step])}, match=match).outputs["y"] == [8, 1, 8]
+        assert told({"y": ([0, 1, 1, 4][::step], [0, 2, 5, 11][::step])}, match=match).outputs["y"] == [9, 1, 9]
 
 
 @pytest.mark.parametrize("size", [4, 5000])
