@@ -234,13 +234,14 @@ class SmoothAndRough(Stationary):
 
     On a smooth function w fades, and the model converges as fast as an RBF one. On other functions the Matérn term
     absorbs the ripples and kinks, which would otherwise shrink the length scales until the model saw no trend.
+    `roughness` is the prior median of w.
     """
 
-    def __init__(self, groups: Array, scales: Hyperparameter) -> None:
+    def __init__(self, groups: Array, scales: Hyperparameter, roughness: float = 0.1) -> None:
         super().__init__(rbf, groups, scales)
         self.hyperparameters = (
             scales,
-            Hyperparameter("rough weight", 0.1, 9.0, 1e-9, 1e2),
+            Hyperparameter("rough weight", roughness, 9.0, 1e-9, 1e2),
             Hyperparameter("rough ratio", 1.0, 0.5, 0.02, 3.0),
         )
 

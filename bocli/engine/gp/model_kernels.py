@@ -340,12 +340,16 @@ def local_kernel(
 ) -> Kernel:
     """The kernel of a local model, on powers of the parameters in a window. Few trials need narrow priors.
 
-    A curve's components tell several times as much as one output, and so get wider priors and a shear.
+    A curve's components tell several times as much as one output, and so get wider priors and a shear. They are
+    smoother than a score, and less like a bowl.
     """
     length_spread, power_spread = (0.4, 0.6) if of_curves else (0.12, _POWER_SPREAD)
     lengths = replace(length_scales("rbf", groups, _typical_length(parameters)), spread=length_spread, variance=0.5)
     trend, bowl = (replace(each, variance=2.0) for each in (_weight("quadratic", 1 / np.e), _BOWL))
-    metric = SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, shear=of_curves)
+    if of_curves:
+        metric = SharedMetric(SmoothAndRough(groups, lengths, 0.02), trend, replace(bowl, median=1.0), shear=True)
+    else:
+        metric = SharedMetric(SmoothAndRough(groups, lengths), trend, bowl, shear=False)
     return InputWarping(metric, scales, centre, width, power_spread)
 
 

@@ -40,7 +40,7 @@ MANY_PARAMETERS = 8
 """From this many on, a point far from the start is nearly always worse and often crashes."""
 SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, 0.12, 0.7
 """The root mean square move of a star design: for a bare score, for local models, and the factor for each crash."""
-AXIS_STEP = 0.25
+AXIS_STEP = 0.2
 """How far a calibration's design moves each parameter."""
 LEAST_POLISH = 1e-6
 _SPACE_FILLING_ATTEMPTS = 3

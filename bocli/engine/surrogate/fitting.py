@@ -41,6 +41,7 @@ NEAR_PER_COLUMN = 4
 _FEW_STEPS = 30  # for a local or shared fit, where more gain nothing
 _LEADING_COMPONENTS = 8
 _WINDOW = 3.5  # the width of uniformly spread points, in their standard deviations
+_WINDOW_OF_A_CURVE, _MORE_FOR_A_CURVE = 5.0, 12  # its model holds further, and so takes more trials
 
 
 def _training(data: Observations, differentiated: Array, others: Array) -> tuple[Observations, GradientData]:
@@ -236,12 +237,12 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
         if first.known_derivatives[0].any():
             data, posterior, inferred = local_posterior(first, ball.centre, ball.radius)
             return Fit(spec, [data], (posterior,), inferred)
-        width = first.x.shape[1]
+        width, is_curve = first.x.shape[1], spec.form is Form.CURVE
         count = min(NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
-        rows = _nearest(first, ball.centre, count, ball.spacing)
+        rows = _nearest(first, ball.centre, count + _MORE_FOR_A_CURVE * is_curve, ball.spacing)
         spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
-        window, kept = (*ball.centre.tolist(), _WINDOW * spread), [each.select(rows) for each in outputs]
-        form = Form.CURVE if spec.form is Form.CURVE else Form.LOGARITHMIC
+        window = (*ball.centre.tolist(), (_WINDOW_OF_A_CURVE if is_curve else _WINDOW) * spread)
+        kept, form = [each.select(rows) for each in outputs], Form.CURVE if is_curve else Form.LOGARITHMIC
         return _dense(replace(spec, kernel=None, inference="map", form=form, window=window), kept, kept)
 
 
