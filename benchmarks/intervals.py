@@ -46,7 +46,7 @@ def true_deviations(problem):
     for _ in range(2):
         columns = [problem.residuals(best + each) - problem.residuals(best - each) for each in np.diag(steps)]
         jacobian = np.transpose(columns) / (2 * steps)
-        deviations = np.sqrt(np.linalg.inv(jacobian.T @ jacobian).diagonal())
+        deviations = np.linalg.norm(np.linalg.pinv(jacobian, rcond=0), axis=1)
         steps = np.minimum(2 * deviations, 0.05 * np.abs(best)) if "remeshed" in problem.name else steps / 1000
     return deviations
 
@@ -83,7 +83,9 @@ if __name__ == "__main__":
             jobs = [(index, seed) for seed in range(seeds)]
             values, runs, explained = map(np.array, zip(*pool.map(globals()[ARGS.measure], jobs, 1), strict=True))
             if ARGS.measure == "sizes":
-                found = f"ratios {np.nanmin(values):.2f} to {np.nanmax(values):.2f}, {np.isnan(values).sum()} not fixed"
+                fixed = values[~np.isnan(values)]
+                found = f"ratios {fixed.min():.2f} to {fixed.max():.2f}, " if fixed.size else ""
+                found += f"{values.size - fixed.size} not fixed"
             else:
                 found = f"{values.mean():.1%} hold; by parameter {' '.join(map(str, values.sum(axis=0)))}"
             print(

@@ -1,4 +1,7 @@
-"""format3/ is a study with two setups, shortcuts and checks. Never change it: later versions read it."""
+"""Studies that later versions must read, and so never change.
+
+format3/ has two setups, shortcuts and checks. format3-curves/ has a curve and a list, and no folders.
+"""
 
 import json
 import shutil
@@ -36,6 +39,13 @@ def test_its_earlier_setup_is_known_again():
 
 def test_its_folders_are_read_as_they_were():
     assert "Read 8 again, and changed 0." in bocli("reread")
+
+
+def test_its_curves_give_the_misfit_of_other_measurements(monkeypatch):
+    monkeypatch.chdir(shutil.copytree(Path(__file__).with_name("format3-curves"), "curves"))
+    assert [trial.outputs["misfit"] for trial in trials()] == pytest.approx([237, 2, 277])
+    Path("m.csv").write_text("t,y\n2,6\n")
+    assert [trial.outputs["misfit"] for trial in trials()] == pytest.approx([1605, 400, 5])
 
 
 @pytest.mark.slow

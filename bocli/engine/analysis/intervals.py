@@ -2,7 +2,8 @@
 
 The covariance is the linear one, (JᵀJ)⁻¹, on each parameter's own scale, as in the NAG Library's routine e04yc.
 It grows with the model's error in J, with the way that is left to the least misfit, and
-with residuals that the measurements' errors do not explain.
+with residuals that the measurements' errors do not explain. An interval also reaches every point that is known to fit
+about as well, as along a valley that curves.
 """
 
 import math
@@ -16,6 +17,7 @@ from scipy.optimize import lsq_linear
 from scipy.sparse.csgraph import connected_components
 from scipy.special import chdtri, ndtri, stdtrit
 
+from bocli.engine.analysis.combination import combination
 from bocli.engine.arrays import Array, effective_sizes, one_thread
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.residuals import LEAST_SLOPE, SIGNIFICANCE, Directions
@@ -31,7 +33,7 @@ _MOST_CORRELATIONS = 10
 _NOTABLE_DOUBT, _NOTABLE_WIDENING = 0.2, 1.1
 _INVOLVED = 0.05  # a parameter's part in a direction of length 1
 _FEWEST_TO_CORRELATE = 8
-_AS_GOOD = 4.0  # a rise of the misfit that is within two standard errors
+_FAR = 4.0  # standard deviations
 _NUDGE = 1e-6
 
 
@@ -74,10 +76,10 @@ class Uncertainty:
         problem, dataset = standing.problem, surrogate.dataset
         assert problem.match is not None and standing.best is not None
         self._standing, self._match, self._best, self._space = standing, problem.match, standing.best, dataset.space
-        self._region = Region(dataset.problem, dataset.space)
         self._centre = dataset.space.encode([self._best.parameters])[0]
         with one_thread():
-            self._directions = directions = Directions(surrogate, self._region, self._centre, believed=dataset.x[:0])
+            region = Region(dataset.problem, dataset.space)
+            self._directions = directions = Directions(surrogate, region, self._centre, believed=dataset.x[:0])
             # Errors at right angles to the truth make every slope look steeper, so twice their size is taken off.
             slopes = np.sqrt((directions.slopes**2 - (2 * directions.errors) ** 2).clip(0))
             self._is_flat = slopes < LEAST_SLOPE
@@ -104,9 +106,7 @@ class Uncertainty:
             bounds = -centre[free].clip(0), 1 - centre[free].clip(None, 1)
             step[free] = lsq_linear(matrix, np.r_[-now, np.zeros(len(centre))], bounds, method="bvls").x
         steps = np.outer([1, 0.5, 0.25, 0.1], step)
-        allowed = self._region.violations(centre + steps) < 1e-6
-        for limits in directions.local.all_limits:
-            allowed &= limits.hold(centre + steps, 0.0)
+        allowed = directions.allows(centre + steps)
         step = steps[allowed.argmax()] * allowed.any()
         return step, float(now @ now - np.sum((now + residuals.jacobian @ step) ** 2))
 
@@ -160,12 +160,38 @@ class Uncertainty:
                         reason += f", and {figure(size, 2)} times as large as `sd` allows"
                     yield Excess(factor, reason) if factor > 1 else Excess()
 
+    @property
+    def _sigmas(self) -> float:
+        """The half width of a 95% interval, in standard deviations."""
+        return float(stdtrit(max(self._freedom, 1), 0.975) if self._freedom < math.inf else ndtri(0.975))
+
+    @cached_property
+    def _close_trials(self) -> list[Trial]:
+        """The trials whose misfits are within the 95% level of a finished fit's."""
+        problem = self._standing.problem
+        most = problem.costs(self._best)[0] - self._gain + self._sigmas**2 * self._excess.factor
+        return [each for each in self._standing.feasible if self.is_finished and problem.costs(each)[0] <= most]
+
+    @cached_property
+    def _valley(self) -> Array:
+        """The best trial's point, and those that the models expect to fit as well, beyond the linear intervals."""
+        sigmas = self._sigmas * math.sqrt(self._excess.factor)
+        with one_thread():
+            return np.vstack([self._centre, *(self._directions.valley(sigmas) if self.is_finished else [])])
+
+    @cached_property
+    def _as_good(self) -> Array:
+        """The points that the intervals must hold: the valley, and the close trials with the best one's choices."""
+        points = self._space.encode([each.parameters for each in (self._best, *self._close_trials)])
+        is_held = ~self._directions.columns
+        return np.vstack([self._valley, points[(points[:, is_held] == self._centre[is_held]).all(axis=1)]])
+
     def _interval(self, name: str, column: int) -> Interval | None:
         if name in self._unfixed:
             return None
         centre, deviation = self._centre[column], math.sqrt(self._covariance[column, column])
-        sigmas = stdtrit(max(self._freedom, 1), 0.975) if self._freedom < math.inf else ndtri(0.975)
-        ends = centre + sigmas * deviation * np.array([-1, 1])
+        reached = np.r_[centre + self._sigmas * deviation * np.array([-1, 1]), self._as_good[:, column]]
+        ends = np.array([reached.min(), reached.max()])
         if ends[0] <= 0 and ends[1] >= 1:
             return None
         low, high = self._values(column, ends.clip(0, 1)).tolist()
@@ -262,7 +288,7 @@ class Uncertainty:
             if len(own) == 1 or parts[0] > 0.5:
                 alone += own
             elif (parts < 0.5).sum() == 1:
-                yield f"{opening} {_and(own)} separately, but only {self._combination(own, axes[:, 0])}."
+                yield f"{opening} {_and(own)} separately, but only {self._combination(own, axes[:, 0], axes[:, -1])}."
             elif (parts > 0.5).sum() == 1:
                 rising = [name for name, part in zip(own, axes[:, -1] * axes[0, -1], strict=True) if part > 0]
                 others = [name for name in own if name not in rising]
@@ -273,36 +299,27 @@ class Uncertainty:
         if alone:
             yield f"{opening} {_and(alone)} within the bounds."
 
-    def _combination(self, names: Sequence[str], weights: Array) -> str:
-        """The product of powers, or else the sum, that changes along this direction. The simpler one is taken."""
+    def _combination(self, names: Sequence[str], fixed: Array, flat: Array) -> str:
+        """What changes along the `fixed` direction of these parameters' columns, and not along the `flat` one."""
+
+        def residuals(rows: Array) -> Array:
+            points = [{**self._best.parameters, **dict(zip(names, row, strict=True))} for row in rows.tolist()]
+            return self._directions.residuals.at(self._space.encode(points))
+
         values = np.array([float(self._best.parameters[name]) for name in names])
-        factors = weights / [self._rate(self._columns[name]) for name in names]
-        factors /= factors[0]
-        powers = factors * values / values[0] if values.all() else factors * np.nan
-        powers /= np.abs(powers).min() if _oddness(powers / np.abs(powers).min()) < _oddness(powers) else 1
-        if _oddness(powers) <= max(_oddness(factors), 0.02):
-            terms = (
-                f" {'*' if power > 0 else '/'} {name}" + f"**{figure(abs(power), 2)}" * (abs(abs(power) - 1) > 0.05)
-                for name, power in zip(names, powers.tolist(), strict=True)
-            )
-            return f"the product {''.join(terms)[3:]}"
-        terms = (
-            f" {'+' if factor > 0 else '-'} " + f"{figure(abs(factor), 2)} * " * (abs(abs(factor) - 1) > 0.05) + name
-            for name, factor in zip(names, factors.tolist(), strict=True)
-        )
-        return f"the sum {''.join(terms)[3:]}"
+        rates = np.array([self._rate(self._columns[name]) for name in names])
+        return combination(names, values, fixed / rates, flat * rates, residuals)
 
     def _rivals(self) -> list[tuple[Trial, list[str]]]:
-        """The trials that fit about as well as the best, each with its parameters that lie far from the intervals."""
-        problem, best, found = self._standing.problem, self._best, []
-        most = problem.costs(best)[0] + _AS_GOOD * self._excess.factor
-        for trial in (each for each in self._standing.feasible if problem.costs(each)[0] <= most):
-            offsets = np.abs(self._space.encode([trial.parameters])[0] - self._centre)
-            is_far = offsets > _AS_GOOD * np.sqrt(self._covariance.diagonal()) + _NUDGE
+        """The trials that fit about as well as the best, each with its parameters that lie far from its valley."""
+        found = []
+        for trial in self._close_trials:
+            offsets = np.abs(self._space.encode([trial.parameters])[0] - self._valley).min(axis=0)
+            is_far = offsets > _FAR * np.sqrt(self._covariance.diagonal()) + _NUDGE
             names = [axis.name for axis, where in self._space.columns if is_far[where].any()]
             if names := [name for name in names if self.intervals.get(name, True)]:
                 found.append((trial, names))
-        return found if self.is_finished else []
+        return found
 
 
 def uncertainty_of(standing: Standing, surrogate: Surrogate) -> Uncertainty | None:
@@ -325,12 +342,6 @@ def _run_length(residuals: Array) -> float:
     ):
         return 1.0
     return float(count / effective_sizes(residuals[:, None])[0])
-
-
-def _oddness(numbers: Array) -> float:
-    """How far the numbers are from being whole or halves, as a share of their sizes if those are under 1."""
-    gaps = np.abs(np.round(2 * numbers) / 2 - numbers) / np.abs(numbers).clip(1e-9, 1)
-    return float(np.nan_to_num(gaps.max(), nan=math.inf))
 
 
 def _and(names: Sequence[str]) -> str:

@@ -405,7 +405,9 @@ class _Subproblem:
                 *region.for_slsqp(point, start, free, radius, 2),
             ]
             solver = {"method": "SLSQP", "constraints": constraints, "options": {"maxiter": 50, "ftol": 1e-6}}
-            variables = np.nan_to_num(minimize(prices.dot, variables, jac=lambda _: prices, bounds=bounds, **solver).x)
+            with np.errstate(over="ignore", invalid="ignore"):  # on a degenerate model its iterates may diverge
+                found = minimize(prices.dot, variables, jac=lambda _: prices, bounds=bounds, **solver)
+            variables = np.nan_to_num(found.x)
         step = variables[:count] / max(1.0, float(np.linalg.norm(variables[:count])))
         values, breach = scaled(step.tobytes())[0], np.arcsinh(at_centre / units)[~is_cost].max(initial=0)
         gain = -np.sinh(values[is_cost].max().clip(None, 100)) * units[leading]

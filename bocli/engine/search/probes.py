@@ -1,19 +1,26 @@
 """Probes: the runs beside a calibration's best fit that make its intervals sure."""
 
+import math
+
 import numpy as np
 
 from bocli.engine.arrays import Array
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.dataset import Dataset
+from bocli.engine.surrogate.model import Z_95
 from bocli.engine.surrogate.residuals import LONGEST_PROBE, SURE, Directions, FitSoFar
 from bocli.engine.surrogate.surrogate import Surrogate
 
 MOST_PER_PARAMETER = 3
 """How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
+_NEW_GROUND = 0.25  # of the distance from the best fit
 
 
 def probes(surrogate: Surrogate, region: Region) -> Array:
-    """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first."""
+    """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first.
+
+    Once there is none, they are the far ends of a valley that curves, where no trial has been yet.
+    """
     dataset = surrogate.dataset
     if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit):
         return dataset.x[:0]
@@ -26,6 +33,9 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
         # The side with less company shows the curvature too, unless a bound is in the way.
         gaps = np.linalg.norm(both.clip(0, 1)[:, None] - dataset.x, axis=2).min(axis=1)
         points.append(both[gaps.argmax()])
+    for path in [] if points else directions.valley(Z_95 * math.sqrt(fit.excess)):
+        gap = np.linalg.norm(dataset.x - path[-1], axis=1).min()
+        points += [path[-1]] if gap > _NEW_GROUND * np.linalg.norm(path[-1] - centre) else []
     return region.repaired(np.array(points)) if points else dataset.x[:0]
 
 

@@ -7,6 +7,7 @@ covariance (JᵀJ)⁻¹. Here it is the slope of the local models.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
@@ -28,6 +29,8 @@ SIGNIFICANCE = 0.002
 """The chance that a model which is right is said not to explain the data, by each of the tests for that."""
 _PROBE_SIGMAS, _SHORTEST_PROBE, LONGEST_PROBE = 4.0, 0.005, 0.05
 _UNSEEN = 3.0
+_MOST_PROFILES = 3
+_REACHES, _FURTHER = 0.98 * 1.13 ** np.arange(-3, 21), 1.2  # in half widths of a linear interval
 _NUDGE = 1e-5
 
 
@@ -90,11 +93,16 @@ class Residuals:
         """The residuals (m, q) at some points."""
         return np.asarray(np.nan_to_num(self._composite.means(u) * self._weights, posinf=0, neginf=0))
 
+    def linearized(self, u: Array, axes: Array) -> tuple[Array, Array]:
+        """The residuals (q,) at one point, and their derivatives (q, axes) along some directions."""
+        values = self.at(np.vstack([u, u + _NUDGE * axes, u - _NUDGE * axes]))
+        above, below = np.split(values[1:], 2)
+        return values[0], (above - below).T / (2 * _NUDGE)
+
     @cached_property
     def jacobian(self) -> Array:
         """Their derivatives (q, width) at the centre."""
-        steps = _NUDGE * np.eye(len(self.centre))
-        return np.asarray((self.at(self.centre + steps) - self.at(self.centre - steps)).T / (2 * _NUDGE))
+        return self.linearized(self.centre, np.eye(len(self.centre)))[1]
 
     def errors(self, step: Array) -> Array:
         """A matrix E, where EᵀE is the covariance of the models' error in the residuals' change over this step."""
@@ -146,7 +154,7 @@ class Directions:
         # A cluster of trials at the best fit would crowd out those that show the slopes.
         self.local = Surrogate(surrogate.dataset, surrogate.spec, Ball(centre, LONGEST_PROBE, _SHORTEST_PROBE / 2))
         self.residuals, space = Residuals(self.local, centre, believed), region.space
-        self.columns = space.continuous & space.active(centre[None])[0]
+        self._region, self.columns = region, space.continuous & space.active(centre[None])[0]
         free = np.eye(space.width)[:, self.columns]
         if region.equalities.any():
             margins = region.margins(np.vstack([centre, centre + _NUDGE * free.T]))[:, region.equalities]
@@ -166,3 +174,32 @@ class Directions:
     def doubts(self) -> Array:
         """Each slope's error over the slope. It is 0 for one that is surely too small to fix anything."""
         return np.where(self.slopes + 2 * self.errors < LEAST_SLOPE, 0.0, self.errors / self.slopes.clip(1e-9))
+
+    def allows(self, u: Array) -> Array:
+        """A mask of the points that are within the bounds, and are expected to meet the constraints."""
+        allowed = (np.abs(u - 0.5) <= 0.5 + 1e-9).all(axis=1) & (self._region.violations(u) < 1e-6)
+        for limits in self.local.all_limits:
+            allowed &= limits.hold(u, 0.0)
+        return np.asarray(allowed)
+
+    def valley(self, sigmas: float) -> list[Array]:
+        """The paths that fit within so many standard errors of the centre, but lead further than a linear model's.
+
+        Each is a profile of the misfit: it follows one of the least determined directions, while Gauss-Newton steps
+        along the others keep it on the valley's floor. Directions that the data cannot fix are left out.
+        """
+        centre, known = self.residuals.centre, np.flatnonzero(self.slopes >= LEAST_SLOPE)
+        least, paths = float(np.sum(self.residuals.at(centre[None]) ** 2)), []
+        linear = sigmas * np.linalg.norm(self.axes[known].T / self.slopes[known], axis=1) + _NUDGE
+        for index, side in product(known[-_MOST_PROFILES:], (1, -1)):
+            others, point, path = self.axes[known[known != index]], centre, []
+            for stride in np.diff(_REACHES, prepend=0) * side * sigmas / self.slopes[index]:
+                point = point + stride * self.axes[index]
+                for _ in range(2 if len(others) else 0):
+                    residuals, jacobian = self.residuals.linearized(point, others)
+                    point = point - np.linalg.lstsq(jacobian, residuals, rcond=None)[0] @ others
+                if np.sum(self.residuals.at(point[None]) ** 2) > least + sigmas**2 or not self.allows(point[None])[0]:
+                    break
+                path += [point] if (np.abs(point - centre) > _FURTHER * linear).any() else []
+            paths += [np.array(path)] if path else []
+        return paths

@@ -200,3 +200,11 @@ class TestWithOtherFeatures:
         parameters = PARAMETERS | {"a": {"min": -2, "max": 2.5}}
         _, uncertainty = calibrate(study_of(MEASURED, parameters=parameters), lambda a, k: cooling(a * a, k), 45)
         assert "Other values of a fit about as well" in said(uncertainty)
+        assert uncertainty.intervals["a"].low < -1.4 and uncertainty.intervals["a"].high > 1.4
+
+    def test_a_valley_that_curves(self):
+        """The misfit is (b / 0.1)² along a parabola. A linear interval sees only the 0.01 across that."""
+        study = study_of([0, 0], 1, parameters={name: {"min": -1, "max": 1.3} for name in "ab"})
+        _, uncertainty = calibrate(study, lambda a, b: np.array([(a - 2 * b * b) / 0.01, b / 0.1]), 22)
+        interval = uncertainty.intervals["a"]
+        assert 2 * 0.196**2 * 0.7 < interval.high < 2 * 0.196**2 * 1.3 and interval.low > -0.03
