@@ -63,7 +63,7 @@ def test_a_combination_that_alone_matters_is_named(combine, words):
     study = study_of(MEASURED, parameters=PARAMETERS | {"b": {"min": 0.3, "max": 2}})
     _, uncertainty = calibrate(study, lambda a, k, b: cooling(combine(a, b), k), 22)
     assert uncertainty.intervals["a"] is uncertainty.intervals["b"] is None
-    assert f"The data cannot fix a and b separately, but only {words}." in said(uncertainty)
+    assert f"data cannot fix a and b separately, but only {words}." in said(uncertainty)
     assert uncertainty.intervals["k"].sd == pytest.approx(np.sqrt(oracle()[1][1, 1]), rel=0.25)
 
 
@@ -192,8 +192,8 @@ class TestWithOtherFeatures:
         assert len(misfits) >= 8 and min(misfits) < 300
 
     def test_a_second_valley(self):
-        wave = lambda a, k: a * np.sin(3 * k * TIMES)  # noqa: E731
-        best, _ = calibrate(study_of(wave(2, 2.2) + noise()), wave, 60)
+        wave = lambda a, k: a * np.sin(1.5 * k * TIMES)  # noqa: E731
+        best, _ = calibrate(study_of(wave(2, 2.2) + noise(), start=[{"a": 0.6, "k": 0.3}]), wave, 60)
         assert best.parameters == pytest.approx({"a": 2, "k": 2.2}, rel=0.01)
 
     def test_two_fits_that_are_as_good(self):
