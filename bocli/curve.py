@@ -35,6 +35,12 @@ class Grid:
 
         return cls(len(abscissae), np.array(abscissae, dtype=float))
 
+    def has_points_of(self, other: "Grid") -> bool:
+        """Whether both have the same points. A plain list has those of any grid of its size."""
+        if self.size != other.size or self.abscissae is None or other.abscissae is None:
+            return self.size == other.size
+        return bool((self.abscissae == other.abscissae).all())
+
 
 class Curve(str):
     """The value of an output that is a curve or a list. `table` has a row of abscissae, if any, and then the values.

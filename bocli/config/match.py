@@ -5,14 +5,14 @@ import math
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bocli.config.schema import MatchSection, OutputSection
 from bocli.curve import Grid
 from bocli.errors import InputError
-from bocli.expressions.curves import curve_size
+from bocli.expressions.curves import curve_size, grids_in
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expansion import CASE, Expander, Vector, element_name
 from bocli.expressions.expression import Expression
@@ -53,7 +53,7 @@ def read_entries(
         has_placeholder = any("{{" in str(each) for each in (section.file, section.column, section.sheet, section.sd))
         for case in list(cases) if cases and has_placeholder and not own else [own]:
             with section.place.blamed():
-                found.append(_read(section, name, case, {**cases[case], CASE: case} if case else {}, folder))
+                found.append(_read(section, name, case, cases, folder))
             if any(each.label == found[-1].label for each in found[:-1]):
                 raise section.place.error(f"{found[-1].label} is matched twice. Keep one entry.")
             if sum(each.grid.size for each in found) > MAX_POINTS:
@@ -61,22 +61,25 @@ def read_entries(
     return found
 
 
-def _read(section: MatchSection, name: str, case: str | None, constants: Point, folder: Path) -> Measured:
+def _read(section: MatchSection, name: str, case: str | None, cases: Mapping[str, Point], folder: Path) -> Measured:
     if section.value is not None:
         values: Sequence[float] = section.value if isinstance(section.value, tuple) else (section.value,)
         sd = _deviations(section, values, [str(section.place_of("sd"))] * len(values))
         return Measured(section, name, case, Grid(len(values)), values, sd)
     assert section.file is not None
+    constants = {**cases[case], CASE: case} if case else {}
     keys = {"column": section.column, "over": section.over, "sd": section.sd}
     wanted = {key: _filled(each, constants) for key, each in keys.items() if isinstance(each, str)}
+    amount = float(wanted.pop("sd")) if re.fullmatch(r"\d*\.?\d+(e-?\d+)?", wanted.get("sd", "")) else None  # a case's
     numbered = {key: each for key, each in keys.items() if isinstance(each, int)}
     path = folder / os.path.expanduser(_filled(section.file, constants))
     if not os.path.isfile(path):
         raise section.place_of("file").error(f"there is no file {path}. Its path is relative to the config's folder.")
-    table = read_columns(path, {**wanted, **numbered}, section.sheet and _filled(section.sheet, constants))
+    tab, labels = section.sheet and _filled(section.sheet, constants), [] if case or section.over else list(cases)
+    table = read_columns(path, {**wanted, **numbered}, tab, labels)
     values, places = table.numbers["column"], [f"{table.file}:{line}" for line in table.lines]
     grid = Grid.at(table.numbers["over"]) if "over" in table.numbers else Grid(len(values))
-    sd = _deviations(section, values, places, table.numbers.get("sd"))
+    sd = _deviations(section, values, places, table.numbers.get("sd") if amount is None else [amount] * len(values))
     return Measured(section, name, case, grid, values, sd, table.titles.get("over", ""), table.warnings)
 
 
@@ -120,14 +123,22 @@ def grids_of(
         reaching = [each for each in reaching if each.grid.abscissae is not None]
     grids = {}
     for case in (*cases,) or (None,):
-        own = (each.grid for each in reaching if case is None or each.case in (None, case))
+        own = [each for each in reaching if case is None or each.case in (None, case)]
         label = element_name(name, case) if case else name
-        if (grid := Grid.at(output.at) if output and output.at else next(own, None)) is None:
+        if (grid := Grid.at(output.at) if output and output.at else _measured_grid(name, own)) is None:
             raise (output or reaching[0].section).place.error(
                 f"the curve {label} has no points to be taken at. Give it `at`, or match it to a file with `over`."
             )
         grids[label] = grid
     return grids
+
+
+def _measured_grid(name: str, reaching: Sequence[Measured]) -> Grid | None:
+    """The points at which the output is measured itself, or else all those of what is derived from it."""
+    grids = [each.grid for each in reaching if each.name == name] or [each.grid for each in reaching]
+    if all(each.has_points_of(grids[0]) or each.abscissae is None for each in grids):
+        return next(iter(grids), None)
+    return Grid.at(sorted({float(at) for each in grids if each.abscissae is not None for at in each.abscissae}))
 
 
 def _is_a_list(measured: Measured, cases: Sequence[str]) -> bool:
@@ -154,22 +165,38 @@ def build_match(name: str, entries: Sequence[Measured], expander: Expander, vary
     for each in entries:
         with each.section.place.blamed():
             by_entry[each.section.name].append((each, _measurement(each, expander, varying)))
-    given, pooled, groups = list[Measurement](), list[Measurement](), list[Group]()
+    given, estimated, few = list[Measurement](), list[list[Measurement]](), list[Measurement]()
     for pairs in by_entry.values():
         own = [measurement for _, measurement in pairs]
+        values = [value for measured, _ in pairs for value in measured.values]
         if pairs[0][0].sd is not None:
             given += own
-            continue
-        values = [value for measured, _ in pairs for value in measured.values]
-        least = LEAST_SD * (math.hypot(*values) / math.sqrt(len(values)) or 1.0)
-        own = [replace(each, units=least * each.units) for each in own]
-        if len(values) < FEWEST_FOR_OWN_SD:
-            pooled += own
+        elif len(values) < FEWEST_FOR_OWN_SD:
+            few += _with_unit(own, LEAST_SD * _rms(values))
         else:
-            groups.append(Group(tuple(own), is_estimated=True))
-    groups = [Group(tuple(given), is_estimated=False), *groups, Group(tuple(pooled), is_estimated=True)]
-    warnings = dict.fromkeys(line for each in entries for line in each.warnings)
-    return Match(name, tuple(group for group in groups if group.measurements), tuple(warnings))
+            mean = math.fsum(values) / len(values)
+            estimated.append(_with_unit(own, LEAST_SD * _rms([each - mean for each in values], or_else=_rms(values))))
+    warnings = [line for each in entries for line in each.warnings]
+    if sum(len(each.values) for each in few) < FEWEST_FOR_OWN_SD and (host := next(iter(estimated), given)):
+        like = host[0]
+        share = _rms(like.units.tolist()) / _rms(like.values.tolist())
+        host += [replace(each, units=share / LEAST_SD * each.units) for each in few]
+        warnings += [
+            f"{each.name} has too few values to estimate its sd, so it is taken to be as precise for its size as "
+            f"{like.name} is. Give it an `sd`."
+            for each in few
+        ]
+        few = []
+    groups = [Group(tuple(own), is_estimated=own is not given) for own in (given, *estimated, few) if own]
+    return Match(name, tuple(groups), tuple(dict.fromkeys(warnings)))
+
+
+def _with_unit(measurements: Sequence[Measurement], unit: float) -> list[Measurement]:
+    return [replace(each, units=unit * each.units) for each in measurements]
+
+
+def _rms(values: Sequence[float], or_else: float = 1.0) -> float:
+    return math.hypot(*values) / math.sqrt(len(values)) or or_else
 
 
 def _measurement(measured: Measured, expander: Expander, varying: Collection[str]) -> Measurement:
@@ -182,8 +209,13 @@ def _measurement(measured: Measured, expander: Expander, varying: Collection[str
     trees = list(expanded.elements) if isinstance(expanded, Vector) else [expanded]
     mentions = Expression("", ast.List(trees)).mentions
     if not any(each in varying for each in mentions):
-        raise InputError(f"{name} is no number that varies between trials, so it cannot be matched.")
-    grids = {each: grid if grid.abscissae is not None else expander.grids[each] for each in _curves_in(trees, expander)}
+        advice = " To match a point of a curve, give it a name under derived." * ("[" in name)
+        raise InputError(f"{name} is no number that varies between trials, so it cannot be matched.{advice}")
+    usual = grids_in(trees[0], expander.grids)
+    grids = usual if grid.abscissae is None else dict.fromkeys(usual, grid)
+    has_list = any(isinstance(each, ast.List) for each in ast.walk(trees[0]))
+    if has_list and not all(grids[each].has_points_of(usual[each]) for each in grids):
+        raise InputError(f"{name} uses a list with a value for each point of a curve, but is measured at other points.")
     if grids and isinstance(expanded, Vector):
         raise InputError(
             f"{name} has a curve for each case. Put {{{{case}}}} in the entry's file or column, or give each case an "
@@ -197,11 +229,6 @@ def _measurement(measured: Measured, expander: Expander, varying: Collection[str
     abscissae = next((each.abscissae for each in grids.values() if each.size == size), None)
     simulated = trees[0] if grids else ast.List(trees)
     return Measurement(measured.label, simulated, grids, np.array(measured.values), units, abscissae, measured.over)
-
-
-def _curves_in(trees: Sequence[ast.expr], expander: Expander) -> Iterator[str]:
-    if curve_size(trees[0], expander.grids):
-        yield from (name for name in Expression("", trees[0]).mentions if name in expander.grids)
 
 
 def _wrong_count(measured: Measured, size: int) -> InputError:

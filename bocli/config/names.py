@@ -243,6 +243,8 @@ class _ProblemBuilder:
             return {self._misfit: "minimize"}
         if not self._file.objectives and self._declared_outputs and DEFAULT_OBJECTIVE not in self._places:
             message = f"say what to optimize, such as `objectives: {{{next(iter(self._declared_outputs))}: minimize}}`."
+            if all(output.over is not None for stage in self._stages for output in stage.outputs.values()):
+                message = "say what to optimize. Give `match`, or make one number of a curve under derived."
             owner = next(each for each in (*self._file.stages.values(), self._file) if each.outputs)
             raise owner.place_of("outputs").error(message)
         return {name: goal.value for name, goal in self._file.objectives.items()} or {DEFAULT_OBJECTIVE: "minimize"}
@@ -444,6 +446,8 @@ def _noise(entries: Mapping[str, Located[float | str]], problem: Problem) -> dic
 def _measured_elements(problem: Problem, name: str) -> tuple[str, ...]:
     elements = problem.vectors.get(name, (name,))
     known = [each for each in problem.results if each != "seconds" and each not in problem.grids]
+    if elements[0] in problem.curves:
+        raise InputError(f"{name} is a curve, and only a single value can have noise or be an error bar.")
     if not set(elements).issubset(known):
         hint = did_you_mean(name, [*problem.declared_outputs, *known]) or f" They are: {', '.join(known[:20])}."
         raise InputError(f"'{name}' is not an output, or a value that is derived from outputs.{hint}")

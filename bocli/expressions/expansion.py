@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from itertools import pairwise
 
 from bocli.errors import InputError, did_you_mean
-from bocli.expressions.curves import Grids, curve_size, of_curves
+from bocli.expressions.curves import Grids, curve_size, grids_in, of_curves
 from bocli.expressions.evaluation import EvaluationError
 from bocli.expressions.expression import VECTOR_FUNCTIONS, Expression, Reduction, unparse
 from bocli.values import Value
@@ -211,6 +211,12 @@ class Expander:
 
         def of_points(parts: list[ast.expr]) -> ast.expr:
             _require_equal([size for size in map(self._size, parts) if size], node)
+            for (one, grid), (other, second) in pairwise(grids_in(ast.List(parts), self.grids).items()):
+                if grid.size == second.size and not grid.has_points_of(second):
+                    raise InputError(
+                        f"'{unparse(node)}' combines {one} and {other}, which are taken at different points. "
+                        "Give them the same `at`."
+                    )
             return build(parts)
 
         lists = [

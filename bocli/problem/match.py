@@ -24,9 +24,9 @@ if TYPE_CHECKING:
 
 MISFIT = "misfit"
 LEAST_SD = 1e-6
-"""The least standard deviation that is ever estimated, as a share of the measured values' root mean square."""
+"""The least standard deviation that is ever estimated, as a share of the measured values' spread."""
 FEWEST_FOR_OWN_SD = 5
-"""Entries with fewer values and no `sd` share one estimate, relative to their sizes.
+"""Entries with fewer values and no `sd` share one estimate, relative to their sizes, or else follow another entry.
 
 Alone, each could be met exactly, and its estimate would be 0.
 """

@@ -8,13 +8,14 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from bocli.curve import is_result
 from bocli.expressions.evaluation import EvaluationError
 from bocli.problem.budget import budget_spent, solver_seconds
 from bocli.problem.constraints import Constraint
 from bocli.problem.parameters import Choice, Parameter
 from bocli.problem.problem import AS_OBSERVED, Estimates, Objective, Problem
 from bocli.trial import History, Origin, Status, Trial
-from bocli.values import Point, Value, is_number
+from bocli.values import Point, Value
 from bocli.wording import trial_numbers
 
 _AT_BOUND = 1e-3
@@ -143,7 +144,7 @@ class Standing:
         """
         problem = self.problem
         final = [trial for trial in self.done if problem.is_final(trial) and problem.contains(trial.parameters)]
-        whole = [trial for trial in final if all(is_number(problem.values(trial).get(n)) for n in problem.needed)]
+        whole = [trial for trial in final if all(is_result(problem.values(trial).get(n)) for n in problem.needed)]
         if not whole or (self.front if problem.optimized else self.feasible):
             return None
         rows = [margins(problem, trial) for trial in whole]

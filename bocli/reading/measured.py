@@ -2,13 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from bocli.errors import InputError
 from bocli.reading.numbers import Notation, parse_number
-from bocli.reading.sheet import Row, Sheet
+from bocli.reading.sheet import Row, Sheet, fold
 from bocli.reading.user_files import BLANKS, left_lines, other_rows, read_sheet
 
 MAX_POINTS = 100_000
@@ -29,10 +29,11 @@ class Columns:
     warnings: list[str]
 
 
-def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -> Columns:
+def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None, labels: Sequence[str]) -> Columns:
     """The rows that have a value under the key `column`, and under `over` if that is wanted.
 
-    A column is given by its title, or by its number from 1. Raises InputError with the file and line.
+    A column is given by its title, or by its number from 1. If a column has just the `labels`, the rows come in
+    their order. Raises InputError with the file and line.
     """
     names = [each for each in wanted.values() if isinstance(each, str)]
     sheet = read_sheet(path, names, tab) if names else _untitled(path, wanted, tab)
@@ -45,7 +46,7 @@ def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -
     titles = {key: sheet.header[index] or f"column {index + 1}" for key, index in indexes.items()}
     numbers: dict[str, list[float]] = {key: [] for key in wanted}
     lines, left = [], {"commented out": sheet.comments} if sheet.comments else {}
-    for row in sheet.rows:
+    for row in _in_order(sheet.rows, labels):
         if row.line in others:
             left.setdefault(others[row.line], []).append(row.line)
             continue
@@ -61,6 +62,15 @@ def read_columns(path: Path, wanted: Mapping[str, str | int], tab: str | None) -
         raise InputError(f"no row below the header has a value for {titles['column']}.", sheet.where())
     left.pop("units", None)
     return Columns(sheet.file, numbers, titles, lines, [f"{sheet.file}: {line}" for line in left_lines(left)])
+
+
+def _in_order(rows: list[Row], labels: Sequence[str]) -> list[Row]:
+    places = {fold(label): place for place, label in enumerate(labels)}
+    for index in range(len(rows[0].cells) if rows and labels else 0):
+        found = [places.get(fold(row.cells[index]), -1) for row in rows]
+        if sorted(place for place in found if place >= 0) == list(range(len(labels))):
+            return [row for _, row in sorted(zip(found, rows, strict=True))]
+    return rows
 
 
 def _untitled(path: Path, wanted: Mapping[str, str | int], tab: str | None) -> Sheet:

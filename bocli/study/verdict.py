@@ -196,7 +196,7 @@ def conclude(config: Config, trial: Trial, outcome: Outcome) -> Verdict:
     trial = replace(trial, outputs=outputs, started=outcome.started or trial.started, seconds=seconds)
     trial = replace(trial, gradients={**trial.gradients, **outcome.gradients})
     values = problem.values(trial)
-    failures = [*filter(None, [outcome.failure]), *_invalid(problem, results)]
+    failures = [*filter(None, [outcome.failure]), *_invalid(problem, results, is_pruned=bool(outcome.error_bars))]
     conditions = _failed_conditions(config, values, outcome)
     if outcome.error_bars:  # `fail_if` is only for the cases that claim to have converged
         pruned = _pruned_cases(config, outcome)
@@ -243,7 +243,10 @@ def failures_so_far(config: Config, point: Point, so_far: Outcome) -> list[Failu
         return [so_far.failure] if so_far.failure else []
     problem = config.problem
     values = problem.derive({**point, **so_far.outputs})
-    if failures := [*_invalid(problem, so_far.outputs), *_failed_conditions(config, values, so_far)]:
+    if failures := [
+        *_invalid(problem, so_far.outputs, bool(so_far.error_bars)),
+        *_failed_conditions(config, values, so_far),
+    ]:
         return failures
     return [] if _rejection(config, values) else list(filter(None, [_not_computable(problem, values)]))
 
@@ -279,10 +282,10 @@ def _flaw(problem: Problem, name: str, value: float | str) -> str:
     return "" if isinstance(value, str) or math.isfinite(value) else f"is {value}"
 
 
-def _invalid(problem: Problem, results: Mapping[str, float | str]) -> Iterator[Failure]:
+def _invalid(problem: Problem, results: Mapping[str, float | str], is_pruned: bool) -> Iterator[Failure]:
     for name, value in results.items():
-        fault = _flaw(problem, name, value) or (value.gap(problem.grids[name]) if isinstance(value, Curve) else "")
-        if fault:
+        gap = value.gap(problem.grids[name]) if isinstance(value, Curve) and not is_pruned else ""
+        if fault := _flaw(problem, name, value) or gap:
             reason, _, detail = fault.partition(": ")
             yield Failure(FailureKind.INVALID_VALUE, f"{name} {reason}", detail)
 

@@ -9,6 +9,7 @@ import pytest
 
 from bocli import InputError, Optimizer
 from bocli.config.load import load_config
+from bocli.study.study import Study
 
 CONFIG = """parameters:
   a: {min: 0, max: 4}
@@ -117,6 +118,7 @@ def test_a_workbook_gives_the_named_sheet():
         (CLEAN, ENTRY + "  g: {value: 1}\nderived: {g: misfit + f}\n", "c.yaml:", "cycle"),
         (CLEAN, ENTRY + "objectives: {y: minimize}\n", "c.yaml:10", "is a curve. Make one number"),
         (CLEAN, ENTRY + "derived: {g: 'y - [1, 2]'}\n", "c.yaml:10", "unequal length, 3 and 2"),
+        (CLEAN, ENTRY + "objectives: {f: minimize}\nsearch: {noise: {y: 1}}\n", "c.yaml:11", "y is a curve, and only"),
         (CLEAN, ENTRY + "constraints: ['y[3] <= 1']\n", "c.yaml:10", "out of range"),
         (CLEAN, ENTRY + "gradients: {y: {file: g}}\n", "c.yaml:10", "only a single value can have a gradient"),
         (CLEAN, ENTRY + "search: {noise: 0.1}\n", "c.yaml:10", "Give each measurement its `sd`"),
@@ -190,6 +192,11 @@ def test_a_limit_on_a_curve_holds_at_every_point(limit, holds):
     assert bool(optimizer.best()) == holds
 
 
+def test_a_trial_that_breaks_a_limit_on_a_curve_is_the_nearest_miss():
+    study = Study(load_config({"parameters": X, "match": {"y": {"value": [0, 0], "sd": 1}}, "constraints": "y <= 1"}))
+    assert study.add({"x": 0.5}, {"y": [0, 2]}).id == study.standing().nearest_miss.id
+
+
 def test_fail_if_holds_at_any_point():
     keys = {"match": {"y": {"value": [0, 0], "sd": 1}}, "fail_if": "y > 5"}
     assert [told({"y": y}, **keys).status for y in ([1, 5], [1, 6])] == ["done", "failed"]
@@ -204,6 +211,45 @@ def test_a_derived_curve_is_matched_at_its_own_points_beside_at():
     }
     outputs = told({"y": ([0, 4], [0, 8])}, **keys).outputs
     assert (outputs["peak"], outputs["misfit"]) == (16, 4**2 + 12**2)
+
+
+def test_the_order_of_the_entries_changes_nothing():
+    Path("early.csv").write_text("t,s\n1,0\n2,0\n")
+    Path("late.csv").write_text("t,s\n3,0\n")
+    keys = {"outputs": {"y": {"column": 2, "over": 1}}, "derived": {"a": "y / max(y)", "b": "2 * y"}}
+    entries = [
+        (name, {"file": f"{when}.csv", "column": 2, "over": 1, "sd": 1})
+        for name, when in [("a", "early"), ("b", "late")]
+    ]
+    for step in (1, -1):
+        trial = told({"y": ([0, 4], [0, 4])}, **keys, match=dict(entries[::step]))
+        assert trial.outputs["misfit"] == pytest.approx(1 / 9 + 4 / 9 + 36)
+
+
+@pytest.mark.parametrize(("formula", "words"), [("y + z", "taken at different points"), ("y * [1, 2]", "other points")])
+def test_values_at_different_points_are_never_combined(formula, words):
+    Path("m.csv").write_text(CLEAN)
+    outputs = {name: {"column": name, "over": 1, "at": [0, end]} for name, end in (("y", 1), ("z", 2))}
+    match = {"d": {"file": "m.csv", "column": 2, "over": 1}}
+    with pytest.raises(InputError, match=words):
+        Optimizer({"parameters": X, "outputs": outputs, "derived": {"d": formula}, "match": match})
+
+
+def test_rows_that_name_the_cases_need_no_order():
+    Path("m.csv").write_text("case,f\nHot,7\ncold,1\n")
+    keys = {"cases": {"cold": {}, "hot": {}}, "match": {"f": {"file": "m.csv", "column": "f", "sd": 1}}}
+    assert told({"f": {"cold": 1, "hot": 9}}, **keys).outputs["misfit"] == 4
+
+
+def test_a_case_may_have_its_own_sd():
+    Path("m.csv").write_text("t,y\n1,0\n")
+    match = {"y": {"file": "m.csv", "column": "y", "over": "t", "sd": "{{e}}"}}
+    assert told({"y": [[2], [2]]}, cases={"a": {"e": 0.5}, "b": {"e": 2}}, match=match).outputs["misfit"] == 17
+
+
+def test_a_lone_value_without_sd_is_as_precise_as_another_entry():
+    match = {"y": {"value": [10.0] * 6, "sd": 0.1}, "f": {"value": 3000}}
+    assert told({"y": [10] * 6, "f": 3060}, match=match).outputs["misfit"] == pytest.approx(4)
 
 
 def test_each_case_has_its_own_measurements():

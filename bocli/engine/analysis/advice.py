@@ -13,8 +13,7 @@ from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import one_thread
 from bocli.engine.search.local_move import local_move
 from bocli.engine.search.policy import may_probe
-from bocli.engine.search.probes import probes
-from bocli.engine.surrogate.residuals import FitSoFar
+from bocli.engine.search.probes import expects_better_fit, probes
 from bocli.problem.problem import Goal, Objective
 from bocli.trial import Origin
 from bocli.wording import counted, figure, percent
@@ -27,7 +26,6 @@ _FEWEST_FOR_A_PACE = 3
 _ACCURATE_R2 = 0.999
 _LEAST_FALL = 0.1
 _FAIR_CHANCE = 0.05
-_LEAST_MISFIT_GAIN = 0.25  # half a standard error
 
 
 class Recommendation(StrEnum):
@@ -197,8 +195,7 @@ def _of_optimum(findings: Findings, objective: Objective) -> Advice:
 def _of_calibration(findings: Findings) -> Advice:
     """The search's own reasons for a further run, in its order."""
     surrogate, region = findings.surrogate, findings.prospects.region
-    fit = FitSoFar.of(findings.dataset)
-    if fit is None or len(local_move(surrogate, region, np.random.default_rng(0), _LEAST_MISFIT_GAIN * fit.excess)):
+    if expects_better_fit(surrogate, region):
         return Advice(Recommendation.YES, ["The model expects a better fit."])
     if not may_probe(findings.dataset, math.inf):
         return Advice(Recommendation.PERHAPS, ["The fit leaves more than noise, so a better one may lie elsewhere."])

@@ -253,7 +253,9 @@ def _gaussian_process(kernel: str, surrogate: Surrogate, quantity: Expression) -
     """A formula of several fits has no one set of fitted values to show."""
     accuracy, formula = Accuracy.of(surrogate, quantity), surrogate.formula(quantity)
     if not formula.is_bare:
-        return Candidate(kernel, accuracy, note=f"from {listed(formula.outputs)}")
+        curves = surrogate.dataset.curves
+        names = dict.fromkeys("the residuals" if name in curves.families else name for name in formula.outputs)
+        return Candidate(kernel, accuracy, note=f"from {listed(list(names))}")
     (fit,), (calibrated,) = surrogate.model(quantity).fits, surrogate.model(quantity, calibrate=True).fits
     (dense,) = surrogate.without_gradients.model(quantity).fits
     fitted = hyperparameters(dense, surrogate.dataset.problem.parameters, whole=kernel == "auto")

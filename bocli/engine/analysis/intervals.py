@@ -19,6 +19,8 @@ from scipy.special import chdtri, ndtri, stdtrit
 
 from bocli.engine.analysis.combination import combination
 from bocli.engine.arrays import Array, effective_sizes, one_thread
+from bocli.engine.search.policy import may_probe
+from bocli.engine.search.probes import expects_better_fit
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.residuals import LEAST_SLOPE, SIGNIFICANCE, Directions
 from bocli.engine.surrogate.surrogate import Surrogate
@@ -76,10 +78,10 @@ class Uncertainty:
         problem, dataset = standing.problem, surrogate.dataset
         assert problem.match is not None and standing.best is not None
         self._standing, self._match, self._best, self._space = standing, problem.match, standing.best, dataset.space
+        self._surrogate, self._region = surrogate, Region(dataset.problem, dataset.space)
         self._centre = dataset.space.encode([self._best.parameters])[0]
         with one_thread():
-            region = Region(dataset.problem, dataset.space)
-            self._directions = directions = Directions(surrogate, region, self._centre, believed=dataset.x[:0])
+            self._directions = directions = Directions(surrogate, self._region, self._centre, believed=dataset.x[:0])
             # Errors at right angles to the truth make every slope look steeper, so twice their size is taken off.
             slopes = np.sqrt((directions.slopes**2 - (2 * directions.errors) ** 2).clip(0))
             self._is_flat = slopes < LEAST_SLOPE
@@ -95,20 +97,23 @@ class Uncertainty:
         self.intervals = {name: self._interval(name, column) for name, column in self._columns.items()}
 
     def _way_left(self) -> tuple[Array, float]:
-        """The Gauss-Newton step to the least misfit, as far as bounds and constraints allow, and what it would gain."""
-        directions, centre = self._directions, self._centre
-        residuals, free, axes = directions.residuals, directions.columns, directions.axes[~self._is_flat]
+        """The Gauss-Newton step to the least misfit, as far as the config allows, and what it would gain."""
+        directions, centre, space = self._directions, self._centre, self._space
+        residuals, axes = directions.residuals, directions.axes[~self._is_flat]
         step, now = np.zeros(len(centre)), residuals.at(centre[None])[0]
-        if len(axes):
-            within = axes.T @ axes
-            held = 1e3 * directions.slopes[0] * (np.eye(len(centre)) - within)  # it may move only along those axes
-            matrix = np.vstack([residuals.jacobian @ within, held])[:, free]
+        within = axes.T @ axes
+        held = 1e3 * directions.slopes.max(initial=0) * (np.eye(len(centre)) - within)  # it keeps to those axes
+        matrix, wanted = np.vstack([residuals.jacobian @ within, held]), np.r_[-now, np.zeros(len(centre))]
+        # Whole numbers are first taken as real. The real parameters then make up for their rounding.
+        for free in (directions.columns, directions.columns & space.real) if len(axes) else ():
+            step = np.where(free, 0, space.snap((centre + step)[None])[0] - centre) * directions.columns
             bounds = -centre[free].clip(0), 1 - centre[free].clip(None, 1)
-            step[free] = lsq_linear(matrix, np.r_[-now, np.zeros(len(centre))], bounds, method="bvls").x
+            step[free] = lsq_linear(matrix[:, free], wanted - matrix @ step, bounds, "bvls").x if free.any() else 0
         steps = np.outer([1, 0.5, 0.25, 0.1], step)
         allowed = directions.allows(centre + steps)
         step = steps[allowed.argmax()] * allowed.any()
-        return step, float(now @ now - np.sum((now + residuals.jacobian @ step) ** 2))
+        gain = float(now @ now - np.sum((now + residuals.jacobian @ step) ** 2))
+        return (step, gain) if gain > 0 else (0 * step, 0.0)
 
     @cached_property
     def _fitted(self) -> int:
@@ -169,22 +174,37 @@ class Uncertainty:
     def _close_trials(self) -> list[Trial]:
         """The trials whose misfits are within the 95% level of a finished fit's."""
         problem = self._standing.problem
-        most = problem.costs(self._best)[0] - self._gain + self._sigmas**2 * self._excess.factor
+        rise, freedom = self._sigmas**2 * self._excess.factor, max(self._freedom, 1)
+        if freedom < math.inf:  # the misfit is a logarithm
+            rise = min(freedom * self._freedom_factor, self._match.size) * math.log1p(rise / freedom)
+        most = problem.costs(self._best)[0] + rise
         return [each for each in self._standing.feasible if self.is_finished and problem.costs(each)[0] <= most]
 
     @cached_property
     def _valley(self) -> Array:
         """The best trial's point, and those that the models expect to fit as well, beyond the linear intervals."""
-        sigmas = self._sigmas * math.sqrt(self._excess.factor)
+        sigmas = self._sigmas * math.sqrt(self._excess.factor * self._freedom_factor)
         with one_thread():
-            return np.vstack([self._centre, *(self._directions.valley(sigmas) if self.is_finished else [])])
+            return np.vstack(
+                [self._centre, *(self._directions.valley(sigmas) if self.is_finished and self._freedom else [])]
+            )
 
     @cached_property
     def _as_good(self) -> Array:
-        """The points that the intervals must hold: the valley, and the close trials with the best one's choices."""
-        points = self._space.encode([each.parameters for each in (self._best, *self._close_trials)])
+        """The points that the intervals must hold: the valley, and the close trials with the best one's choices.
+
+        A trial in another valley stands for an interval as wide as the best one's.
+        """
+        close = self._space.encode([each.parameters for each in (self._best, *self._close_trials)])
         is_held = ~self._directions.columns
-        return np.vstack([self._valley, points[(points[:, is_held] == self._centre[is_held]).all(axis=1)]])
+        close = close[(close[:, is_held] == self._centre[is_held]).all(axis=1)]
+        far, width = close[self._are_far(close).any(axis=1)], self._sigmas * np.sqrt(self._covariance.diagonal())
+        return np.vstack([self._valley, close, far - width, far + width])
+
+    def _are_far(self, u: Array) -> Array:
+        """A mask of the points' columns that lie far from the best trial's valley."""
+        offsets = np.abs(u[:, None] - self._valley).min(axis=1)
+        return np.asarray(offsets > _FAR * np.sqrt(self._covariance.diagonal()) + _NUDGE)
 
     def _interval(self, name: str, column: int) -> Interval | None:
         if name in self._unfixed:
@@ -228,10 +248,13 @@ class Uncertainty:
         rows = (covariance / np.outer(deviations, deviations)).clip(-1, 1).tolist()
         return {name: dict(zip(names, row, strict=True)) for name, row in zip(names, rows, strict=True)}
 
-    @property
+    @cached_property
     def is_finished(self) -> bool:
-        """Whether the least misfit is expected within one standard error of the best trial."""
-        return self._gain <= self._excess.factor
+        """Whether the fit leaves only noise and is within a standard error of the least, or else the search is done."""
+        if self.explains_the_data and self._gain <= 1 and not self._is_flat.any():
+            return True
+        with one_thread():
+            return not expects_better_fit(self._surrogate, self._region)
 
     @property
     def explains_the_data(self) -> bool:
@@ -247,6 +270,8 @@ class Uncertainty:
                 f"The model does not explain the data, since {self._excess.reason}. The intervals are {widening} times "
                 "as wide for that, and the values may be biased."
             )
+            if not may_probe(self._surrogate.dataset, math.inf):
+                yield "A better fit may yet lie elsewhere, and more runs would look for it."
         if self._freedom == 0:
             yield "There are too few measurements to estimate their sd, so there are no intervals. Give `sd` in match."
         else:
@@ -314,8 +339,7 @@ class Uncertainty:
         """The trials that fit about as well as the best, each with its parameters that lie far from its valley."""
         found = []
         for trial in self._close_trials:
-            offsets = np.abs(self._space.encode([trial.parameters])[0] - self._valley).min(axis=0)
-            is_far = offsets > _FAR * np.sqrt(self._covariance.diagonal()) + _NUDGE
+            (is_far,) = self._are_far(self._space.encode([trial.parameters]))
             names = [axis.name for axis, where in self._space.columns if is_far[where].any()]
             if names := [name for name in names if self.intervals.get(name, True)]:
                 found.append((trial, names))

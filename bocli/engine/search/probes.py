@@ -1,10 +1,12 @@
-"""Probes: the runs beside a calibration's best fit that make its intervals sure."""
+"""The end of a calibration: whether its fit is found, and the probes beside it that make its intervals sure."""
 
 import math
 
 import numpy as np
 
 from bocli.engine.arrays import Array
+from bocli.engine.search.local_move import local_move
+from bocli.engine.search.policy import lacks_slopes
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.model import Z_95
@@ -13,7 +15,16 @@ from bocli.engine.surrogate.surrogate import Surrogate
 
 MOST_PER_PARAMETER = 3
 """How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
+_HALF_AN_ERROR = 0.25  # of the misfit
 _NEW_GROUND = 0.25  # of the distance from the best fit
+
+
+def expects_better_fit(surrogate: Surrogate, region: Region) -> bool:
+    """Whether the search has yet to see every slope, or has a step that would gain half a standard error."""
+    dataset = surrogate.dataset
+    if (fit := FitSoFar.of(dataset)) is None or lacks_slopes(dataset, int(dataset.done.sum())):
+        return True
+    return len(local_move(surrogate, region, np.random.default_rng(0), _HALF_AN_ERROR * fit.excess)) > 0
 
 
 def probes(surrogate: Surrogate, region: Region) -> Array:

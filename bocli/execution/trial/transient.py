@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+from bocli.curve import Curve
 from bocli.execution.job import ExitRecord, Job
 from bocli.execution.trial.attempt import Attempt, Run
 from bocli.execution.trial.folders import NO_ROOM
@@ -27,7 +28,11 @@ def excuse(
         names = ", ".join(os.path.relpath(path, job.spec.workdir) for path in record.overwritten[:5])
         return Failure(FailureKind.SHARED_FOLDER, "it shared a file with another trial", names)
     if record.cut_short and Shortcut.SETTLE in reading.outcome.shortcuts and attempt.after(run):
-        return Failure(FailureKind.CUT_SHORT, "TERM gave its solver no time to write the files for the next stage")
+        reason = "TERM gave its solver no time to write the files for the next stage"
+        return Failure(FailureKind.CUT_SHORT, reason, "Give `watch` a `stop_with`.")
+    for name, value in reading.outcome.outputs.items() if Shortcut.SETTLE in reading.outcome.shortcuts else ():
+        if isinstance(value, Curve) and value.gap(attempt.config.problem.grids[name]):
+            return Failure(FailureKind.CUT_SHORT, f"that cut off the curve {name}", "Remove `settle`.")
     return _untrusted_files(attempt, job, record, reading) or _excused_failure(reading, record, run)
 
 
@@ -106,7 +111,7 @@ class Retries:
                     "Run again once the cause is gone."
                 )
             case FailureKind.CUT_SHORT:
-                return f"Trial {number} settled, but {failure.reason}. It will run in full. Give `watch` a `stop_with`."
+                return f"Trial {number} settled, but {failure.reason}. It will run in full. {failure.detail}"
             case FailureKind.SHARED_FOLDER:
                 self.obstacle = (
                     f"trials that ran at the same time overwrote {failure.detail} in the config's folder, so each may "

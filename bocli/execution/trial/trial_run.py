@@ -362,7 +362,9 @@ class TrialRun:
         for setback in (each for each in attempt.launch.setbacks if each.run == run.name):
             is_warm = setback.shortcut is Shortcut.WARM
             remark = (
-                "ran from cold after a warm start failed" if is_warm else "ran in full, as TERM had cut its files short"
+                "ran from cold after a warm start failed"
+                if is_warm
+                else "ran in full, as settling had cut its files short"
             )
             seconds = round((outcome.seconds or 0) + setback.seconds, 4)
             outcome = replace(outcome, seconds=seconds, remarks=[f"{run.name} {remark}".strip(), *outcome.remarks])

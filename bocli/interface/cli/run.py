@@ -281,7 +281,7 @@ def _results(problem: Problem, trial: Trial) -> dict[str, Value]:
     """The objectives, and what the learnt constraints depend on."""
     values = problem.values(trial)
     names = (*(each.name for each in problem.objectives), *problem.needed)
-    return {name: values[name] for name in names if name in values}
+    return {name: values[name] for name in names if name in values and name not in problem.grids}
 
 
 def _run_row(problem: Problem, trial: Trial, run: str, state: State) -> Text:

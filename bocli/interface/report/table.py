@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from bocli.curve import is_result
 from bocli.engine.analysis.findings import Findings
 from bocli.execution.trial.attempt import recorded_failure
 from bocli.problem.parameters import Choice
@@ -136,7 +137,7 @@ def _remarks(findings: Findings, trial: Trial) -> Iterator[str]:
     if trial.status is not Status.DONE or findings.marks[trial.id] in ("done", "superseded"):
         return
     values = problem.values(trial)
-    if missing := [name for name in problem.needed if not is_number(values.get(name))]:
+    if missing := [name for name in problem.needed if not is_result(values.get(name))]:
         yield f"has no {listed(missing)}"
     elif broken := [each.text[:_LONGEST_CONSTRAINT] for each in problem.constraints if not each.holds(values)]:
         yield f"breaks {listed(broken)}"

@@ -105,7 +105,28 @@ def test_an_unfinished_fit_claims_no_more_than_it_knows(runs):
     _, uncertainty = calibrate(study_of(MEASURED), cooling, runs)
     for name, interval in uncertainty.intervals.items() if uncertainty else ():
         assert interval is None or interval.low <= TRUTH[name] <= interval.high
-    assert runs == 1 or said(uncertainty)
+    assert runs == 1 or ("not finished" in said(uncertainty) and "not explain" not in said(uncertainty))
+
+
+def test_a_fit_on_fine_steps_is_finished_at_the_best_step():
+    study = study_of(MEASURED, parameters=PARAMETERS | {"a": {"min": 0.5, "max": 5, "step": 0.05}})
+    best, uncertainty = calibrate(study, cooling, 16)
+    assert best.parameters["a"] == 2 and not said(uncertainty)
+    assert deviations(uncertainty) == pytest.approx(np.sqrt(oracle()[1].diagonal()), rel=0.25)
+
+
+def test_one_degree_of_freedom_gives_students_interval():
+    rows = [0, 8, 20]
+    model = lambda a, k: cooling(a, k)[rows]  # noqa: E731
+    _, uncertainty = calibrate(study_of(MEASURED[rows], None), model, 18)
+    _, covariance = curve_fit(lambda _, a, k: model(a, k), rows, MEASURED[rows], [2, 0.7])
+    interval = uncertainty.intervals["a"]
+    assert interval.high - interval.low == pytest.approx(2 * 12.7 * np.sqrt(covariance[0, 0]), rel=0.25)
+
+
+def test_a_large_offset_leaves_the_estimated_sd_alone():
+    _, uncertainty = calibrate(study_of(1e7 + MEASURED, None), lambda a, k: 1e7 + cooling(a, k), 13)
+    assert deviations(uncertainty) == pytest.approx(np.sqrt(oracle(sd=None)[1].diagonal()), rel=0.1)
 
 
 def test_two_entries_without_sd_are_weighed_by_their_own_noise():

@@ -93,6 +93,15 @@ def test_a_bad_curve_fails_its_trial(command, note):
     assert note in bocli("check", "--run", code=1)
 
 
+@pytest.mark.slow
+def test_settling_never_cuts_off_a_curve():
+    command = "echo t y; for t in $(seq 0 40); do echo $t $((t < 3 ? 3 - t : 0)); sleep 0.1; done"
+    outputs = {"y": {"column": "y", "over": "t", "at": [0, 40]}, "last": {"column": "y"}}
+    run(2, command=command, outputs=outputs, watch={"settle": {"last": 0.1}, "last": 3}, parallel=2)
+    assert "ran in full, as settling had cut its files short" in trials()[0].note
+    assert {each.status for each in trials()} == {"done"}
+
+
 def test_check_shows_the_residuals():
     configure(**STUDY, command=solver(), start=[TRUTH])
     lines = bocli("check", "--run").splitlines()
