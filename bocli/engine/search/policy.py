@@ -100,6 +100,11 @@ def may_probe(dataset: Dataset, left: float) -> bool:
     return fit.excess == 1 or is_closing(dataset, left) or has_stood
 
 
+def leaves_only_noise(dataset: Dataset) -> bool:
+    """Whether a calibration fits so well that a global move can at best find another fit that is as good."""
+    return (fit := FitSoFar.of(dataset)) is not None and fit.excess == 1
+
+
 def looks_elsewhere(dataset: Dataset) -> bool:
     """Whether a calibration whose descent has ended should keep away from it. A coarse step may still gain nearby."""
     return dataset.problem.is_calibration and bool(dataset.space.continuous.all() or dataset.progress.spent % 2)

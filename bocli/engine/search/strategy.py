@@ -21,6 +21,7 @@ from bocli.engine.search.policy import (
     has_gradients,
     is_lost_in_noise,
     is_structured,
+    leaves_only_noise,
     looks_elsewhere,
     may_probe,
     off_plateau,
@@ -30,6 +31,7 @@ from bocli.engine.space.designs import InitialDesign, along_axis, compact_design
 from bocli.engine.space.encoding import Decoded
 from bocli.engine.space.region import Region, is_new, remaining_point, require_points, space_of
 from bocli.engine.surrogate.dataset import Dataset
+from bocli.engine.surrogate.residuals import FitSoFar
 from bocli.engine.surrogate.surrogate import Surrogate
 from bocli.engine.surrogate.uncertainty import known_noisy
 from bocli.problem.problem import Problem
@@ -43,6 +45,7 @@ SCORE_STEP, SLOPE_STEP, SHRINKAGE = 0.16, 0.12, 0.7
 AXIS_STEP = 0.2
 """How far a calibration's design moves each parameter."""
 LEAST_POLISH = 1e-6
+"""The least gain that a fit is polished for, as a share of its misfit."""
 _SPACE_FILLING_ATTEMPTS = 3
 
 
@@ -119,10 +122,11 @@ class Strategy:
                     yield points[is_wanted(points)], True
                     if may_probe(dataset, left):
                         yield probes(surrogate, region), True
-                    if move.polishes:
-                        yield local_move(surrogate, region, rng, least_gain=LEAST_POLISH), True
+                    if move.polishes and (fit := FitSoFar.of(dataset)):
+                        yield local_move(surrogate, region, rng, LEAST_POLISH * max(fit.scale, 1)), True
             with suppress(np.linalg.LinAlgError):
-                points = GlobalMoves(surrogate, self.settings.acquisition, region).ranked(move, is_wanted, rng)
+                instead = EXPLORE if move.local and leaves_only_noise(dataset) else move
+                points = GlobalMoves(surrogate, self.settings.acquisition, region).ranked(instead, is_wanted, rng)
                 if explore or (move.local and looks_elsewhere(dataset)):
                     yield points[elsewhere(dataset, points)], True
                 yield points, True

@@ -138,13 +138,14 @@ class Tape:
         """The derivatives of Σ weights · results by each Variable that has any, entry by entry."""
         adjoints: dict[Variable, Array] = {}
 
-        def add(operand: Any, weight: Array, partial: Any = 1.0) -> None:
+        def add(operand: Any, weight: Array, partial: Any) -> None:
             if isinstance(operand, Variable):  # a weight of zero hides an infinite derivative, as of a branch not taken
                 adjoints[operand] = adjoints.get(operand, 0.0) + np.where(weight, weight * partial, 0.0)
 
         with np.errstate(all="ignore"):
             for result, weight in zip(results, weights, strict=True):
-                add(result, weight)
+                if isinstance(result, Variable):
+                    adjoints[result] = adjoints.get(result, 0.0) + weight
             for result in reversed(self._results):
                 if result in adjoints:
                     operands = (np.asarray(plain(each), dtype=float) for each in result.operands)
@@ -182,10 +183,14 @@ class Formula:
         variables = {name: each if each.dtype == object else Variable(each) for name, each in given.items()}
         for name, expression in self._steps.items():
             variables[name] = tape.evaluate(expression, variables)
-        results = [tape.evaluate(each, variables) for each in self.quantities]
+        # The quantities may be a hundred components of a curve, which need no arithmetic.
+        results = [
+            variables[each.text] if each.text in outputs else tape.evaluate(each, variables) for each in self.quantities
+        ]
         values = np.empty((*np.broadcast_shapes((len(u),), *map(np.shape, outputs.values())), len(results)))
         for index, result in enumerate(results):
-            values[..., index] = plain(result) if np.asarray(plain(result)).dtype.kind in "biuf" else np.nan
+            value = np.asarray(plain(result))
+            values[..., index] = value if value.dtype.kind in "biuf" else np.nan
 
         def pullback(weights: Array) -> tuple[Array, dict[str, Array]]:
             adjoints, on_u = tape.pull_back(results, list(np.moveaxis(weights, -1, 0))), np.zeros(u.shape)
@@ -194,7 +199,8 @@ class Formula:
                 if isinstance(variable := variables.get(axis.name), Variable) and variable in adjoints:
                     rate = (moved[axis.name] - given[axis.name]) / _NUDGE
                     on_u[:, columns.start] = adjoints[variable].reshape(-1, len(u)).sum(axis=0) * rate
-            return on_u, {name: adjoints.get(variables[name], np.zeros(values.shape[:-1])) for name in outputs}
+            none = np.zeros(values.shape[:-1])
+            return on_u, {name: adjoints.get(variables[name], none) for name in outputs}
 
         return values, pullback
 

@@ -186,12 +186,13 @@ class Directions:
         """The paths that fit within so many standard errors of the centre, but lead further than a linear model's.
 
         Each is a profile of the misfit: it follows one of the least determined directions, while Gauss-Newton steps
-        along the others keep it on the valley's floor. Directions that the data cannot fix are left out.
+        along the others keep it on the valley's floor. Directions that are flat or very tight are left out.
         """
         centre, known = self.residuals.centre, np.flatnonzero(self.slopes >= LEAST_SLOPE)
         least, paths = float(np.sum(self.residuals.at(centre[None]) ** 2)), []
         linear = sigmas * np.linalg.norm(self.axes[known].T / self.slopes[known], axis=1) + _NUDGE
-        for index, side in product(known[-_MOST_PROFILES:], (1, -1)):
+        loose = known[sigmas / self.slopes[known] > _SHORTEST_PROBE]
+        for index, side in product(loose[-_MOST_PROFILES:], (1, -1)):
             others, point, path = self.axes[known[known != index]], centre, []
             for stride in np.diff(_REACHES, prepend=0) * side * sigmas / self.slopes[index]:
                 point = point + stride * self.axes[index]
