@@ -46,7 +46,6 @@ LEAST_MISFIT_GAIN, LEAST_MISFIT_SHARE = 0.05, 0.001
 """The same for a calibration: a fifth of a standard error, and a share of the misfit beyond that of noise."""
 _SLACK_PRICE = 100.0
 _CLEARANCE = 1e-5  # inside each limit, in units of its change over the radius
-_PRECISION = 0.01  # of the least gain
 _CRASH_RADII = 4
 _FEWEST_TO_STALL = 5
 _AIMS, _BEYOND_THE_ENDS = 5, 1.3
@@ -323,12 +322,12 @@ class _Subproblem:
         self._directions = self._composite.worst_directions(ball, self._sides)
         knows_slopes = dataset.problem.is_calibration and not lacks_slopes(dataset, len(dataset.x))
         self._residuals = Residuals(local, ball.centre, dataset.x[:0]) if knows_slopes else None
-        self._precision = 0.0  # of the cost. Near a misfit's least, the solver would chase the models' rounding errors
         self._misfit: Callable[[Array], tuple[float, Array]] | None = None
 
     def next_point(self, least_gain: float, is_feasible: bool) -> Array:
         """The step as (1, width), or (0, width) if even hopeful models promise less than `least_gain` and no repair."""
-        self._precision = _PRECISION * least_gain if self._residuals else 0.0
+        if self._residuals and is_feasible and not self._is_crowded and self._residuals.linear_gain() < least_gain / 2:
+            return self._ball.centre[None][:0]  # at the least misfit, SLSQP would take hundreds of steps to say so
         hopeful = np.where(self._sigmas < SURE_SIGMAS, -HOPEFUL_SIGMAS, self._sigmas)
         beside_others = np.where(self._is_cost, -CROWDED_SIGMAS, self._sigmas)
         found = self._solve_whole(beside_others if self._is_crowded else self._sigmas)
@@ -407,8 +406,7 @@ class _Subproblem:
                 {"type": "ineq", "fun": margins, "jac": slopes},
                 *region.for_slsqp(point, start, free, radius, 2),
             ]
-            options = {"maxiter": 50, "ftol": np.clip(self._precision / units[leading], 1e-6, 1e-3)}
-            solver = {"method": "SLSQP", "constraints": constraints, "options": options}
+            solver = {"method": "SLSQP", "constraints": constraints, "options": {"maxiter": 50, "ftol": 1e-6}}
             with np.errstate(over="ignore", invalid="ignore"):  # on a degenerate model its iterates may diverge
                 found = minimize(prices.dot, variables, jac=lambda _: prices, bounds=bounds, **solver)
             variables = np.nan_to_num(found.x)

@@ -104,6 +104,11 @@ class Residuals:
         """Their derivatives (q, width) at the centre."""
         return self.linearized(self.centre, np.eye(len(self.centre)))[1]
 
+    def linear_gain(self) -> float:
+        """What a Gauss-Newton step from the centre would take off the misfit, if nothing limited it."""
+        step = np.linalg.lstsq(self.jacobian, self.at(self.centre[None])[0], rcond=None)[0]
+        return float(np.sum((self.jacobian @ step) ** 2))
+
     def errors(self, step: Array) -> Array:
         """A matrix E, where EᵀE is the covariance of the models' error in the residuals' change over this step."""
         sample, ends = self._composite, np.array([self.centre, self.centre + step])
