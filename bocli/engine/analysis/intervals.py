@@ -305,7 +305,9 @@ class Uncertainty:
         columns = [self._columns[name] for name in names]
         flat = self._flat_part[np.ix_(columns, columns)]
         count, sets = connected_components(np.abs(flat) > _INVOLVED / 2, directed=False)
-        is_sure = self.is_finished and (self._directions.doubts[self._is_flat] <= _NOTABLE_DOUBT).all()
+        directions = self._directions
+        is_known = (directions.doubts <= _NOTABLE_DOUBT) | (directions.slopes + 2 * directions.errors < LEAST_SLOPE)
+        is_sure = self.is_finished and is_known[self._is_flat].all()
         opening = "The data cannot fix" if is_sure else "As far as these runs show, the data cannot fix"
         alone = []
         for members in (np.flatnonzero(sets == index) for index in range(count)):

@@ -16,6 +16,7 @@ from bocli.engine.surrogate.surrogate import Surrogate
 MOST_PER_PARAMETER = 3
 """How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
 _HALF_AN_ERROR = 0.25  # of the misfit
+_LONGER = 4
 _NEW_GROUND = 0.25  # of the distance from the best fit
 
 
@@ -40,10 +41,13 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
     doubtful = [index for index in np.argsort(-directions.doubts, kind="stable") if directions.doubts[index] > SURE]
     points = []
     for step in directions.probes[doubtful]:
-        both = centre + np.outer([1, -1], step)
-        # The side with less company shows the curvature too, unless a bound is in the way.
-        gaps = np.linalg.norm(both.clip(0, 1)[:, None] - dataset.x, axis=2).min(axis=1)
-        points.append(both[gaps.argmax()])
+        # The side with less company shows the curvature too. If both have some, a longer step may tell more.
+        for reach in (1, _LONGER):
+            both = (centre + np.outer([reach, -reach], step)).clip(0, 1)
+            gaps = np.linalg.norm(both[:, None] - dataset.x, axis=2).min(axis=1)
+            if gaps.max() > _NEW_GROUND * reach * np.linalg.norm(step):
+                points.append(both[gaps.argmax()])
+                break
     for path in [] if points else directions.valley(Z_95 * math.sqrt(fit.excess)):
         gap = np.linalg.norm(dataset.x - path[-1], axis=1).min()
         points += [path[-1]] if gap > _NEW_GROUND * np.linalg.norm(path[-1] - centre) else []

@@ -21,6 +21,7 @@ from bocli.engine.gp.inference import STEPS, Form, GaussianProcess, Inferred, in
 from bocli.engine.gp.kernels import Kernel
 from bocli.engine.gp.model_kernels import Scales, automatic_kernel, local_kernel, metric_kernel, named_kernel
 from bocli.engine.gp.posterior import Posterior
+from bocli.engine.surrogate.curves import has_blown_up
 from bocli.engine.surrogate.dataset import Dataset, Observations
 from bocli.problem.parameters import Choice, Parameter
 
@@ -239,8 +240,11 @@ def fit_locally(spec: ModelSpec, outputs: Sequence[Observations], ball: Ball) ->
             return Fit(spec, [data], (posterior,), inferred)
         width, is_curve = first.x.shape[1], spec.form is Form.CURVE
         count = min(NEAR_PER_COLUMN * (width + 1), max(MOST_FOR_HYPERPARAMETERS, 2 * width))
-        rows = _nearest(first, ball.centre, count + _MORE_FOR_A_CURVE * is_curve, ball.spacing)
-        spread = math.sqrt(np.mean((first.x[rows] - ball.centre) ** 2)) or ball.radius
+        if is_curve and ball.spacing:  # such a run warns a step, but would spoil the slopes
+            is_wild = has_blown_up(np.column_stack([each.costs for each in outputs]), width + 1)
+            outputs = [each.select(np.flatnonzero(~is_wild)) for each in outputs]
+        rows = _nearest(outputs[0], ball.centre, count + _MORE_FOR_A_CURVE * is_curve, ball.spacing)
+        spread = math.sqrt(np.mean((outputs[0].x[rows] - ball.centre) ** 2)) or ball.radius
         window = (*ball.centre.tolist(), (_WINDOW_OF_A_CURVE if is_curve else _WINDOW) * spread)
         kept, form = [each.select(rows) for each in outputs], Form.CURVE if is_curve else Form.LOGARITHMIC
         return _dense(replace(spec, kernel=None, inference="map", form=form, window=window), kept, kept)

@@ -177,8 +177,8 @@ class Directions:
 
     @property
     def doubts(self) -> Array:
-        """Each slope's error over the slope. It is 0 for one that is surely too small to fix anything."""
-        return np.where(self.slopes + 2 * self.errors < LEAST_SLOPE, 0.0, self.errors / self.slopes.clip(1e-9))
+        """Each slope's error over the slope. A flat direction's counts too, since others may be correlated with it."""
+        return np.asarray(self.errors / self.slopes.clip(LEAST_SLOPE))
 
     def allows(self, u: Array) -> Array:
         """A mask of the points that are within the bounds, and are expected to meet the constraints."""
