@@ -2,7 +2,7 @@
 
 `sizes` runs each problem of the calibration race, and compares each standard deviation with the one from the true
 Jacobian at the best fit. `coverage` measures each true curve anew in every study, and counts the intervals that hold
-the truth. A study ends at its budget, or once bocli advises no more runs.
+the truth. A study ends at its budget, or once bocli advises no more runs. `--no-scouts` shows what those earn.
 """
 
 import argparse
@@ -20,8 +20,9 @@ sys.path.append(str(RACE))
 import numpy as np  # noqa: E402
 
 from bocli.config.load import load_config  # noqa: E402
-from bocli.engine.analysis.advice import has_converged  # noqa: E402
+from bocli.engine.analysis import advice  # noqa: E402
 from bocli.engine.analysis.findings import Findings  # noqa: E402
+from bocli.engine.search import strategy  # noqa: E402
 from bocli.study.study import Study  # noqa: E402
 
 
@@ -34,7 +35,7 @@ def calibrate(problem, seed, with_sd):
     for runs in range(1, problem.budget + 1):
         trial = study.ask()
         study.tell(trial.id, {"y": problem.model(np.array(list(trial.parameters.values())))})
-        if runs % 2 == 0 and has_converged(Findings(study.config, study.read(), seed)):
+        if runs % 2 == 0 and advice.has_converged(Findings(study.config, study.read(), seed)):
             break
     return study.uncertainty(study.standing()), runs
 
@@ -75,7 +76,10 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, help="default: 8 for sizes, and 100 for coverage")
     parser.add_argument("--only", nargs="*")
     parser.add_argument("--no-sd", dest="sd", action="store_false", help="leave the sd to be estimated")
+    parser.add_argument("--no-scouts", action="store_true", help="look for no second valley beside the fit")
     ARGS = parser.parse_args()
+    if ARGS.no_scouts:
+        advice.scouts = strategy.scouts = lambda surrogate, region: surrogate.dataset.x[:0]
     PROBLEMS = [each for each in runpy.run_path(ARGS.suite)["PROBLEMS"] if not ARGS.only or each.name in ARGS.only]
     seeds = ARGS.seeds or (8 if ARGS.measure == "sizes" else 100)
     with Pool() as pool:

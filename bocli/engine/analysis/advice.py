@@ -13,7 +13,7 @@ from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import one_thread
 from bocli.engine.search.local_move import local_move
 from bocli.engine.search.policy import may_probe
-from bocli.engine.search.probes import expects_better_fit, probes
+from bocli.engine.search.probes import expects_better_fit, probes, scouts
 from bocli.problem.problem import Goal, Objective
 from bocli.trial import Origin
 from bocli.wording import counted, figure, percent
@@ -201,6 +201,8 @@ def _of_calibration(findings: Findings) -> Advice:
         return Advice(Recommendation.PERHAPS, ["The fit leaves more than noise, so a better one may lie elsewhere."])
     if len(probes(surrogate, region)):
         return Advice(Recommendation.YES, ["The fit is found, and a few runs beside it would make its intervals sure."])
+    if len(scouts(surrogate, region)):
+        return Advice(Recommendation.PERHAPS, ["The fit is found, but a second valley may lie beside it."])
     return Advice(Recommendation.NO, ["The model expects no better fit, and no surer intervals."])
 
 

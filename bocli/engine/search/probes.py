@@ -1,8 +1,13 @@
-"""The end of a calibration: whether its fit is found, and the probes beside it that make its intervals sure."""
+"""The end of a calibration: whether its fit is found, and the runs around it that make its intervals sure.
+
+Probes lie close by, and show the slopes. Scouts lie further out, and show a second valley beside the best fit's.
+"""
 
 import math
+from collections.abc import Iterator
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bocli.engine.arrays import Array
 from bocli.engine.search.local_move import local_move
@@ -10,13 +15,19 @@ from bocli.engine.search.policy import lacks_slopes
 from bocli.engine.space.region import Region
 from bocli.engine.surrogate.dataset import Dataset
 from bocli.engine.surrogate.model import Z_95
-from bocli.engine.surrogate.residuals import LONGEST_PROBE, SURE, Directions, FitSoFar
+from bocli.engine.surrogate.residuals import LEAST_SLOPE, LONGEST_PROBE, SURE, Directions, FitSoFar
 from bocli.engine.surrogate.surrogate import Surrogate
 
 MOST_PER_PARAMETER = 3
-"""How many runs beside the best fit are enough. What is still in doubt then is lost in the solver's jitter."""
+"""How many probes are enough, and how many scouts. What is still in doubt then is lost in the solver's jitter."""
+SCOUT_DISTANCE = 0.15
+PROMISING_RISE = 20.0
+"""Another valley is worth a run if the models put its floor less than this above the best misfit."""
+_OUTSIDE = 4.0  # standard errors from the best fit
+_MOST_STARTS, _STEPS_TO_A_FLOOR = 3, 5
 _HALF_AN_ERROR = 0.25  # of the misfit
 _LONGER = 4
+_CLOSE = 1.1 * LONGEST_PROBE
 _NEW_GROUND = 0.25  # of the distance from the best fit
 
 
@@ -34,7 +45,7 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
     Once there is none, they are the far ends of a valley that curves, where no trial has been yet.
     """
     dataset = surrogate.dataset
-    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit):
+    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit, 0, _CLOSE):
         return dataset.x[:0]
     centre = dataset.x[fit.row]
     directions = Directions(surrogate, region, centre, believed=dataset.x[dataset.pending])
@@ -54,6 +65,43 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
     return region.repaired(np.array(points)) if points else dataset.x[:0]
 
 
-def _has_enough(dataset: Dataset, fit: FitSoFar) -> bool:
+def scouts(surrogate: Surrogate, region: Region) -> Array:
+    """Points that look for a second valley close to the best fit's, as where two natural frequencies can change places.
+
+    First comes the floor of any that the models show. Then come the two sides of each direction, where no trial is yet.
+    """
+    dataset = surrogate.dataset
+    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit, _CLOSE, 2 * SCOUT_DISTANCE):
+        return dataset.x[:0]
+    centre = dataset.x[fit.row]
+    directions = Directions(surrogate, region, centre, believed=dataset.x[:0])
+    steps = SCOUT_DISTANCE * np.kron(directions.axes[::-1], [[1], [-1]])
+    sides = region.repaired((centre + steps).clip(0, 1))
+    sides = sides[cdist(sides, dataset.x).min(axis=1) > SCOUT_DISTANCE / 2]
+    return np.vstack([*_other_floors(dataset, fit, directions), sides])
+
+
+def _other_floors(dataset: Dataset, fit: FitSoFar, directions: Directions) -> Iterator[Array]:
+    """The models' promising minima, where no trial is within a standard error.
+
+    They are sought from the trials whose misfits fall furthest short of what the best fit's slopes would give.
+    """
+    residuals, axes = directions.residuals, directions.axes[directions.slopes >= LEAST_SLOPE]
+    offsets, misfits = dataset.x - residuals.centre, dataset.columns[dataset.problem.objectives[0].name]
+    linear = np.sum((offsets @ residuals.jacobian.T) ** 2, axis=1)
+    is_alike = ~offsets[:, ~directions.columns].any(axis=1)
+    rows = np.flatnonzero(dataset.done & is_alike & (linear > _OUTSIDE**2 * fit.excess))
+    for row in rows[np.argsort((misfits[rows] - misfits[fit.row]) / linear[rows], kind="stable")[:_MOST_STARTS]]:
+        floor = residuals.descended(dataset.x[row], axes, _STEPS_TO_A_FLOOR)
+        if residuals.rise(floor) < PROMISING_RISE * fit.excess and directions.allows(floor[None])[0]:
+            (floor,) = dataset.space.snap(floor[None])
+            changes = (dataset.x - floor) @ residuals.linearized(floor, np.eye(len(floor)))[1].T
+            if np.sum(changes**2, axis=1).min() > fit.excess:
+                yield floor
+
+
+def _has_enough(dataset: Dataset, fit: FitSoFar, nearest: float, farthest: float) -> bool:
+    """Whether enough runs have gone between these distances from the best fit since it was found."""
     distances = np.linalg.norm(dataset.x[fit.found :] - dataset.x[fit.row], axis=1)
-    return bool((distances < 1.1 * LONGEST_PROBE).sum() >= MOST_PER_PARAMETER * (dataset.space.continuous.sum() + 1))
+    count = ((nearest <= distances) & (distances < farthest)).sum()
+    return bool(count >= MOST_PER_PARAMETER * (dataset.space.continuous.sum() + 1))

@@ -109,6 +109,18 @@ class Residuals:
         step = np.linalg.lstsq(self.jacobian, self.at(self.centre[None])[0], rcond=None)[0]
         return float(np.sum((self.jacobian @ step) ** 2))
 
+    def descended(self, point: Array, axes: Array, steps: int) -> Array:
+        """Where so many Gauss-Newton steps along some directions lead from a point."""
+        for _ in range(steps if len(axes) else 0):
+            residuals, jacobian = self.linearized(point, axes)
+            point = point - np.linalg.lstsq(jacobian, residuals, rcond=None)[0] @ axes
+        return point
+
+    def rise(self, point: Array) -> float:
+        """How much higher the misfit is at a point than at the centre."""
+        there, here = np.sum(self.at(np.array([point, self.centre])) ** 2, axis=1)
+        return float(there - here)
+
     def errors(self, step: Array) -> Array:
         """A matrix E, where EᵀE is the covariance of the models' error in the residuals' change over this step."""
         sample, ends = self._composite, np.array([self.centre, self.centre + step])
@@ -194,17 +206,14 @@ class Directions:
         along the others keep it on the valley's floor. Directions that are flat or very tight are left out.
         """
         centre, known = self.residuals.centre, np.flatnonzero(self.slopes >= LEAST_SLOPE)
-        least, paths = float(np.sum(self.residuals.at(centre[None]) ** 2)), []
+        paths = []
         linear = sigmas * np.linalg.norm(self.axes[known].T / self.slopes[known], axis=1) + _NUDGE
         loose = known[sigmas / self.slopes[known] > _SHORTEST_PROBE]
         for index, side in product(loose[-_MOST_PROFILES:], (1, -1)):
             others, point, path = self.axes[known[known != index]], centre, []
             for stride in np.diff(_REACHES, prepend=0) * side * sigmas / self.slopes[index]:
-                point = point + stride * self.axes[index]
-                for _ in range(2 if len(others) else 0):
-                    residuals, jacobian = self.residuals.linearized(point, others)
-                    point = point - np.linalg.lstsq(jacobian, residuals, rcond=None)[0] @ others
-                if np.sum(self.residuals.at(point[None]) ** 2) > least + sigmas**2 or not self.allows(point[None])[0]:
+                point = self.residuals.descended(point + stride * self.axes[index], others, steps=2)
+                if self.residuals.rise(point) > sigmas**2 or not self.allows(point[None])[0]:
                     break
                 path += [point] if (np.abs(point - centre) > _FURTHER * linear).any() else []
             paths += [np.array(path)] if path else []

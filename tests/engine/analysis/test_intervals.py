@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import curve_fit
 
-from bocli.engine.analysis.advice import Recommendation, advise
+from bocli.engine.analysis.advice import Recommendation, advise, has_converged
 from bocli.engine.analysis.findings import Findings
 from bocli.engine.surrogate.curves import components
 from tests.calibrations import PARAMETERS, SD, TIMES, TRUTH, calibrate, cooling, noise, study_of
@@ -216,6 +216,17 @@ class TestWithOtherFeatures:
         wave = lambda a, k: a * np.sin(1.5 * k * TIMES)  # noqa: E731
         best, _ = calibrate(study_of(wave(2, 2.2) + noise(), start=[{"a": 0.6, "k": 0.3}]), wave, 60)
         assert best.parameters == pytest.approx({"a": 2, "k": 2.2}, rel=0.01)
+
+    def test_a_better_valley_beside_the_first_is_found_before_the_study_converges(self):
+        """The data fix how far a is from 0.2, and only just its side. The descent comes from the wrong one."""
+        model = lambda a, b, c: 100 * np.array([np.hypot(a - 0.2, 0.02), 0.2 * a, b, c])  # noqa: E731
+        parameters, start = {name: {"min": 0, "max": 1} for name in "abc"}, {"a": 0.7, "b": 0.5, "c": 0.5}
+        study = study_of(model(0.14, 0.3, 0.6), 1, parameters=parameters, start=[start])
+        best, _ = calibrate(study, model, 8)
+        while not has_converged(Findings(study.config, study.read(), 1)):
+            best, _ = calibrate(study, model, 1)
+            assert len(study.read()) < 40
+        assert best.parameters["a"] == pytest.approx(0.14, abs=0.01)
 
     def test_two_fits_that_are_as_good(self):
         parameters = PARAMETERS | {"a": {"min": -2, "max": 2.5}}
