@@ -50,19 +50,17 @@ def probes(surrogate: Surrogate, region: Region) -> Array:
     centre = dataset.x[fit.row]
     directions = Directions(surrogate, region, centre, believed=dataset.x[dataset.pending])
     doubtful = [index for index in np.argsort(-directions.doubts, kind="stable") if directions.doubts[index] > SURE]
-    points = []
+    points = [dataset.x[:0]]
     for step in directions.probes[doubtful]:
         # The side with less company shows the curvature too. If both have some, a longer step may tell more.
         for reach in (1, _LONGER):
-            both = (centre + np.outer([reach, -reach], step)).clip(0, 1)
-            gaps = np.linalg.norm(both[:, None] - dataset.x, axis=2).min(axis=1)
-            if gaps.max() > _NEW_GROUND * reach * np.linalg.norm(step):
-                points.append(both[gaps.argmax()])
+            both = centre + np.outer([reach, -reach], step)
+            if len(new := _on_new_ground(both, _NEW_GROUND * reach * math.hypot(*step), dataset, region)):
+                points.append(new[:1])
                 break
-    for path in [] if points else directions.valley(Z_95 * math.sqrt(fit.excess)):
-        gap = np.linalg.norm(dataset.x - path[-1], axis=1).min()
-        points += [path[-1]] if gap > _NEW_GROUND * np.linalg.norm(path[-1] - centre) else []
-    return region.repaired(np.array(points)) if points else dataset.x[:0]
+    for path in [] if len(points) > 1 else directions.valley(Z_95 * math.sqrt(fit.excess)):
+        points.append(_on_new_ground(path[-1:], _NEW_GROUND * math.dist(path[-1], centre), dataset, region))
+    return np.vstack(points)
 
 
 def scouts(surrogate: Surrogate, region: Region) -> Array:
@@ -75,10 +73,16 @@ def scouts(surrogate: Surrogate, region: Region) -> Array:
         return dataset.x[:0]
     centre = dataset.x[fit.row]
     directions = Directions(surrogate, region, centre, believed=dataset.x[:0])
-    steps = SCOUT_DISTANCE * np.kron(directions.axes[::-1], [[1], [-1]])
-    sides = region.repaired((centre + steps).clip(0, 1))
-    sides = sides[cdist(sides, dataset.x).min(axis=1) > SCOUT_DISTANCE / 2]
+    sides = centre + SCOUT_DISTANCE * np.vstack([directions.axes, -directions.axes])
+    sides = _on_new_ground(sides, SCOUT_DISTANCE / 2, dataset, region)
     return np.vstack([*_other_floors(dataset, fit, directions), sides])
+
+
+def _on_new_ground(u: Array, gap: float, dataset: Dataset, region: Region) -> Array:
+    """The points that are further than `gap` from every trial once they are made valid, the loneliest first."""
+    u = region.repaired(u.clip(0, 1))
+    gaps = cdist(u, dataset.x).min(axis=1)
+    return np.asarray(u[np.argsort(-gaps, kind="stable")[: (gaps > gap).sum()]])
 
 
 def _other_floors(dataset: Dataset, fit: FitSoFar, directions: Directions) -> Iterator[Array]:

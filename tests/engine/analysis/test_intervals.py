@@ -115,6 +115,13 @@ def test_a_fit_on_fine_steps_is_finished_at_the_best_step():
     assert deviations(uncertainty) == pytest.approx(np.sqrt(oracle()[1].diagonal()), rel=0.25)
 
 
+def test_a_study_converges_where_its_probes_would_be_rounded_onto_trials():
+    parameters = {"a": {"min": 1, "max": 6, "type": "int"}, "k": {"min": 0.1, "max": 2, "step": 0.01}}
+    study = study_of(MEASURED, parameters=parameters)
+    calibrate(study, cooling, 18)
+    assert has_converged(Findings(study.config, study.read(), 1))
+
+
 def test_one_degree_of_freedom_gives_students_interval():
     rows = [0, 8, 20]
     model = lambda a, k: cooling(a, k)[rows]  # noqa: E731
