@@ -22,7 +22,7 @@ import numpy as np  # noqa: E402
 from bocli.config.load import load_config  # noqa: E402
 from bocli.engine.analysis import advice  # noqa: E402
 from bocli.engine.analysis.findings import Findings  # noqa: E402
-from bocli.engine.search import strategy  # noqa: E402
+from bocli.engine.search.probes import LastRuns  # noqa: E402
 from bocli.study.study import Study  # noqa: E402
 
 
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     parser.add_argument("--no-scouts", action="store_true", help="look for no second valley beside the fit")
     ARGS = parser.parse_args()
     if ARGS.no_scouts:
-        advice.scouts = strategy.scouts = lambda surrogate, region: surrogate.dataset.x[:0]
+        LastRuns.scouts = lambda self: []
     PROBLEMS = [each for each in runpy.run_path(ARGS.suite)["PROBLEMS"] if not ARGS.only or each.name in ARGS.only]
     seeds = ARGS.seeds or (8 if ARGS.measure == "sizes" else 100)
     with Pool() as pool:

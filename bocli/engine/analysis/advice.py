@@ -13,7 +13,7 @@ from bocli.engine.analysis.prediction import Prospects
 from bocli.engine.arrays import one_thread
 from bocli.engine.search.local_move import local_move
 from bocli.engine.search.policy import may_probe
-from bocli.engine.search.probes import expects_better_fit, probes, scouts
+from bocli.engine.search.probes import LastRuns, expects_better_fit
 from bocli.problem.problem import Goal, Objective
 from bocli.trial import Origin
 from bocli.wording import counted, figure, percent
@@ -199,9 +199,10 @@ def _of_calibration(findings: Findings) -> Advice:
         return Advice(Recommendation.YES, ["The model expects a better fit."])
     if not may_probe(findings.dataset, math.inf):
         return Advice(Recommendation.PERHAPS, ["The fit leaves more than noise, so a better one may lie elsewhere."])
-    if len(probes(surrogate, region)):
+    last_runs = LastRuns(surrogate, region)
+    if len(last_runs.probes()):
         return Advice(Recommendation.YES, ["The fit is found, and a few runs beside it would make its intervals sure."])
-    if len(scouts(surrogate, region)):
+    if len(last_runs.scouts()):
         return Advice(Recommendation.PERHAPS, ["The fit is found, but a second valley may lie beside it."])
     return Advice(Recommendation.NO, ["The model expects no better fit, and no surer intervals."])
 

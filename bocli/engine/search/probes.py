@@ -5,6 +5,7 @@ Probes lie close by, and show the slopes. Scouts lie further out, and show a sec
 
 import math
 from collections.abc import Iterator
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -39,50 +40,58 @@ def expects_better_fit(surrogate: Surrogate, region: Region) -> bool:
     return len(local_move(surrogate, region, np.random.default_rng(0), _HALF_AN_ERROR * fit.excess)) > 0
 
 
-def probes(surrogate: Surrogate, region: Region) -> Array:
-    """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first.
+class LastRuns:
+    """The probes and scouts that the best fit still calls for."""
 
-    Once there is none, they are the far ends of a valley that curves, where no trial has been yet.
-    """
-    dataset = surrogate.dataset
-    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit, 0, _CLOSE):
-        return dataset.x[:0]
-    centre = dataset.x[fit.row]
-    directions = Directions(surrogate, region, centre, believed=dataset.x[dataset.pending])
-    doubtful = [index for index in np.argsort(-directions.doubts, kind="stable") if directions.doubts[index] > SURE]
-    points = [dataset.x[:0]]
-    for step in directions.probes[doubtful]:
-        # The side with less company shows the curvature too. If both have some, a longer step may tell more.
-        for reach in (1, _LONGER):
-            both = centre + np.outer([reach, -reach], step)
-            if len(new := _on_new_ground(both, _NEW_GROUND * reach * math.hypot(*step), dataset, region)):
-                points.append(new[:1])
-                break
-    for path in [] if len(points) > 1 else directions.valley(Z_95 * math.sqrt(fit.excess)):
-        points.append(_on_new_ground(path[-1:], _NEW_GROUND * math.dist(path[-1], centre), dataset, region))
-    return np.vstack(points)
+    def __init__(self, surrogate: Surrogate, region: Region) -> None:
+        self._surrogate, self._region, self._dataset = surrogate, region, surrogate.dataset
+        self._fit = FitSoFar.of(surrogate.dataset)
 
+    @cached_property
+    def _directions(self) -> Directions:
+        assert self._fit is not None
+        x = self._dataset.x
+        return Directions(self._surrogate, self._region, x[self._fit.row], believed=x[self._dataset.pending])
 
-def scouts(surrogate: Surrogate, region: Region) -> Array:
-    """Points that look for a second valley close to the best fit's, as where two natural frequencies can change places.
+    def probes(self) -> Array:
+        """Points beside the best fit, along the directions whose slopes are in doubt, most doubtful first.
 
-    First comes the floor of any that the models show. Then come the two sides of each direction, where no trial is yet.
-    """
-    dataset = surrogate.dataset
-    if (fit := FitSoFar.of(dataset)) is None or _has_enough(dataset, fit, _CLOSE, 2 * SCOUT_DISTANCE):
-        return dataset.x[:0]
-    centre = dataset.x[fit.row]
-    directions = Directions(surrogate, region, centre, believed=dataset.x[:0])
-    sides = centre + SCOUT_DISTANCE * np.vstack([directions.axes, -directions.axes])
-    sides = _on_new_ground(sides, SCOUT_DISTANCE / 2, dataset, region)
-    return np.vstack([*_other_floors(dataset, fit, directions), sides])
+        Once there is none, they are the far ends of a valley that curves, where no trial has been yet.
+        """
+        dataset, fit = self._dataset, self._fit
+        if fit is None or _has_enough(dataset, fit, 0, _CLOSE):
+            return dataset.x[:0]
+        centre, directions = dataset.x[fit.row], self._directions
+        doubtful = [each for each in np.argsort(-directions.doubts, kind="stable") if directions.doubts[each] > SURE]
+        points = [dataset.x[:0]]
+        for step in directions.probes[doubtful]:
+            # The side with less company shows the curvature too. If both have some, a longer step may tell more.
+            for reach in (1, _LONGER):
+                both = centre + np.outer([reach, -reach], step)
+                if len(new := self._on_new_ground(both, _NEW_GROUND * reach * math.hypot(*step))):
+                    points.append(new[:1])
+                    break
+        for path in [] if len(points) > 1 else directions.valley(Z_95 * math.sqrt(fit.excess)):
+            points.append(self._on_new_ground(path[-1:], _NEW_GROUND * math.dist(path[-1], centre)))
+        return np.vstack(points)
 
+    def scouts(self) -> Array:
+        """Points that look for a second valley beside the best fit's, as where two natural frequencies can swap.
 
-def _on_new_ground(u: Array, gap: float, dataset: Dataset, region: Region) -> Array:
-    """The points that are further than `gap` from every trial once they are made valid, the loneliest first."""
-    u = region.repaired(u.clip(0, 1))
-    gaps = cdist(u, dataset.x).min(axis=1)
-    return np.asarray(u[np.argsort(-gaps, kind="stable")[: (gaps > gap).sum()]])
+        First comes the floor of any that the models show. Then come the sides of each direction that have no trial.
+        """
+        dataset, fit = self._dataset, self._fit
+        if fit is None or _has_enough(dataset, fit, _CLOSE, 2 * SCOUT_DISTANCE):
+            return dataset.x[:0]
+        axes = self._directions.axes
+        sides = self._on_new_ground(dataset.x[fit.row] + SCOUT_DISTANCE * np.vstack([axes, -axes]), SCOUT_DISTANCE / 2)
+        return np.vstack([*_other_floors(dataset, fit, self._directions), sides])
+
+    def _on_new_ground(self, u: Array, gap: float) -> Array:
+        """The points that are further than `gap` from every trial once they are made valid, the loneliest first."""
+        u = self._region.repaired(u.clip(0, 1))
+        gaps = cdist(u, self._dataset.x).min(axis=1)
+        return np.asarray(u[np.argsort(-gaps, kind="stable")[: (gaps > gap).sum()]])
 
 
 def _other_floors(dataset: Dataset, fit: FitSoFar, directions: Directions) -> Iterator[Array]:

@@ -26,7 +26,7 @@ from bocli.engine.search.policy import (
     may_probe,
     off_plateau,
 )
-from bocli.engine.search.probes import probes, scouts
+from bocli.engine.search.probes import LastRuns
 from bocli.engine.space.designs import InitialDesign, along_axis, compact_design, default_size, farthest_first, star
 from bocli.engine.space.encoding import Decoded
 from bocli.engine.space.region import Region, is_new, remaining_point, require_points, space_of
@@ -121,8 +121,9 @@ class Strategy:
                     points = local_move(surrogate, region, rng)
                     yield points[is_wanted(points)], True
                     if may_probe(dataset, left):
-                        yield probes(surrogate, region), True
-                        yield scouts(surrogate, region), True
+                        last_runs = LastRuns(surrogate, region)
+                        yield last_runs.probes(), True
+                        yield last_runs.scouts(), True
                     if move.polishes and (fit := FitSoFar.of(dataset)):
                         yield local_move(surrogate, region, rng, LEAST_POLISH * max(fit.scale, 1)), True
             with suppress(np.linalg.LinAlgError):

@@ -214,6 +214,8 @@ def fit(spec: ModelSpec, outputs: Sequence[Observations], best: Array | None = N
     """
     first, y = outputs[0], outputs[0].costs
     most = MOST_FOR_HETEROSCEDASTIC if spec.form is Form.HETEROSCEDASTIC else MOST_FOR_HYPERPARAMETERS
+    if spec.thrifty and spec.form is Form.CURVE:  # its components change with each trial, so the cache never has them
+        most = _THRIFTY_FOR_HYPERPARAMETERS
     if spec.thrifty and len(y) > LONG_HISTORY:
         rows = thinned_rows(y, _THRIFTY_FOR_OBJECTIVE if is_optimized else _THRIFTY_FOR_OTHERS, is_optimized)
         near = rows if best is None else _nearest(first, best, _TELLING_ROWS)
