@@ -351,10 +351,11 @@ class _Subproblem:
 
     def _pieces(self, u: Array, sigmas: Array) -> tuple[Array, Array]:
         """The pieces' values (pieces,) at one point, and their gradients. Crashes are one more limit."""
-        copies = np.tile(u, (len(sigmas), 1))
-        outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
-        values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
-        gradients = pullback(np.diag(self._sides / self._units)[None])
+        values, gradients, copies = np.zeros(1), np.zeros((1, len(u))), np.tile(u, (len(sigmas), 1))
+        if len(sigmas) > 1 or not self._misfit:
+            outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
+            values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
+            gradients = pullback(np.diag(self._sides / self._units)[None])
         if self._misfit:
             values[0], gradients[0] = self._misfit(u)
         if self._crashes:
