@@ -16,4 +16,4 @@ match:
   upper: {file: taps.csv, column: upper, over: x, sd: 0.003}
   lower: {file: taps.csv, column: lower, over: x, sd: 0.003}
 stop: {converged: true}
-budget: 50
+budget: 60
