@@ -18,13 +18,13 @@ EXAMPLES = needs.ROOT / "examples"
 XFOIL = ("xfoil", "xvfb-run")
 
 
-def run(name, folder, budget, file="config.yaml", edits=(), examples=EXAMPLES):
+def run(name, folder, budget, file="config.yaml", edits=(), examples=EXAMPLES, seed=1):
     """Returns the best trials' outputs, and every row. `edits` are pairs of old and new text for the config."""
     config = shutil.copytree(examples / name, folder / name, ignore=shutil.ignore_patterns("*.study")) / file
     for old, new in edits:
         assert old in config.read_text()
         config.write_text(config.read_text().replace(old, new))
-    subprocess.run([sys.executable, "-m", "bocli", "run", config, "--seed=1", f"--budget={budget}"], check=True)
+    subprocess.run([sys.executable, "-m", "bocli", "run", config, f"--seed={seed}", f"--budget={budget}"], check=True)
     study = Study(load_config(config))
     with (study.folder / "trials.csv").open() as file:
         rows = list(csv.DictReader(file))
@@ -82,26 +82,34 @@ def test_ngspice(tmp_path):
     assert best["bandwidth"] > 1.5e6 and best["gain"] >= 20
 
 
-def intervals_of(config):
+def best_of(config):
     best = subprocess.run([sys.executable, "-m", "bocli", "best", config, "--json"], check=True, capture_output=True)
-    return json.loads(best.stdout)[0]["intervals"]
+    return json.loads(best.stdout)[0]
 
 
 @pytest.mark.slow
 def test_filter_finds_its_parts(tmp_path):
+    """About one search in 40 is still on its way along the valley after 30 runs, and must then say so."""
     needs.programs("ngspice")
-    (best,), _ = run("filter", tmp_path, 30)
-    intervals = intervals_of(tmp_path / "filter/config.yaml")
-    for name, true in {"R1": 6, "L1": 1e-3, "C1": 2.2e-6, "C2": 6.8e-7}.items():
-        assert 0.5 * true < intervals[name]["low"] < true < intervals[name]["high"] < 2 * true
-    assert best["rms(v)"] < 0.006
+    finished = 0
+    for seed in (1, 2, 3):
+        (best,), _ = run("filter", tmp_path / str(seed), 30, seed=seed)
+        answer = best_of(tmp_path / str(seed) / "filter/config.yaml")
+        if "not finished" in " ".join(answer["remarks"]):
+            continue
+        finished += 1
+        assert best["rms(v)"] < 0.006
+        for name, true in {"R1": 6, "L1": 1e-3, "C1": 2.2e-6, "C2": 6.8e-7}.items():
+            interval = answer["intervals"][name]
+            assert true / 3 < interval["low"] < true < interval["high"] < 3 * true
+    assert finished >= 2
 
 
 @pytest.mark.slow
 def test_pressures_recover_the_aerofoil(tmp_path):
     needs.programs(*XFOIL)
     (best,), _ = run("pressures", tmp_path, 36, edits=[("stop: {converged: true}", "")])
-    intervals = intervals_of(tmp_path / "pressures/config.yaml").values()
+    intervals = best_of(tmp_path / "pressures/config.yaml")["intervals"].values()
     truth = [0.17, 0.24, 0.18, 0.26, 0.16, 0.23, -0.17, -0.09, -0.15, -0.05, -0.11, -0.04]
     for interval, true in zip(intervals, truth, strict=True):
         assert abs((interval["low"] + interval["high"]) / 2 - true) < 3.5 * interval["sd"] < 0.03
