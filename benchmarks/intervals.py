@@ -2,7 +2,8 @@
 
 `sizes` runs each problem of the calibration race, and compares each standard deviation with the one from the true
 Jacobian at the best fit. `coverage` measures each true curve anew in every study, and counts the intervals that hold
-the truth. A study ends at its budget, or once bocli advises no more runs. `--no-scouts` shows what those earn.
+the truth, beside those of a full least-squares fit that starts there. A study ends at its budget, or once bocli advises
+no more runs. `--no-scouts` shows what those earn.
 """
 
 import argparse
@@ -62,11 +63,13 @@ def sizes(job):
 def coverage(job):
     index, seed = job
     problem, truth = PROBLEMS[index], PROBLEMS[index].guess
-    noise = problem.sd * np.random.default_rng([seed, index]).normal(size=len(problem.measured))
-    uncertainty, runs = calibrate(replace(problem, measured=problem.model(truth) + noise), seed, ARGS.sd)
+    noise = problem.sd * np.random.default_rng(seed).normal(size=len(problem.measured))
+    problem = replace(problem, measured=problem.model(truth) + noise)
+    uncertainty, runs = calibrate(problem, seed, ARGS.sd)
     pairs = zip(uncertainty.intervals.values(), truth, strict=True)
     holds = [each is None or each.low <= true <= each.high for each, true in pairs]
-    return np.array(holds), runs, uncertainty.explains_the_data
+    reference = np.abs(problem.best.x - truth) <= 1.96 * true_deviations(problem)
+    return np.array([holds, reference]), runs, uncertainty.explains_the_data
 
 
 if __name__ == "__main__":
@@ -91,7 +94,8 @@ if __name__ == "__main__":
                 found = f"ratios {fixed.min():.2f} to {fixed.max():.2f}, " if fixed.size else ""
                 found += f"{values.size - fixed.size} not fixed"
             else:
-                found = f"{values.mean():.1%} hold; by parameter {' '.join(map(str, values.sum(axis=0)))}"
+                own, reference = values.sum(axis=0).tolist()
+                found = f"{values[:, 0].mean():.1%} hold; by parameter {own}; in a full fit {reference}"
             print(
                 f"{problem.name:18}{found}; median {np.median(runs):.0f} runs; {(~explained).sum()} unexplained",
                 flush=True,
