@@ -171,14 +171,22 @@ class Uncertainty:
         return float(stdtrit(max(self._freedom, 1), 0.975) if self._freedom < math.inf else ndtri(0.975))
 
     @cached_property
-    def _close_trials(self) -> list[Trial]:
-        """The trials whose misfits are within the 95% level of a finished fit's."""
-        problem = self._standing.problem
+    def _level(self) -> float:
+        """The rise of the misfit at the ends of a 95% interval."""
         rise, freedom = self._sigmas**2 * self._excess.factor, max(self._freedom, 1)
         if freedom < math.inf:  # the misfit is a logarithm
-            rise = min(freedom * self._freedom_factor, self._match.size) * math.log1p(rise / freedom)
-        most = problem.costs(self._best)[0] + rise
-        return [each for each in self._standing.feasible if self.is_finished and problem.costs(each)[0] <= most]
+            return min(freedom * self._freedom_factor, self._match.size) * math.log1p(rise / freedom)
+        return rise
+
+    def _rise(self, trial: Trial) -> float:
+        """How much higher a trial's misfit is than the best one's."""
+        problem = self._standing.problem
+        return float(problem.costs(trial)[0] - problem.costs(self._best)[0])
+
+    @cached_property
+    def _close_trials(self) -> list[Trial]:
+        """The trials whose misfits are within the 95% level of a finished fit's."""
+        return [each for each in self._standing.feasible if self.is_finished and self._rise(each) <= self._level]
 
     @cached_property
     def _valley(self) -> Array:
@@ -193,13 +201,17 @@ class Uncertainty:
     def _as_good(self) -> Array:
         """The points that the intervals must hold: the valley, and the close trials with the best one's choices.
 
-        A trial in another valley stands for an interval as wide as the best one's.
+        A trial beyond the linear intervals counts as the floor of another valley, as steep as the best one's. So it
+        reaches as far as is left until the misfit has risen to the level.
         """
-        close = self._space.encode([each.parameters for each in (self._best, *self._close_trials)])
-        is_held = ~self._directions.columns
-        close = close[(close[:, is_held] == self._centre[is_held]).all(axis=1)]
-        far, width = close[self._are_far(close).any(axis=1)], self._sigmas * np.sqrt(self._covariance.diagonal())
-        return np.vstack([self._valley, close, far - width, far + width])
+        widths, is_held = self._sigmas * np.sqrt(self._covariance.diagonal()), ~self._directions.columns
+        points = [self._valley]
+        for trial in self._close_trials:
+            (u,) = self._space.encode([trial.parameters])
+            if (u == self._centre)[is_held].all() and (np.abs(u - self._centre) > widths + _NUDGE).any():
+                reach = widths * math.sqrt(1 - self._rise(trial) / self._level)
+                points += [u - reach, u + reach]
+        return np.vstack(points)
 
     def _are_far(self, u: Array) -> Array:
         """A mask of the points' columns that lie far from the best trial's valley."""

@@ -241,6 +241,14 @@ class TestWithOtherFeatures:
         assert "Other values of a fit about as well" in said(uncertainty)
         assert uncertainty.intervals["a"].low < -1.4 and uncertainty.intervals["a"].high > 1.4
 
+    def test_an_interval_ends_where_the_misfit_of_a_worse_valley_reaches_the_level(self):
+        model = lambda a, b: np.array([abs(a - 0.5) / 0.03, a / 0.32, b / 0.03])  # noqa: E731
+        measured, parameters = model(0.25, 0.6), {name: {"min": 0, "max": 1} for name in "ab"}
+        study = study_of(measured, 1, parameters=parameters, start=[{"a": a, "b": 0.6} for a in (0.746, 0.25)])
+        interval = calibrate(study, model, 16)[1].intervals["a"]
+        within = [a for a in np.linspace(0, 1, 2001) if np.sum((model(a, 0.6) - measured) ** 2) <= 1.96**2]
+        assert within[-1] > 0.77 and (interval.low, interval.high) == pytest.approx((within[0], within[-1]), abs=0.008)
+
     def test_a_valley_that_curves(self):
         """The misfit is (b / 0.1)² along a parabola. A linear interval sees only the 0.01 across that."""
         study = study_of([0, 0], 1, parameters={name: {"min": -1, "max": 1.3} for name in "ab"})
