@@ -171,7 +171,7 @@ class Uncertainty:
         return float(stdtrit(max(self._freedom, 1), 0.975) if self._freedom < math.inf else ndtri(0.975))
 
     @cached_property
-    def _level(self) -> float:
+    def _rise_limit(self) -> float:
         """The rise of the misfit at the ends of a 95% interval."""
         rise, freedom = self._sigmas**2 * self._excess.factor, max(self._freedom, 1)
         if freedom < math.inf:  # the misfit is a logarithm
@@ -185,8 +185,8 @@ class Uncertainty:
 
     @cached_property
     def _close_trials(self) -> list[Trial]:
-        """The trials whose misfits are within the 95% level of a finished fit's."""
-        return [each for each in self._standing.feasible if self.is_finished and self._rise(each) <= self._level]
+        """The trials whose misfits are within the rise limit of a finished fit's."""
+        return [each for each in self._standing.feasible if self.is_finished and self._rise(each) <= self._rise_limit]
 
     @cached_property
     def _valley(self) -> Array:
@@ -201,22 +201,17 @@ class Uncertainty:
     def _as_good(self) -> Array:
         """The points that the intervals must hold: the valley, and the close trials with the best one's choices.
 
-        A trial beyond the linear intervals counts as the floor of another valley, as steep as the best one's. So it
-        reaches as far as is left until the misfit has risen to the level.
+        A trial beyond the linear intervals counts as the floor of another valley, as steep as the best one's. The
+        points on either side of it are where that valley's misfit meets the rise limit.
         """
         widths, is_held = self._sigmas * np.sqrt(self._covariance.diagonal()), ~self._directions.columns
         points = [self._valley]
         for trial in self._close_trials:
             (u,) = self._space.encode([trial.parameters])
             if (u == self._centre)[is_held].all() and (np.abs(u - self._centre) > widths + _NUDGE).any():
-                reach = widths * math.sqrt(1 - self._rise(trial) / self._level)
+                reach = widths * math.sqrt(1 - self._rise(trial) / self._rise_limit)
                 points += [u - reach, u + reach]
         return np.vstack(points)
-
-    def _are_far(self, u: Array) -> Array:
-        """A mask of the points' columns that lie far from the best trial's valley."""
-        offsets = np.abs(u[:, None] - self._valley).min(axis=1)
-        return np.asarray(offsets > _FAR * np.sqrt(self._covariance.diagonal()) + _NUDGE)
 
     def _interval(self, name: str, column: int) -> Interval | None:
         if name in self._unfixed:
@@ -351,9 +346,9 @@ class Uncertainty:
 
     def _rivals(self) -> list[tuple[Trial, list[str]]]:
         """The trials that fit about as well as the best, each with its parameters that lie far from its valley."""
-        found = []
+        found, far = [], _FAR * np.sqrt(self._covariance.diagonal()) + _NUDGE
         for trial in self._close_trials:
-            (is_far,) = self._are_far(self._space.encode([trial.parameters]))
+            is_far = np.abs(self._space.encode([trial.parameters]) - self._valley).min(axis=0) > far
             names = [axis.name for axis, where in self._space.columns if is_far[where].any()]
             if names := [name for name in names if self.intervals.get(name, True)]:
                 found.append((trial, names))

@@ -241,7 +241,7 @@ class TestWithOtherFeatures:
         assert "Other values of a fit about as well" in said(uncertainty)
         assert uncertainty.intervals["a"].low < -1.4 and uncertainty.intervals["a"].high > 1.4
 
-    def test_an_interval_ends_where_the_misfit_of_a_worse_valley_reaches_the_level(self):
+    def test_an_interval_ends_where_the_misfit_of_a_worse_valley_meets_the_rise_limit(self):
         model = lambda a, b: np.array([abs(a - 0.5) / 0.03, a / 0.32, b / 0.03])  # noqa: E731
         measured, parameters = model(0.25, 0.6), {name: {"min": 0, "max": 1} for name in "ab"}
         study = study_of(measured, 1, parameters=parameters, start=[{"a": a, "b": 0.6} for a in (0.746, 0.25)])
