@@ -185,9 +185,7 @@ class Parts:
 
     def share_outside(self) -> float:
         """The share of the parts that lie beyond the bounds or break a constraint on parameters."""
-        region = Region(self._problem, self._space)
-        is_ruled_out = region.violations(self.u) > 1e-6 if region.constraints else False
-        return float(np.mean((np.abs(self.u - 0.5) > 0.5 + 1e-9).any(axis=1) | is_ruled_out))
+        return float(np.mean(~Region(self._problem, self._space).contains(self.u)))
 
     def chance_of_running(self) -> float:
         """The probability that a part's run does not fail, by the crashes and by the spreads that have been taken."""

@@ -73,8 +73,7 @@ class Descents:
         self._dataset, self._x = dataset, dataset.x
         self._diagonal = math.sqrt(max(dataset.space.ordered.sum(), 1))
         first = FIRST_RADIUS_OF_A_FIT if dataset.problem.is_calibration else FIRST_RADIUS
-        in_box = np.abs(dataset.x - 0.5).max(axis=1) <= 0.5 + 1e-9
-        allowed = in_box & (region.violations(dataset.x) < 1e-6 if region.constraints else True)
+        allowed = region.contains(dataset.x)
         costs = np.where(allowed & dataset.done & ~dataset.coarse & np.isfinite(costs), costs, np.inf)
         self._penalties = _penalties(dataset, costs, cost_gradients)
         self.merits = np.nan_to_num(costs + self._penalties, nan=np.inf, posinf=np.inf)

@@ -23,6 +23,7 @@ from bocli.values import format_value
 
 _MOST_REPAIRED_NEIGHBOURS = 24
 _CLEARANCE = 1e-7  # inside a constraint, so that rounding a point cannot push it out
+_ROUNDED_SHORTFALL = 1e-6
 
 SAME_POINT = 1e-9
 _EFFORT = 3_000_000
@@ -136,6 +137,11 @@ class Region(Projector):
         """Whether the constraints hold for exactly these values."""
         values = self.problem.derive(point) if self.constraints else {}
         return all(constraint.holds(values) for constraint in self.constraints)
+
+    def contains(self, u: Array) -> Array:
+        """A mask of the encoded points that are within the bounds and meet the constraints, but for rounding."""
+        in_box = (np.abs(u - 0.5) <= 0.5 + SAME_POINT).all(axis=1)
+        return np.asarray(in_box & (self.violations(u) < _ROUNDED_SHORTFALL) if self.constraints else in_box)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` allowed points, spread evenly."""

@@ -194,10 +194,10 @@ class Directions:
 
     def allows(self, u: Array) -> Array:
         """A mask of the points that are within the bounds, and are expected to meet the constraints."""
-        allowed = (np.abs(u - 0.5) <= 0.5 + 1e-9).all(axis=1) & (self._region.violations(u) < 1e-6)
+        allowed = self._region.contains(u)
         for limits in self.local.all_limits:
             allowed &= limits.hold(u, 0.0)
-        return np.asarray(allowed)
+        return allowed
 
     def valley(self, sigmas: float) -> list[Array]:
         """The paths that fit within so many standard errors of the centre, but lead further than a linear model's.

@@ -272,45 +272,53 @@ def _estimators(runs: Surrogate, scattering: Scattering | None = None) -> dict[s
 class Figures:
     """The statistics that are stated for some designs, from the outputs that these have or are predicted to have.
 
-    `values` and `errors` have an array for each statistic and each name that is derived from one. An error includes the
-    cloud's, which a smaller cloud shows. `margins` says, by its text, how far each constraint on statistics holds. Its
-    unit is the model's error alone, which is what the search aims at.
+    `values` and `errors` have an array for each statistic and each name that is derived from one.
     """
 
     def __init__(
         self, runs: Surrogate, u: Array, outputs: Mapping[str, Array], size: int, scattering: Scattering | None = None
     ) -> None:
-        data, estimators = runs.dataset, _estimators(runs, scattering)
-        problem, statistical = with_indexes(data.problem.judged), data.problem.statistical
-        names = [
-            name for name in (*data.problem.judged.statistics, *data.problem.judged.derived) if name in statistical
-        ]
-        pairs = zip(data.problem.judged.constraints, problem.constraints, strict=True)
-        limits = {written.text: each for written, each in pairs if statistical.intersection(written.quantity.mentions)}
-        estimates = {name: each.values(u, size) for name, each in estimators.items()}
-        of_models = {name: error for name, (_, error) in estimates.items()}
-        in_all = {
-            name: np.hypot(error, np.nan_to_num(value - estimators[name].values(u, size // 4)[0]))
-            for name, (value, error) in estimates.items()
-        }
+        self._data, self._u, self._size = runs.dataset, u, size
+        self._problem, self._estimators = with_indexes(runs.dataset.problem.judged), _estimators(runs, scattering)
+        estimates = {name: each.values(u, size) for name, each in self._estimators.items()}
+        self._outputs = {**outputs, **{name: value for name, (value, _) in estimates.items()}}
+        self._model_errors = {name: error for name, (_, error) in estimates.items()}
 
-        def with_error(quantity: Expression, errors: Mapping[str, Array]) -> tuple[Array, Array]:
-            formula = Formula(problem, data.space, [quantity], data.whole)
-            given = {name: estimates[name][0] if name in estimates else outputs[name] for name in formula.outputs}
-            values, pullback = formula.evaluate(u, given)
-            slopes = pullback(np.ones(values.shape))[1]
-            effects = [slopes[name] * errors[name] for name in slopes.keys() & estimates.keys()]
-            return values[:, 0], np.hypot.reduce([np.zeros(len(u)), *np.nan_to_num(effects, posinf=0, neginf=0)])
+    @cached_property
+    def values(self) -> dict[str, Array]:
+        judged, statistical = self._data.problem.judged, self._data.problem.statistical
+        names = (name for name in (*judged.statistics, *judged.derived) if name in statistical)
+        return {name: self._with_error(Expression.of_name(name), {})[0] for name in names}
 
-        self.values: dict[str, Array] = {}
-        self.errors: dict[str, Array] = {}
-        self.margins: dict[str, Array] = {}
-        for name in names:
-            self.values[name], self.errors[name] = with_error(Expression.of_name(name), in_all)
-        for text, limit in limits.items():
-            value, error = with_error(limit.quantity, of_models)
-            margin = np.nan_to_num(np.minimum(value - limit.low, limit.high - value), nan=-np.inf)
-            self.margins[text] = np.divide(margin, error, out=np.where(margin < 0, -np.inf, np.inf), where=error > 0)
+    @cached_property
+    def errors(self) -> dict[str, Array]:
+        """The model's error together with the cloud's, which a smaller cloud shows."""
+        errors = {}
+        for name, estimator in self._estimators.items():
+            with one_thread():
+                of_cloud = self._outputs[name] - estimator.values(self._u, self._size // 4)[0]
+            errors[name] = np.hypot(self._model_errors[name], np.nan_to_num(of_cloud))
+        return {name: self._with_error(Expression.of_name(name), errors)[1] for name in self.values}
+
+    @cached_property
+    def margins(self) -> dict[str, Array]:
+        """How far each constraint on statistics holds, by its text. The unit is the model's error, as in the search."""
+        problem, margins = self._data.problem, {}
+        for written, limit in zip(problem.judged.constraints, self._problem.constraints, strict=True):
+            if problem.statistical.intersection(written.quantity.mentions):
+                value, error = self._with_error(limit.quantity, self._model_errors)
+                margin = np.nan_to_num(np.minimum(value - limit.low, limit.high - value), nan=-np.inf)
+                if_exact = np.where(margin < 0, -np.inf, np.inf)
+                margins[written.text] = np.divide(margin, error, out=if_exact, where=error > 0)
+        return margins
+
+    def _with_error(self, quantity: Expression, errors: Mapping[str, Array]) -> tuple[Array, Array]:
+        """A quantity's values, and the error that these errors of the statistics give it, to first order."""
+        formula = Formula(self._problem, self._data.space, [quantity], self._data.whole)
+        values, pullback = formula.evaluate(self._u, {name: self._outputs[name] for name in formula.outputs})
+        slopes = pullback(np.ones(values.shape))[1]
+        effects = [slopes[name] * errors[name] for name in slopes.keys() & errors.keys()]
+        return values[:, 0], np.hypot.reduce([np.zeros(len(self._u)), *np.nan_to_num(effects, posinf=0, neginf=0)])
 
     @classmethod
     def predicted(cls, runs: Surrogate, u: Array, size: int, scattering: Scattering | None = None) -> Self:
