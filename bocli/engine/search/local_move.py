@@ -381,19 +381,30 @@ class Subproblem:
             return self._solve(np.where(space.real, centre, space.snap(found.point[None])[0]), space.real, sigmas)
         return found
 
-    def _pieces(self, u: Array, sigmas: Array) -> tuple[Array, Array]:
-        """The pieces' values (pieces,) at one point, and their gradients. Crashes are one more limit."""
-        values, gradients, copies = np.zeros(1), np.zeros((1, len(u))), np.tile(u, (len(sigmas), 1))
+    def _pieces(self, u: Array, sigmas: Array) -> tuple[Array, Callable[[], Array]]:
+        """The pieces' values (pieces,) at one point. Crashes are one more limit.
+
+        Their gradients come on request, since a line search needs none.
+        """
+        values, pullback = np.zeros(1), None
         if len(sigmas) > 1 or not self._misfit:
+            copies = np.tile(u, (len(sigmas), 1))
             outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
             values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
-            gradients = pullback(np.diag(self._sides / self._units)[None])
-        if self._misfit:
-            values[0], gradients[0] = self._misfit(u)
-        if self._crashes:
-            mean, _, pull = self._crashes.latent.moments(u[None])
-            values, gradients = np.append(values, mean), np.vstack([gradients, pull(np.ones((1, 1)), np.zeros((1, 1)))])
-        return np.nan_to_num(values, nan=1e300).clip(-1e300, 1e300), gradients * self._region.space.active(u[None])
+        if misfit := self._misfit(u) if self._misfit else None:
+            values[0] = misfit[0]
+        if crashes := self._crashes.latent.moments(u[None]) if self._crashes else None:
+            values = np.append(values, crashes[0])
+
+        def gradients() -> Array:
+            rows = pullback(np.diag(self._sides / self._units)[None]) if pullback else np.zeros((1, len(u)))
+            if misfit:
+                rows[0] = misfit[1]
+            if crashes:
+                rows = np.vstack([rows, crashes[2](np.ones((1, 1)), np.zeros((1, 1)))])
+            return np.asarray(rows * self._region.space.active(u[None]))
+
+        return np.nan_to_num(values, nan=1e300).clip(-1e300, 1e300), gradients
 
     def _solve(self, start: Array, free: Array, sigmas: Array) -> _Solution:
         """The best point that differs from `start` in the `free` columns, by SLSQP.
@@ -405,7 +416,7 @@ class Subproblem:
         at_centre, gradients = self._pieces(centre, 0 * sigmas)
         is_cost = np.pad(self._is_cost, (0, len(at_centre) - len(sigmas)))
         leading = int(np.where(is_cost, at_centre, -np.inf).argmax())
-        units = radius * np.hypot.reduce(np.abs(gradients), axis=1)
+        units = radius * np.hypot.reduce(np.abs(gradients()), axis=1)
         units = np.where(units > 0, units, np.abs(at_centre) + 1e-100)
         units, offsets = np.where(is_cost, units[leading], units), is_cost * at_centre[leading]
         bounding = np.column_stack([is_cost, ~is_cost]).astype(float)
@@ -416,11 +427,11 @@ class Subproblem:
             return u.clip(0, 1)
 
         @lru_cache(maxsize=1)
-        def scaled(step: bytes) -> tuple[Array, Array]:
+        def scaled(step: bytes) -> tuple[Array, Callable[[], Array]]:
             """Taking the arcsinh tames an output that spans decades."""
             values, gradients = self._pieces(point(np.frombuffer(step)), sigmas)
             values = (values - offsets) / units + _CLEARANCE * ~is_cost
-            return np.arcsinh(values), radius * gradients[:, free] / (units * np.hypot(1, values))[:, None]
+            return np.arcsinh(values), lambda: radius * gradients()[:, free] / (units * np.hypot(1, values))[:, None]
 
         def margins(variables: Array) -> Array:
             step = variables[:count]
@@ -430,7 +441,7 @@ class Subproblem:
             if scaled.cache_info().misses > self._effort.evaluations:
                 raise _SpentError(variables.copy())
             step = variables[:count]
-            return np.vstack([np.hstack([-scaled(step.tobytes())[1], bounding]), np.r_[-2 * step, 0, 0]])
+            return np.vstack([np.hstack([-scaled(step.tobytes())[1](), bounding]), np.r_[-2 * step, 0, 0]])
 
         prices, variables = np.r_[np.zeros(count), 1, _SLACK_PRICE], np.zeros(count + 2)
         at_start = scaled(variables[:count].tobytes())[0]
