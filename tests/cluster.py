@@ -75,6 +75,16 @@ class Slurm:
         controller.send_signal(number)
         return controller
 
+    def queue(self, *options):
+        """The words that squeue prints, once it gets an answer. A controller may drop a call while it is tended."""
+
+        def answered():
+            done = subprocess.run(["squeue", "--noheader", *options], capture_output=True, text=True)
+            print(done.stderr, end="")
+            return done.returncode == 0 and done
+
+        return until(answered).stdout.split()
+
     def __call__(self, *command):
         return subprocess.run(command, check=True, capture_output=True, text=True).stdout.strip()
 
@@ -119,7 +129,7 @@ def wrapped(bench, program, script):
 
 
 def live_jobs(slurm):
-    return slurm("squeue", "--noheader", "--format=%i").split()
+    return slurm.queue("--format=%i")
 
 
 def start_one(bench, command=GATED, env=None, **keys):

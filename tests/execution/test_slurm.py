@@ -212,7 +212,7 @@ def test_a_run_stays_done_although_a_crashed_controller_forgot_its_end(bench, sl
     assert live_jobs(slurm) == [number]
     with slurm.tended():
         until(lambda: not live_jobs(slurm))
-    assert slurm("squeue", "--noheader", "--states=all", "--format=%T", "--job", number) == "NODE_FAIL"
+    assert slurm.queue("--states=all", "--format=%T", "--job", number) == ["NODE_FAIL"]
     assert SlurmExecutor().poll([job]) == [State(Phase.FINISHED)]
 
 
