@@ -131,6 +131,7 @@ def test_bad_input_is_refused_with_its_line(table, entry, where, words):
     assert where in raised.value.where and words in raised.value.message
 
 
+@pytest.mark.slow
 def test_measurements_are_limited():
     with pytest.raises(InputError, match="limited to 100,000"):
         load("time,load\n" + "1,2\n" * 120_000)

@@ -25,7 +25,8 @@ def noisy_sum(rng):
     return lambda p: {"f": p["x1"] ** 2 + p["x2"] ** 2, "c": p["x1"] + p["x2"] + 0.05 * rng.normal()}
 
 
-@pytest.mark.parametrize("seed", [1, pytest.param(2, marks=pytest.mark.slow), pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [1, 2, 3])
+@pytest.mark.slow
 def test_the_best_design_under_a_noisy_limit_truly_meets_it(seed):
     run(study := optimizer(**NOISY_LIMIT, seed=seed), noisy_sum(np.random.default_rng(seed)), 25)
     (best,) = study.best()
@@ -33,6 +34,7 @@ def test_the_best_design_under_a_noisy_limit_truly_meets_it(seed):
     assert study.predict(best.parameters)["p_feasible"] > 0.75
 
 
+@pytest.mark.slow
 def test_a_trial_that_meets_a_noisy_limit_by_luck_is_passed_over_and_that_is_said(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     configure(**NOISY_LIMIT)
@@ -159,6 +161,7 @@ def test_a_formula_that_spans_hundreds_of_decades_is_minimized():
     assert study.best()[0].outputs["f"] < 1.1
 
 
+@pytest.mark.slow
 def test_a_formula_with_no_value_in_a_part_of_the_box_has_a_report_and_a_tolerance(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     configure(parameters=box(2), derived={"f": "b + 0.1 * sqrt(a)"})

@@ -199,6 +199,7 @@ def test_every_design_of_a_finite_space_reaches_the_last_level_before_it_is_exha
 
 
 @pytest.mark.parametrize("parallel", [1, 3])
+@pytest.mark.slow
 def test_a_run_spends_its_budget_by_cost_and_ends_at_the_last_level(parallel):
     configure(**ON_MESHES, command=SOLVER, budget=4, start=[{"x": 0.9}], parallel=parallel)
     closing = bocli("run")

@@ -59,6 +59,7 @@ def test_the_covariance_is_that_of_the_true_jacobian(sd):
 @pytest.mark.parametrize(
     ("combine", "words"), [(lambda a, b: a * b, "the product a * b"), (lambda a, b: a + 0.5 * b, "the sum a + 0.5 * b")]
 )
+@pytest.mark.slow
 def test_a_combination_that_alone_matters_is_named(combine, words):
     study = study_of(MEASURED, parameters=PARAMETERS | {"b": {"min": 0.3, "max": 2}})
     _, uncertainty = calibrate(study, lambda a, k, b: cooling(combine(a, b), k), 22)
@@ -88,6 +89,7 @@ def test_residuals_beyond_sd_widen_the_intervals_to_those_of_the_true_noise():
 
 
 @pytest.mark.parametrize("sd", [SD, None])
+@pytest.mark.slow
 def test_correlated_residuals_widen_the_intervals(sd):
     measured = MEASURED + 0.06 * np.sin(2 * TIMES)
     _, uncertainty = calibrate(study_of(measured, sd, budget=16), cooling, 16)
@@ -108,6 +110,7 @@ def test_an_unfinished_fit_claims_no_more_than_it_knows(runs):
     assert runs == 1 or ("not finished" in said(uncertainty) and "not explain" not in said(uncertainty))
 
 
+@pytest.mark.slow
 def test_a_fit_on_fine_steps_is_finished_at_the_best_step():
     study = study_of(MEASURED, parameters=PARAMETERS | {"a": {"min": 0.5, "max": 5, "step": 0.05}})
     best, uncertainty = calibrate(study, cooling, 16)
@@ -115,6 +118,7 @@ def test_a_fit_on_fine_steps_is_finished_at_the_best_step():
     assert deviations(uncertainty) == pytest.approx(np.sqrt(oracle()[1].diagonal()), rel=0.25)
 
 
+@pytest.mark.slow
 def test_a_study_converges_where_its_probes_would_be_rounded_onto_trials():
     parameters = {"a": {"min": 1, "max": 6, "type": "int"}, "k": {"min": 0.1, "max": 2, "step": 0.01}}
     study = study_of(MEASURED, parameters=parameters)
@@ -136,6 +140,7 @@ def test_a_large_offset_leaves_the_estimated_sd_alone():
     assert deviations(uncertainty) == pytest.approx(np.sqrt(oracle(sd=None)[1].diagonal()), rel=0.1)
 
 
+@pytest.mark.slow
 def test_two_entries_without_sd_are_weighed_by_their_own_noise():
     match = {"y": {"value": MEASURED}, "z": {"value": 1000 * (cooling(**TRUTH) + 20 * noise(1))}}
     study = study_of(None, match=match)
@@ -146,6 +151,7 @@ def test_two_entries_without_sd_are_weighed_by_their_own_noise():
     )
 
 
+@pytest.mark.slow
 def test_single_values_are_matched_too():
     match = {f"y{index}": {"value": value, "sd": SD} for index, value in enumerate(MEASURED)}
     model = lambda a, k: dict(zip(match, cooling(a, k).tolist(), strict=True))  # noqa: E731

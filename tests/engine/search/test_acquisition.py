@@ -92,6 +92,7 @@ def test_a_constraint_on_an_objective_focuses_the_front():
     assert sum(trial.outputs["f"] <= 0.3 for trial in trials[-10:]) >= 8
 
 
+@pytest.mark.slow
 def test_four_objectives():
     corners = dict(zip("abcd", itertools.product((0.3, 0.7), repeat=2), strict=True))
 

@@ -20,6 +20,7 @@ def test_the_kink_of_a_worst_case_is_found_in_few_trials(text, goal):
     assert abs(best(study)) == pytest.approx(1.25, abs=2e-3)
 
 
+@pytest.mark.slow
 def test_a_mass_that_is_a_formula_is_minimized_at_a_vertex_of_many_limits():
     loads = np.linspace(1, 3, 6)
 

@@ -40,6 +40,7 @@ def test_one_parameter():
     assert best(study) < 1e-5
 
 
+@pytest.mark.slow
 def test_a_hundred_parameters():
     trials = run(study := optimizer(100), lambda point: point["x7"] + point["x50"], 20)
     assert best(study) < min(trial.outputs["f"] for trial in trials if trial.origin is Origin.DESIGN)

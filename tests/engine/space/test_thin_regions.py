@@ -142,6 +142,7 @@ NEEDLE = {
 CENTRE = {"x1": 0.3, "x2": 0.6, "x3": 0.4}
 
 
+@pytest.mark.slow
 def test_a_region_that_is_not_found_is_not_called_empty():
     with pytest.raises(InputError, match=r"no point was found .* though one may exist.*`start`"):
         optimizer(3, **NEEDLE).ask()

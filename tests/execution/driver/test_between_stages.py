@@ -66,6 +66,7 @@ def test_a_reboot_repeats_no_finished_stage_although_the_template_has_changed(be
     assert bench.column("value") == ["3", "40"]
 
 
+@pytest.mark.slow
 def test_a_trial_whose_folder_is_deleted_in_a_later_stage_starts_afresh(bench):
     two_stages(bench, "echo {{x}} > flow", WAIT + "; cat flow")
     driver = bench.spawn()

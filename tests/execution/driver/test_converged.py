@@ -14,7 +14,8 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("parallel", [1, pytest.param(3, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("parallel", [1, 3])
+@pytest.mark.slow
 def test_a_converged_study_explores_and_then_ends_for_good(parallel):
     configure(parameters=PLANE, command=BOWL, budget=80, parallel=parallel, stop={"converged": True})
     assert "converged" in bocli("run")

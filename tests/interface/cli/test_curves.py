@@ -37,6 +37,7 @@ def misfit(trial, times, measured, scale=1):
     return float(np.sum(((simulated - measured) / SD) ** 2))
 
 
+@pytest.mark.slow
 def test_a_study_ends_with_intervals_and_can_be_predicted_and_reported():
     printed = run(30, stop={"converged": True})
     assert "converged" in printed and "95% interval" in printed

@@ -123,6 +123,7 @@ def test_every_kind_of_parameter():
     check(solver, parameters=parameters, derived=derived, outputs={"f": {}}, search={"kernel": "matern52"})
 
 
+@slow
 def test_every_function_and_operator():
     binary = {"atan2", "hypot", "copysign", "min", "max", "pow"}
     formulas = [f"{name}(s, x)" if name in binary else f"{name}(s)" for name in FUNCTIONS if name != "acosh"]
