@@ -367,7 +367,7 @@ def test_strays_are_ended_whether_they_run_or_wait_and_a_moved_job_is_none(tmp_p
     moved.folder.rename(tmp_path / "elsewhere")
     shutil.rmtree(tmp_path / "study")
     assert SlurmExecutor().end_strays(tmp_path / "study")
-    assert slurm("squeue", "--noheader", "--format=%j") == f"bocli-moved-{moved.spec.token}"
+    assert slurm.queue("--format=%j") == [f"bocli-moved-{moved.spec.token}"]
 
 
 def test_looking_for_strays_costs_one_squeue_call_for_all_trials(bench, monkeypatch):

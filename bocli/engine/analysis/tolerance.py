@@ -196,8 +196,8 @@ class Parts:
         if not self._problem.statistical or not can_judge(dataset, _FEWEST_TRIALS):
             return {}
         figures = Figures.predicted(surrogate, self._centre, stated_size(dataset), self._scattering)
-        known = (name for name, value in figures.values.items() if np.isfinite(value[0]))
-        return {name: (float(figures.values[name][0]), float(figures.errors[name][0])) for name in known}
+        stated = figures.with_errors().items()
+        return {name: (float(value), float(error)) for name, ((value,), (error,)) in stated if np.isfinite(value)}
 
     def settling_runs(self, doubtful: list[tuple[Model, Spread]]) -> list[Point]:
         """The designs to run next to reduce the model's error, within two standard deviations of the centre.

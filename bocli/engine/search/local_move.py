@@ -391,17 +391,18 @@ class Subproblem:
             copies = np.tile(u, (len(sigmas), 1))
             outcomes, pullback = self._composite.outcomes(copies, (sigmas[:, None] * self._directions)[None])
             values = (self._sides * outcomes[0].diagonal() - self._levels) / self._units
-        if misfit := self._misfit(u) if self._misfit else None:
-            values[0] = misfit[0]
-        if crashes := self._crashes.latent.moments(u[None]) if self._crashes else None:
-            values = np.append(values, crashes[0])
+        if self._misfit:
+            values[0], misfit_gradient = self._misfit(u)
+        if self._crashes:
+            mean, _, crash_pullback = self._crashes.latent.moments(u[None])
+            values = np.append(values, mean)
 
         def gradients() -> Array:
             rows = pullback(np.diag(self._sides / self._units)[None]) if pullback else np.zeros((1, len(u)))
-            if misfit:
-                rows[0] = misfit[1]
-            if crashes:
-                rows = np.vstack([rows, crashes[2](np.ones((1, 1)), np.zeros((1, 1)))])
+            if self._misfit:
+                rows[0] = misfit_gradient
+            if self._crashes:
+                rows = np.vstack([rows, crash_pullback(np.ones((1, 1)), np.zeros((1, 1)))])
             return np.asarray(rows * self._region.space.active(u[None]))
 
         return np.nan_to_num(values, nan=1e300).clip(-1e300, 1e300), gradients

@@ -23,7 +23,7 @@ from bocli.values import format_value
 
 _MOST_REPAIRED_NEIGHBOURS = 24
 _CLEARANCE = 1e-7  # inside a constraint, so that rounding a point cannot push it out
-_ROUNDED_SHORTFALL = 1e-6
+_VIOLATION_TOLERANCE = 1e-6
 
 SAME_POINT = 1e-9
 _EFFORT = 3_000_000
@@ -141,7 +141,7 @@ class Region(Projector):
     def contains(self, u: Array) -> Array:
         """A mask of the encoded points that are within the bounds and meet the constraints, but for rounding."""
         in_box = (np.abs(u - 0.5) <= 0.5 + SAME_POINT).all(axis=1)
-        return np.asarray(in_box & (self.violations(u) < _ROUNDED_SHORTFALL) if self.constraints else in_box)
+        return np.asarray(in_box & (self.violations(u) < _VIOLATION_TOLERANCE) if self.constraints else in_box)
 
     def sample(self, count: int, rng: np.random.Generator) -> Array:
         """Up to `count` allowed points, spread evenly."""

@@ -270,10 +270,7 @@ def _estimators(runs: Surrogate, scattering: Scattering | None = None) -> dict[s
 
 
 class Figures:
-    """The statistics that are stated for some designs, from the outputs that these have or are predicted to have.
-
-    `values` and `errors` have an array for each statistic and each name that is derived from one.
-    """
+    """The statistics that are stated for some designs, from the outputs that these have or are predicted to have."""
 
     def __init__(
         self, runs: Surrogate, u: Array, outputs: Mapping[str, Array], size: int, scattering: Scattering | None = None
@@ -284,21 +281,19 @@ class Figures:
         self._outputs = {**outputs, **{name: value for name, (value, _) in estimates.items()}}
         self._model_errors = {name: error for name, (_, error) in estimates.items()}
 
-    @cached_property
-    def values(self) -> dict[str, Array]:
-        judged, statistical = self._data.problem.judged, self._data.problem.statistical
-        names = (name for name in (*judged.statistics, *judged.derived) if name in statistical)
-        return {name: self._with_error(Expression.of_name(name), {})[0] for name in names}
+    def with_errors(self) -> dict[str, tuple[Array, Array]]:
+        """The values and errors of each statistic, and of each name that is derived from one.
 
-    @cached_property
-    def errors(self) -> dict[str, Array]:
-        """The model's error together with the cloud's, which a smaller cloud shows."""
+        An error is the model's together with the cloud's, which a smaller cloud shows.
+        """
         errors = {}
         for name, estimator in self._estimators.items():
             with one_thread():
                 of_cloud = self._outputs[name] - estimator.values(self._u, self._size // 4)[0]
             errors[name] = np.hypot(self._model_errors[name], np.nan_to_num(of_cloud))
-        return {name: self._with_error(Expression.of_name(name), errors)[1] for name in self.values}
+        judged, statistical = self._data.problem.judged, self._data.problem.statistical
+        names = (name for name in (*judged.statistics, *judged.derived) if name in statistical)
+        return {name: self._propagated(Expression.of_name(name), errors) for name in names}
 
     @cached_property
     def margins(self) -> dict[str, Array]:
@@ -306,13 +301,13 @@ class Figures:
         problem, margins = self._data.problem, {}
         for written, limit in zip(problem.judged.constraints, self._problem.constraints, strict=True):
             if problem.statistical.intersection(written.quantity.mentions):
-                value, error = self._with_error(limit.quantity, self._model_errors)
+                value, error = self._propagated(limit.quantity, self._model_errors)
                 margin = np.nan_to_num(np.minimum(value - limit.low, limit.high - value), nan=-np.inf)
                 if_exact = np.where(margin < 0, -np.inf, np.inf)
                 margins[written.text] = np.divide(margin, error, out=if_exact, where=error > 0)
         return margins
 
-    def _with_error(self, quantity: Expression, errors: Mapping[str, Array]) -> tuple[Array, Array]:
+    def _propagated(self, quantity: Expression, errors: Mapping[str, Array]) -> tuple[Array, Array]:
         """A quantity's values, and the error that these errors of the statistics give it, to first order."""
         formula = Formula(self._problem, self._data.space, [quantity], self._data.whole)
         values, pullback = formula.evaluate(self._u, {name: self._outputs[name] for name in formula.outputs})
@@ -369,10 +364,10 @@ def with_statistics(estimates: Estimates, runs: Surrogate) -> Estimates:
     for text, margins in figures.margins.items():
         unsure |= dict.fromkeys(data.ids[rows[margins < SURE_ERRORS]].tolist(), quantities[text])
 
-    def by_trial(arrays: Mapping[str, Array]) -> dict[int, dict[str, float]]:
-        return {
-            number: {name: float(each[row]) for name, each in arrays.items() if np.isfinite(figures.values[name][row])}
-            for row, number in enumerate(numbers)
-        }
-
-    return replace(estimates, unsure=unsure, statistics=by_trial(figures.values), errors=by_trial(figures.errors))
+    statistics: dict[int, dict[str, float]] = {number: {} for number in numbers}
+    errors: dict[int, dict[str, float]] = {number: {} for number in numbers}
+    for name, (own_values, own_errors) in figures.with_errors().items():
+        for number, value, error in zip(numbers, own_values.tolist(), own_errors.tolist(), strict=True):
+            if math.isfinite(value):
+                statistics[number][name], errors[number][name] = value, error
+    return replace(estimates, unsure=unsure, statistics=statistics, errors=errors)

@@ -44,7 +44,7 @@ _SMOOTH_BANDWIDTH = 0.3
 _TIE, _FARTHEST = 40.0, 1e3  # in bandwidths
 _BISECTIONS = 32
 
-_log_sum = np.logaddexp.reduce  # SciPy's logsumexp takes several times as long on a small cloud
+_logsumexp = np.logaddexp.reduce  # SciPy's takes several times as long on a small cloud
 
 
 @lru_cache(maxsize=16)
@@ -238,8 +238,8 @@ def _mixture(margins: Array, gradients: Array, size: int) -> tuple[Array, Array]
     normals = (shifts[:, :, None] + scales[:, None, None] * blocks).reshape(designs, size, columns)
     squares = (normals**2).sum(axis=2)
     apart = squares[..., None] - 2 * normals @ shifts.transpose(0, 2, 1) + (shifts**2).sum(axis=2)[:, None]
-    log_weights = -squares / 2 - _log_sum(-apart / (2 * scales**2) - columns * np.log(scales), axis=2)
-    return normals, log_weights - _log_sum(log_weights, axis=1, keepdims=True)
+    log_weights = -squares / 2 - _logsumexp(-apart / (2 * scales**2) - columns * np.log(scales), axis=2)
+    return normals, log_weights - _logsumexp(log_weights, axis=1, keepdims=True)
 
 
 class Chance(_Tail):
@@ -272,7 +272,7 @@ class Chance(_Tail):
         scores = np.where(cloud.has_value, margins / widths, -_FARTHEST).clip(-_FARTHEST, _FARTHEST)
         is_deciding = self._deciding(scores.reshape(-1, scores.shape[2])).reshape(scores.shape)
         deciding = (scores * is_deciding).sum(axis=2)
-        holds, fails = (_log_sum(log_weights + log_ndtr(side * deciding), axis=1) for side in (1, -1))
+        holds, fails = (_logsumexp(log_weights + log_ndtr(side * deciding), axis=1) for side in (1, -1))
         index = np.where(holds < fails, 1, -1) * ndtri_exp(np.minimum(holds, fails))
         densities = np.exp(log_weights + (index[:, None] ** 2 - deciding**2) / 2)
         by_values = densities[..., None] * (is_deciding & cloud.has_value) / widths
@@ -335,7 +335,7 @@ class Quantile(_Tail):
             low, high = np.where(is_low, (limit, high), (low, limit))
         is_deciding = (scores.argmin(axis=2)[..., None] == np.arange(scores.shape[2])) & (weights[..., None] > 0)
         logs = np.where(is_deciding, np.log(weights.clip(1e-300))[..., None] - scores**2 / 2 - np.log(widths), -1e300)
-        by_values = -self._side * np.exp(logs - _log_sum(logs, axis=(1, 2), keepdims=True))
+        by_values = -self._side * np.exp(logs - _logsumexp(logs, axis=(1, 2), keepdims=True))
         value = np.where(weights.any(axis=1), self._side * limit.ravel(), np.nan)
         return cloud.estimate(value, by_values, -by_values * scores * cloud.deviations / widths)
 
